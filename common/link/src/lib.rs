@@ -1,0 +1,1 @@
+//! Internal: the MQTT connection that agent and learner share.

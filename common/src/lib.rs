@@ -1,0 +1,5 @@
+//! What agent and learner share: units, wire messages, and the compact model with its forward pass.
+//!
+//! Internal to Trimtab; not a stable API.
+
+pub mod units;

@@ -1,0 +1,1 @@
+//! Internal: the node's state machine, without I/O.

@@ -1,0 +1,1 @@
+//! Internal: Kubernetes resources, watches and operations.

@@ -1,0 +1,1 @@
+//! Internal: simulated nodes and a simulated control plane.

@@ -1,0 +1,1 @@
+//! Internal: model training with candle.

@@ -1,0 +1,1 @@
+//! Internal: usage files and Prometheus as sources of history.

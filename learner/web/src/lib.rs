@@ -1,0 +1,1 @@
+//! Internal: the learner's HTTP API.
