@@ -1,1 +1,5 @@
-//! Internal: model training with candle.
+//! Model training with candle, one file per algorithm.
+//!
+//! Internal to Trimtab; not a stable API.
+
+pub mod forecaster;

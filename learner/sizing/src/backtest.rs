@@ -1,0 +1,128 @@
+//! Replays a trace through a strategy, and scores the sizes that it chose.
+
+mod baselines;
+mod score;
+
+pub use score::{Score, Tally};
+
+use crate::{
+    sizer::Sizer,
+    trace::{Column, Trace},
+};
+use baselines::{Krr, Vpa, Window};
+use serde::Serialize;
+use std::{fmt, str::FromStr};
+use trimtab_common::{
+    forecast::Forecaster,
+    units::{Resource, Time},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Strategy {
+    Trimtab,
+    /// Trimtab with the forecaster off.
+    Rule,
+    Vpa,
+    Krr,
+    Window,
+}
+
+impl Strategy {
+    pub const ALL: [Self; 5] = [Self::Trimtab, Self::Rule, Self::Vpa, Self::Krr, Self::Window];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Trimtab => "trimtab",
+            Self::Rule => "rule",
+            Self::Vpa => "vpa",
+            Self::Krr => "krr",
+            Self::Window => "window",
+        }
+    }
+}
+
+impl fmt::Display for Strategy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown strategy `{0}`: choose trimtab, rule, vpa, krr or window")]
+pub struct UnknownStrategy(String);
+
+impl FromStr for Strategy {
+    type Err = UnknownStrategy;
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::ALL.into_iter().find(|strategy| strategy.name() == name).ok_or_else(|| UnknownStrategy(name.to_owned()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    CpuRequest,
+    MemoryRequest,
+    MemoryLimit,
+}
+
+impl Target {
+    pub fn resource(self) -> Resource {
+        match self {
+            Self::CpuRequest => Resource::Cpu,
+            Self::MemoryRequest | Self::MemoryLimit => Resource::Memory,
+        }
+    }
+}
+
+/// The size in force during each row of `column`, from earlier rows only: `None` until one has held a sample.
+///
+/// The baselines have one size for memory, which serves as both request and limit.
+pub fn decide(
+    trace: &Trace,
+    column: &Column,
+    strategy: Strategy,
+    target: Target,
+    model: Option<&Forecaster>,
+) -> Vec<Option<f64>> {
+    let resource = target.resource();
+    match strategy {
+        Strategy::Trimtab | Strategy::Rule => {
+            let model = model.filter(|_| strategy == Strategy::Trimtab);
+            let mut sizer = Sizer::new(resource);
+            replay(trace, column, |at, value| {
+                sizer.observe(at, value, model);
+                if target == Target::MemoryLimit { sizer.limit() } else { sizer.request() }
+            })
+        }
+        Strategy::Vpa => {
+            let mut vpa = Vpa::new(resource);
+            replay(trace, column, |at, value| vpa.observe(at, value))
+        }
+        Strategy::Krr => {
+            let mut krr = Krr::new(resource);
+            replay(trace, column, |at, value| krr.observe(at, value))
+        }
+        Strategy::Window => {
+            let mut window = Window::new(resource);
+            replay(trace, column, |at, value| window.observe(at, value))
+        }
+    }
+}
+
+fn replay(trace: &Trace, column: &Column, mut observe: impl FnMut(Time, f64) -> Option<f64>) -> Vec<Option<f64>> {
+    let mut size = None;
+    let rows = trace.times.iter().zip(&column.values).map(|(at, value)| {
+        let in_force = size;
+        if let Some(value) = usable(*value) {
+            size = observe(*at, value);
+        }
+        in_force
+    });
+    rows.collect()
+}
+
+fn usable(value: Option<f32>) -> Option<f64> {
+    value.filter(|value| value.is_finite() && *value >= 0.0).map(f64::from)
+}

@@ -1,0 +1,28 @@
+//! The peak of a sliding window, in constant time per sample.
+
+use std::{collections::VecDeque, time::Duration};
+use trimtab_common::units::Time;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Peaks {
+    span: Duration,
+    /// Samples that no later one has matched, so values fall from front to back.
+    standing: VecDeque<(Time, f64)>,
+}
+
+impl Peaks {
+    /// Holds at most one entry per distinct time within `span`: round the times to bound its memory.
+    pub fn new(span: Duration) -> Self {
+        Self { span, standing: VecDeque::new() }
+    }
+
+    /// Adds a sample and returns the peak of the window that ends with it.
+    pub fn push(&mut self, at: Time, value: f64) -> f64 {
+        while self.standing.pop_back_if(|(_, held)| *held <= value).is_some() {}
+        while self.standing.pop_front_if(|(since, _)| at.since(*since) >= self.span).is_some() {}
+        if self.standing.back().is_none_or(|(since, _)| *since < at) {
+            self.standing.push_back((at, value));
+        }
+        self.standing.front().map_or(value, |(_, peak)| *peak)
+    }
+}

@@ -1,0 +1,97 @@
+//! A workload's usual day, in five-minute bins of levels.
+
+use super::series::SLOT;
+use std::time::Duration;
+use trimtab_common::{
+    forecast::{Daily, HORIZON},
+    units::{DAY, Time},
+};
+
+const BINS: usize = (DAY.as_secs() / SLOT.as_secs()) as usize;
+/// Days that the usual day averages.
+const DAYS: u8 = 5;
+/// Slots over which the usual day's fit is judged.
+const FIT_SPAN: f32 = 400.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Bin {
+    latest: f32,
+    usual: f32,
+    surge: f32,
+    days: u8,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Season {
+    bins: Vec<Bin>,
+    /// Levels that the usual day gave for the last slots, smoothed as the real ones are.
+    expected: Option<[f32; 2]>,
+    /// Averages of foretold × real, foretold², and real² moves.
+    moments: [f32; 3],
+}
+
+impl Season {
+    pub fn new() -> Self {
+        Self { bins: vec![Bin::default(); BINS], expected: None, moments: [0.0; 3] }
+    }
+
+    /// Records a slot that lasted `length` up to `at`, and stood `surge` above the slots before it.
+    pub fn push(&mut self, at: Time, length: Duration, level: f32, surge: f32) {
+        let now = index(at);
+        self.judge(self.bins[now], level);
+        for back in 0..bins_in(length) {
+            let bin = &mut self.bins[(now + BINS - back) % BINS];
+            bin.days = DAYS.min(bin.days + 1);
+            bin.latest = level;
+            bin.usual += (level - bin.usual) / f32::from(bin.days);
+            bin.surge += (surge.max(0.0) - bin.surge) / f32::from(bin.days);
+        }
+    }
+
+    fn judge(&mut self, bin: Bin, level: f32) {
+        if bin.days == 0 {
+            return;
+        }
+        let [usual, real] = self.expected.get_or_insert([bin.usual, level]);
+        let (foretold, moved) = (bin.usual - *usual, level - *real);
+        *usual += foretold / HORIZON as f32;
+        *real += moved / HORIZON as f32;
+        for (moment, product) in self.moments.iter_mut().zip([foretold * moved, foretold * foretold, moved * moved]) {
+            *moment += (product - *moment) / FIT_SPAN;
+        }
+    }
+
+    /// `None` until the coming time of day has been seen.
+    pub fn daily(&self, at: Time, length: Duration, peak: f32) -> Option<Daily> {
+        let now = index(at);
+        let stride = bins_in(length);
+        // A bin that a gap left empty borrows from the next slot's.
+        let next = Some(self.bins[(now + stride) % BINS]).filter(|bin| bin.days > 0)?;
+        let ahead = |bins: usize| Some(self.bins[(now + bins) % BINS]).filter(|bin| bin.days > 0).unwrap_or(next);
+        let highest =
+            |of: fn(Bin) -> f32| (1..=HORIZON.max(stride)).map(|bins| of(ahead(bins))).fold(f32::MIN, f32::max);
+        let [expected, _] = self.expected?;
+        let [both, foretold, moved] = self.moments;
+        Some(Daily {
+            yesterday: [next.latest, highest(|bin| bin.latest)],
+            usual: [
+                expected,
+                next.usual,
+                highest(|bin| bin.usual),
+                (7..=14).map(|bins| ahead(bins).usual).sum::<f32>() / 8.0,
+            ],
+            surge: highest(|bin| bin.surge),
+            fit: both / ((foretold * moved).sqrt() + 1e-9),
+            peak,
+            days: f32::from(next.days),
+        })
+    }
+}
+
+fn index(at: Time) -> usize {
+    (at.0.rem_euclid(DAY.as_secs() as i64) / SLOT.as_secs() as i64) as usize
+}
+
+fn bins_in(length: Duration) -> usize {
+    (length.as_secs().div_ceil(SLOT.as_secs()) as usize).clamp(1, BINS / 24)
+}

@@ -1,0 +1,262 @@
+//! Trains the quantile forecaster: settings, examples, network, loop. One seed decides everything.
+
+use candle_core::{Device, Tensor, Var};
+use candle_nn::{AdamW, Optimizer, ParamsAdamW};
+use rand::{RngExt, SeedableRng, seq::SliceRandom};
+use rand_chacha::ChaCha8Rng;
+use std::time::Duration;
+use thiserror::Error;
+use trimtab_common::{
+    forecast::{self, FEATURES, Forecaster, HORIZON, TAILS},
+    model::{Kind, Layer, ModelError, Network},
+    units::{DAY, HOUR, Resource, Time},
+};
+use trimtab_sizing::{
+    examples::{Example, examples},
+    generate,
+    trace::Trace,
+};
+
+const WIDTHS: [usize; 4] = [FEATURES, 48, 32, TAILS.len()];
+/// Generated traces: the resource, seconds between samples, days, and sixteenths of the workloads.
+const CURRICULUM: [(Resource, u64, u32, usize); 7] = [
+    (Resource::Cpu, 300, 8, 8),
+    (Resource::Cpu, 60, 2, 1),
+    (Resource::Cpu, 900, 8, 1),
+    (Resource::Cpu, 3600, 14, 1),
+    (Resource::Memory, 300, 8, 3),
+    (Resource::Memory, 60, 2, 1),
+    (Resource::Memory, 1800, 8, 1),
+];
+/// Neighbouring slots say nearly the same, so only this share of the generated ones is kept.
+const GENERATED_SHARE: f64 = 0.125;
+const REPORTS: usize = 100;
+const REPORTS_PER_CHECKPOINT: usize = 10;
+
+/// Bounds on retraining, which runs inside the learner.
+const RETRAIN_STEPS: usize = 300;
+const RETRAIN_RATE: f64 = 3e-4;
+const RETRAIN_SERIES: usize = 256;
+const RETRAIN_SPAN: Duration = DAY.saturating_mul(14);
+const RETRAIN_EXAMPLES: usize = 40_000;
+/// The fewest examples to learn from, and to test on.
+const LEAST_EXAMPLES: usize = 100;
+const LEAST_SPAN: Duration = HOUR.saturating_mul(2);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub seed: u64,
+    pub steps: usize,
+    pub batch: usize,
+    /// The highest learning rate; it falls to zero by the last step.
+    pub rate: f64,
+    /// How many workloads to generate.
+    pub workloads: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { seed: 1, steps: 20_000, batch: 256, rate: 4e-3, workloads: 3200 }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Progress {
+    pub step: usize,
+    pub steps: usize,
+    /// The mean training loss since the last report.
+    pub loss: f64,
+    pub checkpoint: Option<Forecaster>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Retrained {
+    pub model: Forecaster,
+    /// The losses of `model` and of the current model on the last quarter of the history, which training did not see.
+    pub loss: f64,
+    pub current_loss: f64,
+}
+
+#[derive(Debug, Error)]
+pub enum TrainError {
+    #[error("there is too little history to learn from: it takes a few hours of several workloads")]
+    TooLittleHistory,
+    #[error("training gave an unusable model: {0}")]
+    Model(#[from] ModelError),
+    #[error("training failed: {0}")]
+    Candle(#[from] candle_core::Error),
+}
+
+/// Trains on generated workloads and on `extra`, from `start` or from random weights.
+pub fn train(
+    extra: &[(Resource, Trace)],
+    settings: &Settings,
+    start: Option<&Forecaster>,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Forecaster, TrainError> {
+    let mut random = ChaCha8Rng::seed_from_u64(settings.seed);
+    let layers = start.map_or_else(|| random_layers(&mut random), |start| start.network().layers().to_vec());
+    let mut pool = generated_examples(settings.workloads, &mut random);
+    let most = pool.len().max(RETRAIN_EXAMPLES);
+    pool.extend(recorded_examples(extra, usize::MAX, Duration::MAX, most, &mut random));
+    fit(&layers, &pool, settings, &mut random, progress)
+}
+
+/// Fine-tunes `current` on the earlier part of a fleet's history, and tests both models on the rest.
+pub fn retrain(history: &[(Resource, Trace)], current: &Forecaster, seed: u64) -> Result<Retrained, TrainError> {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    let mut pool = recorded_examples(history, RETRAIN_SERIES, RETRAIN_SPAN, RETRAIN_EXAMPLES, &mut random);
+    pool.sort_by_key(|example| example.from);
+    let (Some(first), Some(last)) = (pool.first(), pool.last()) else { return Err(TrainError::TooLittleHistory) };
+    let span = last.until.since(first.from);
+    let held_out = pool.split_off(pool.len() * 3 / 4);
+    // An outcome from the held-out time would leak the test into training.
+    pool.retain(|example| example.until <= held_out[0].from);
+    if span < LEAST_SPAN || pool.len().min(held_out.len()) < LEAST_EXAMPLES {
+        return Err(TrainError::TooLittleHistory);
+    }
+    // Generated examples keep the model from forgetting what this fleet has not shown yet.
+    let mut rehearsal = generated_examples(64, &mut random);
+    rehearsal.shuffle(&mut random);
+    rehearsal.truncate(pool.len());
+    pool.extend(rehearsal);
+    let defaults = Settings::default();
+    let steps = RETRAIN_STEPS.min(10 * pool.len() / defaults.batch);
+    let settings = Settings { seed, steps, rate: RETRAIN_RATE, ..defaults };
+    let model = fit(current.network().layers(), &pool, &settings, &mut random, &mut |_| {})?;
+    Ok(Retrained { loss: mean_loss(&model, &held_out), current_loss: mean_loss(current, &held_out), model })
+}
+
+fn generated_examples(workloads: usize, random: &mut ChaCha8Rng) -> Vec<Example> {
+    let mut pool = Vec::new();
+    for (resource, step, days, sixteenths) in CURRICULUM {
+        let count = (workloads * sixteenths).div_ceil(16);
+        let trace = generate::workloads(resource, count, days * DAY, Duration::from_secs(step), random.random());
+        for column in &trace.columns {
+            pool.extend(examples(resource, trace.samples(column), |_| random.random_bool(GENERATED_SHARE)));
+        }
+    }
+    pool
+}
+
+/// About `most` examples at most, drawn evenly from the last `span` of up to `series` workloads.
+fn recorded_examples(
+    traces: &[(Resource, Trace)],
+    series: usize,
+    span: Duration,
+    most: usize,
+    random: &mut ChaCha8Rng,
+) -> Vec<Example> {
+    let mut columns: Vec<_> = traces
+        .iter()
+        .flat_map(|(resource, trace)| trace.columns.iter().map(move |column| (*resource, trace, column)))
+        .collect();
+    columns.shuffle(random);
+    columns.truncate(series);
+    let each = most.div_ceil(columns.len().max(1));
+    let mut pool = Vec::new();
+    for (resource, trace, column) in columns {
+        let since = trace.times.last().map_or(Time::default(), |last| *last - span);
+        let mut own = examples(resource, trace.samples(column).skip_while(|(at, _)| *at < since), |_| true);
+        own.shuffle(random);
+        pool.extend(own.into_iter().take(each));
+    }
+    pool
+}
+
+fn mean_loss(model: &Forecaster, examples: &[Example]) -> f64 {
+    let each = examples.iter().map(|example| {
+        let quantiles = model.predict(&example.features);
+        f64::from(example.outcomes.iter().map(|outcome| forecast::loss(&quantiles, *outcome)).sum::<f32>())
+    });
+    each.sum::<f64>() / (examples.len() * HORIZON) as f64
+}
+
+/// Drawn here because candle cannot seed its CPU generator.
+fn random_layers(random: &mut ChaCha8Rng) -> Vec<Layer> {
+    let layer = |pair: &[usize]| {
+        let bound = (3.0 / pair[0] as f32).sqrt();
+        let weights = (0..pair[0] * pair[1]).map(|_| random.random_range(-bound..bound)).collect();
+        Layer { weights, biases: vec![0.0; pair[1]] }
+    };
+    WIDTHS.windows(2).map(layer).collect()
+}
+
+/// The network under training: each layer's weights and biases.
+struct Trainee(Vec<[Var; 2]>);
+
+impl Trainee {
+    fn new(layers: &[Layer]) -> candle_core::Result<Self> {
+        let variables = layers.iter().map(|layer| {
+            let weights = Var::from_slice(&layer.weights, (layer.inputs(), layer.outputs()), &Device::Cpu)?;
+            Ok([weights, Var::from_slice(&layer.biases, (1, layer.outputs()), &Device::Cpu)?])
+        });
+        variables.collect::<candle_core::Result<_>>().map(Self)
+    }
+
+    fn forward(&self, features: &Tensor) -> candle_core::Result<Tensor> {
+        // Biases are added as a product, because candle is slow to sum a broadcast's gradient.
+        let ones = Tensor::ones((features.dim(0)?, 1), features.dtype(), &Device::Cpu)?;
+        self.0.iter().enumerate().try_fold(features.clone(), |values, (depth, [weights, biases])| {
+            let values = if depth == 0 { values } else { values.relu()? };
+            values.matmul(weights)? + ones.matmul(biases)?
+        })
+    }
+
+    /// The mean of [`forecast::loss`] over every outcome of the batch.
+    fn loss(&self, batch: &[&Example]) -> candle_core::Result<Tensor> {
+        const PAIRS: usize = HORIZON * TAILS.len();
+        let table = |rows: usize, columns: usize, cell: &dyn Fn(usize, usize) -> f32| {
+            let cells = (0..rows).flat_map(|row| (0..columns).map(move |column| cell(row, column)));
+            Tensor::from_vec(cells.collect(), (rows, columns), &Device::Cpu)
+        };
+        // One column for each pair of an outcome and a quantile.
+        let tail = |pair: usize| TAILS[pair % TAILS.len()];
+        let features = table(batch.len(), FEATURES, &|row, feature| batch[row].features[feature])?;
+        let outcomes = table(batch.len(), PAIRS, &|row, pair| batch[row].outcomes[pair / TAILS.len()])?;
+        let repeat = table(TAILS.len(), PAIRS, &|quantile, pair| f32::from(pair % TAILS.len() == quantile))?;
+        let weights = table(PAIRS, 1, &|pair, _| forecast::loss_weight(tail(pair)) / HORIZON as f32)?;
+        let tails = (table(PAIRS, 1, &|pair, _| tail(pair))? * &weights)?;
+        let over = (outcomes - self.forward(&features)?.matmul(&repeat)?)?;
+        (over.relu()?.matmul(&weights)? - over.matmul(&tails)?)?.mean_all()
+    }
+
+    fn export(&self) -> Result<Forecaster, TrainError> {
+        let floats = |variable: &Var| variable.flatten_all()?.to_vec1();
+        let layers =
+            self.0.iter().map(|[weights, biases]| Ok(Layer { weights: floats(weights)?, biases: floats(biases)? }));
+        Ok(Forecaster::new(Network::new(Kind::Forecaster, layers.collect::<candle_core::Result<_>>()?)?)?)
+    }
+}
+
+fn fit(
+    layers: &[Layer],
+    pool: &[Example],
+    settings: &Settings,
+    random: &mut ChaCha8Rng,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Forecaster, TrainError> {
+    if pool.is_empty() {
+        return Err(TrainError::TooLittleHistory);
+    }
+    let steps = settings.steps;
+    let trainee = Trainee::new(layers)?;
+    let mut optimizer = AdamW::new(trainee.0.concat(), ParamsAdamW { weight_decay: 0.02, ..Default::default() })?;
+    let report_every = steps.div_ceil(REPORTS);
+    let mut losses = Vec::new();
+    for step in 1..=steps {
+        let done = (step - 1) as f64 / steps as f64;
+        optimizer.set_learning_rate(settings.rate * (1.0 - done));
+        let batch: Vec<_> = (0..settings.batch.max(1)).map(|_| &pool[random.random_range(0..pool.len())]).collect();
+        let loss = trainee.loss(&batch)?;
+        optimizer.backward_step(&loss)?;
+        losses.push(f64::from(loss.to_scalar::<f32>()?));
+        if step % report_every == 0 || step == steps {
+            let due = step % (report_every * REPORTS_PER_CHECKPOINT) == 0;
+            let checkpoint = due.then(|| trainee.export()).transpose()?;
+            progress(Progress { step, steps, loss: losses.iter().sum::<f64>() / losses.len() as f64, checkpoint });
+            losses.clear();
+        }
+    }
+    trainee.export()
+}
