@@ -1,1 +1,7 @@
 //! Internal: usage files and Prometheus as sources of history.
+
+pub mod file;
+pub mod prometheus;
+
+/// The most samples, missing ones included, that one trace may hold. Each takes 8 bytes.
+const MAX_CELLS: usize = 50_000_000;
