@@ -10,6 +10,9 @@ const GROUPERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’']
 
 /// Splits `1 234,5 MiB` into its number and `MiB`.
 pub fn parse(text: &str) -> Result<(Reading<Decimal>, &str), Cause> {
+    if let Some(reading) = simple(text) {
+        return Ok((reading, ""));
+    }
     let unsigned = text.strip_prefix(['+', '-', '−']).unwrap_or(text);
     let negative = text.starts_with(['-', '−']);
     let end = unsigned.find(|c: char| !(c.is_ascii_digit() || c == '.' || c == ',' || GROUPERS.contains(&c)));
@@ -35,6 +38,29 @@ pub fn parse(text: &str) -> Result<(Reading<Decimal>, &str), Cause> {
         size if size.is_infinite() => Err(Cause::Infinite),
         size if negative && size > 0.0 => Err(Cause::Negative),
         _ => Ok((reading, rest.trim_start())),
+    }
+}
+
+/// The quick way for nearly every cell: a few digits, with at most one point.
+fn simple(text: &str) -> Option<Reading<Decimal>> {
+    // Fifteen digits are exact in a float, and so the division is rounded correctly.
+    if text.len() > 15 || !text.starts_with(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
+    let (mut digits, mut scale) = (0_u64, None);
+    for byte in text.bytes() {
+        match byte {
+            b'0'..=b'9' => (digits, scale) = (digits * 10 + u64::from(byte - b'0'), scale.map(|scale: u64| scale * 10)),
+            b'.' if scale.is_none() => scale = Some(1),
+            _ => return None,
+        }
+    }
+    match scale {
+        None => Some(Reading::Plain(digits as f64)),
+        Some(1000) if text.len() <= 7 && !text.starts_with('0') => {
+            Some(Reading::Either(digits as f64 / 1000.0, digits as f64, None))
+        }
+        Some(scale) => Some(Reading::Only(Decimal::Point, digits as f64 / scale as f64)),
     }
 }
 
@@ -71,4 +97,16 @@ fn is_grouped(whole: &str, thousands: char) -> bool {
         let shortest = [(0, 1), (last, 3)].iter().find(|(at, _)| *at == index).map_or(2, |(_, length)| *length);
         (shortest..=3).contains(&group.len()) && group.bytes().all(|byte| byte.is_ascii_digit())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_way_agrees_with_the_general_one() {
+        for text in ["0", "007", "5.", "0.255", "1.297", "999.999", "1000.125", "1.2970", "0.1234567890123"] {
+            assert_eq!(simple(text), Some(parse(&format!("+{text}")).unwrap().0), "{text}");
+        }
+    }
 }
