@@ -12,7 +12,7 @@ mod query;
 use client::Client;
 use gather::Gathered;
 use query::Queries;
-use std::{collections::BTreeMap, fmt, ops::Range, time::Duration};
+use std::{collections::BTreeMap, fmt, ops::RangeInclusive, time::Duration};
 use trimtab_common::units::{Bytes, DAY, Millicores, Resource, Time};
 use trimtab_sizing::trace::Trace;
 
@@ -101,7 +101,7 @@ pub async fn fetch(source: &Source) -> Result<Fetched, PrometheusError> {
     let mut end = times.len();
     while end > 0 {
         let start = end.saturating_sub(length);
-        match fetch_part(&client, &queries, times[start]..times[end - 1], &mut gathered).await {
+        match fetch_part(&client, &queries, times[start]..=times[end - 1], &mut gathered).await {
             Ok(()) => end = start,
             Err(PrometheusError::TooMuch { .. }) if end - start > 1 => length = (end - start) / 2,
             Err(error) => return Err(error),
@@ -120,15 +120,15 @@ pub async fn fetch(source: &Source) -> Result<Fetched, PrometheusError> {
     Ok(gathered.finish(&requests, &limits))
 }
 
-/// Takes in the steps from `part.start` to `part.end`, both included. Doing so twice changes nothing.
+/// Takes in the steps of `part`. Doing so twice changes nothing.
 async fn fetch_part(
     client: &Client,
     queries: &Queries,
-    part: Range<Time>,
+    part: RangeInclusive<Time>,
     gathered: &mut Gathered,
 ) -> Result<(), PrometheusError> {
     for (kind, label) in owners::OWNED {
-        let series = client.instant(&queries.owners(label, part.end.since(part.start)), part.end).await?;
+        let series = client.instant(&queries.owners(label, part.end().since(*part.start())), *part.end()).await?;
         gathered.owners.learn(kind, label, &series);
     }
     for resource in [Resource::Cpu, Resource::Memory] {

@@ -3,7 +3,7 @@
 use super::PrometheusError;
 use reqwest::{StatusCode, Url};
 use serde::{Deserialize, Deserializer, de};
-use std::{collections::HashMap, error::Error, ops::Range, time::Duration};
+use std::{collections::HashMap, error::Error, ops::RangeInclusive, time::Duration};
 use trimtab_common::units::Time;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -74,9 +74,13 @@ impl Client {
         self.get("query", query, &[("time", at.0)]).await
     }
 
-    /// Both ends of `part` are included.
-    pub async fn range(&self, query: &str, part: &Range<Time>, step: u64) -> Result<Vec<Series>, PrometheusError> {
-        self.get("query_range", query, &[("start", part.start.0), ("end", part.end.0), ("step", step as i64)]).await
+    pub async fn range(
+        &self,
+        query: &str,
+        part: &RangeInclusive<Time>,
+        step: u64,
+    ) -> Result<Vec<Series>, PrometheusError> {
+        self.get("query_range", query, &[("start", part.start().0), ("end", part.end().0), ("step", step as i64)]).await
     }
 
     async fn get(&self, endpoint: &str, query: &str, times: &[(&str, i64)]) -> Result<Vec<Series>, PrometheusError> {

@@ -1,0 +1,260 @@
+//! History from a real Prometheus, backfilled with what cAdvisor and kube-state-metrics would say.
+#![allow(clippy::unwrap_used)]
+
+use std::{
+    collections::BTreeMap,
+    fmt::Write as _,
+    fs,
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+    ops::RangeInclusive,
+    process::{Child, Command, Stdio},
+    thread,
+    time::Duration,
+};
+use trimtab_common::units::{Bytes, DAY, HOUR, MINUTE, Millicores, Time};
+use trimtab_sizing::trace::Trace;
+use trimtab_usage::prometheus::{Current, PrometheusError, Source, fetch};
+
+const START: i64 = 1_710_000_000;
+/// The scrapes, a minute apart.
+const ALL: RangeInclusive<i64> = 0..=60;
+const CPU: &str = "container_cpu_usage_seconds_total";
+const MEMORY: &str = "container_memory_working_set_bytes";
+
+/// OpenMetrics text by metric, since a metric's series must stand together.
+#[derive(Default)]
+struct Metrics(BTreeMap<&'static str, String>);
+
+impl Metrics {
+    fn series(&mut self, metric: &'static str, labels: &str, minutes: RangeInclusive<i64>, value: impl Fn(i64) -> f64) {
+        for minute in minutes {
+            let line = format!(r#"{metric}{{namespace="shop",{labels}}} {} {}"#, value(minute), START + minute * 60);
+            writeln!(self.0.entry(metric).or_default(), "{line}").unwrap();
+        }
+    }
+
+    fn container(&mut self, pod: &str, more: &str, minutes: RangeInclusive<i64>, cores: f64, bytes: f64) {
+        let labels = format!(r#"pod="{pod}",{more}"#);
+        let born = *minutes.start();
+        self.series(CPU, &labels, minutes.clone(), |minute| (minute - born) as f64 * 60.0 * cores);
+        self.series(MEMORY, &labels, minutes, |_| bytes);
+    }
+
+    fn owner(&mut self, metric: &'static str, object: &str, kind: &str, name: &str, minutes: RangeInclusive<i64>) {
+        let labels = format!(r#"{object},owner_kind="{kind}",owner_name="{name}",owner_is_controller="true""#);
+        self.series(metric, &labels, minutes, |_| 1.0);
+    }
+
+    fn size(&mut self, metric: &'static str, pod: &str, resource: &str, value: f64) {
+        self.series(metric, &format!(r#"pod="{pod}",container="app",resource="{resource}""#), ALL, |_| value);
+    }
+}
+
+struct Prometheus {
+    process: Child,
+    address: String,
+    _folder: tempfile::TempDir,
+}
+
+impl Prometheus {
+    fn start(metrics: Metrics, flags: &[&str], web_config: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("metrics"), metrics.0.into_values().collect::<String>() + "# EOF\n").unwrap();
+        fs::write(folder.path().join("prometheus.yml"), "").unwrap();
+        fs::write(folder.path().join("web.yml"), web_config).unwrap();
+        let backfill = Command::new("promtool")
+            .args(["tsdb", "create-blocks-from", "openmetrics", "metrics", "data"])
+            .current_dir(&folder)
+            .output()
+            .expect("promtool must be installed");
+        assert!(backfill.status.success(), "{backfill:?}");
+
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let mut process = Command::new("prometheus")
+            .args(["--config.file=prometheus.yml", "--web.config.file=web.yml", "--storage.tsdb.path=data"])
+            .args(["--storage.tsdb.retention.time=100y", &format!("--web.listen-address={address}")])
+            .args(flags)
+            .current_dir(&folder)
+            .stderr(Stdio::piped())
+            .spawn()
+            .expect("prometheus must be installed");
+        let mut log = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let server = Self { process, address, _folder: folder };
+        let mut said = String::new();
+        let ready = log.by_ref().inspect(|line| said += line).any(|line| line.contains("Server is ready"));
+        assert!(ready, "prometheus stopped: {said}");
+        // It dies if its log is closed.
+        thread::spawn(|| log.count());
+        server
+    }
+
+    fn source(&self) -> Source {
+        source(format!("http://{}", self.address))
+    }
+}
+
+impl Drop for Prometheus {
+    fn drop(&mut self) {
+        let _ = (self.process.kill(), self.process.wait());
+    }
+}
+
+fn source(url: String) -> Source {
+    Source { url, bearer_token: None, namespace: None, until: Time(START + 3600), span: HOUR, step: 5 * MINUTE }
+}
+
+fn one_pod() -> Metrics {
+    let mut metrics = Metrics::default();
+    metrics.container("db-0", r#"container="app""#, ALL, 0.5, 1000.0);
+    metrics
+}
+
+fn names(trace: &Trace) -> Vec<&str> {
+    trace.columns.iter().map(|column| column.name.as_str()).collect()
+}
+
+fn first_column(trace: &Trace) -> Vec<f32> {
+    trace.columns[0].values.iter().map(|value| value.unwrap()).collect()
+}
+
+#[tokio::test]
+#[ignore = "needs prometheus; tests/run runs it"]
+async fn replicas_scrape_jobs_restarts_and_pod_totals_never_add_up() {
+    let mut metrics = Metrics::default();
+    let (busy, idle) = ("cart-7d9f8b6c5d-x2kqp", "cart-7d9f8b6c5d-b4mzt");
+    for job in ["kubelet", "cadvisor"] {
+        metrics.container(busy, &format!(r#"container="app",job="{job}",id="1""#), 0..=34, 0.5, 2000.0);
+        metrics.container(busy, &format!(r#"container="app",job="{job}",id="2""#), 33..=60, 0.5, 2000.0);
+    }
+    metrics.container(idle, r#"container="app""#, ALL, 0.25, 1000.0);
+    metrics.container(busy, r#"container="POD""#, ALL, 0.01, 10.0);
+    metrics.container(busy, r#"id="pod""#, ALL, 9.0, 9000.0);
+    let server = Prometheus::start(metrics, &[], "");
+
+    let fetched = fetch(&server.source()).await.unwrap();
+    assert_eq!([names(&fetched.cpu), names(&fetched.memory)], [["shop/cart/app"]; 2]);
+    assert_eq!(fetched.cpu.times, (1..=12).map(|step| Time(START + step * 300)).collect::<Vec<_>>());
+    assert_eq!(first_column(&fetched.memory), [2000.0; 12]);
+    for (step, cores) in first_column(&fetched.cpu).into_iter().enumerate() {
+        // The restart splits one step's use between two series.
+        assert!(cores == 0.5 || step == 6 && (0.4..0.5).contains(&cores), "{cores} cores in step {step}");
+    }
+    assert!(fetched.current.is_empty());
+}
+
+#[tokio::test]
+#[ignore = "needs prometheus; tests/run runs it"]
+async fn a_rollout_is_one_workload_with_the_sizes_of_its_running_pod() {
+    let mut metrics = Metrics::default();
+    for (pod, minutes, bytes, request) in [("old", 0..=29, 3000.0, 2.0), ("new", 31..=60, 1000.0, 0.25)] {
+        metrics.container(pod, r#"container="app""#, minutes.clone(), 0.5, bytes);
+        metrics.owner("kube_pod_owner", &format!(r#"pod="{pod}""#), "ReplicaSet", pod, minutes.clone());
+        metrics.owner("kube_replicaset_owner", &format!(r#"replicaset="{pod}""#), "Deployment", "cart", minutes);
+        metrics.size("kube_pod_container_resource_requests", pod, "cpu", request);
+    }
+    metrics.size("kube_pod_container_resource_limits", "new", "memory", 4096.0);
+    metrics.container("db-0", r#"container="app""#, ALL, 1.0, 1.0);
+    metrics.owner("kube_pod_owner", r#"pod="db-0""#, "StatefulSet", "db", ALL);
+    let server = Prometheus::start(metrics, &[], "");
+
+    let fetched = fetch(&server.source()).await.unwrap();
+    assert_eq!(names(&fetched.memory), ["shop/cart/app", "shop/db/app"]);
+    assert_eq!(first_column(&fetched.memory), [[3000.0; 6], [1000.0; 6]].concat());
+    assert_eq!(fetched.kinds.values().collect::<Vec<_>>(), ["Deployment", "StatefulSet"]);
+    let sizes = Current { cpu_request: Some(Millicores(250)), memory_request: None, memory_limit: Some(Bytes(4096)) };
+    assert_eq!(fetched.current, BTreeMap::from([("shop/cart/app".into(), sizes)]));
+}
+
+#[tokio::test]
+#[ignore = "needs prometheus; tests/run runs it"]
+async fn memory_alone_is_enough_and_keeps_its_peaks_and_its_gaps() {
+    let mut metrics = Metrics::default();
+    for minutes in [0..=13, 21..=24] {
+        metrics.series(MEMORY, r#"pod="db",container="app""#, minutes, |minute| if minute == 7 { 9.0 } else { 1.0 });
+    }
+    let server = Prometheus::start(metrics, &[], "");
+
+    let fetched = fetch(&server.source()).await.unwrap();
+    assert_eq!(fetched.memory.columns[0].values, [Some(1.0), Some(9.0), Some(1.0), None, Some(1.0)]);
+    assert_eq!(fetched.cpu, Trace::default());
+}
+
+#[tokio::test]
+#[ignore = "needs prometheus; tests/run runs it"]
+async fn a_query_that_matches_no_series_is_an_error_that_names_the_metrics() {
+    let server = Prometheus::start(one_pod(), &[], "");
+    let within = |namespace: &str| Source { namespace: Some(namespace.into()), ..server.source() };
+
+    assert_eq!(names(&fetch(&within("shop")).await.unwrap().cpu), ["shop/db/app"]);
+    // Pasted into the query, these would match the series or break the syntax.
+    for namespace in ["other", "sh.*", r#"shop",pod!="x"#, "shop\\\n"] {
+        let error = fetch(&within(namespace)).await.unwrap_err();
+        assert!(matches!(error, PrometheusError::NoSeries { .. }), "{error}");
+        assert!(error.to_string().contains(CPU) && error.to_string().contains(MEMORY));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs prometheus; tests/run runs it"]
+async fn a_range_beyond_the_servers_limits_is_fetched_in_parts() {
+    let server = Prometheus::start(one_pod(), &["--query.max-samples=300"], "");
+
+    // 17,280 points are more than one query may have, and the 720 with data are more than this server loads.
+    let fetched = fetch(&Source { span: DAY, step: Duration::from_secs(5), ..server.source() }).await.unwrap();
+    assert_eq!(fetched.memory.times.first(), Some(&Time(START)));
+    assert_eq!(first_column(&fetched.cpu)[36..], [0.5; 673]);
+}
+
+#[tokio::test]
+#[ignore = "needs prometheus; tests/run runs it"]
+async fn a_path_prefix_and_a_password_are_used_and_the_password_is_never_shown() {
+    // The bcrypt hash of "s3@cret".
+    let users = "basic_auth_users: {me: '$2b$04$2YgNVAAkm.O.w6WKNI/DRO/FgnkY2REScIzQI.IbByyqh7RAYAvJG'}";
+    let server = Prometheus::start(one_pod(), &["--web.route-prefix=/prom"], users);
+    let at = |password: &str, path: &str| source(format!("http://me:{password}@{}{path}", server.address));
+
+    assert_eq!(first_column(&fetch(&at("s3%40cret", "/prom/")).await.unwrap().cpu), [0.5; 12]);
+    for (source, cause) in [(at("no-secret", "/prom"), "refused access"), (at("s3%40cret", "/p"), "path prefix")] {
+        let error = fetch(&source).await.unwrap_err();
+        let said = format!("{error} {error:?} {source:?}");
+        assert!(said.contains(cause) && !said.contains("cret"), "{said}");
+    }
+}
+
+/// A server that gives its first `count` requests to `answer`, by their headers, and then closes.
+fn serve(count: usize, answer: fn(&str) -> (u16, Vec<u8>)) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://me:secret@{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten().take(count) {
+            let headers = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let (status, body) = answer(&headers.collect::<Vec<_>>().join("\n"));
+            let _ = write!(stream, "HTTP/1.1 {status} X\r\nconnection: close\r\n\r\n").and(stream.write_all(&body));
+        }
+    });
+    url
+}
+
+#[tokio::test]
+async fn a_bearer_token_takes_the_place_of_the_password() {
+    let url = serve(usize::MAX, |headers| {
+        let allowed = headers.contains("authorization: Bearer token") && !headers.contains("Basic");
+        (if allowed { 200 } else { 401 }, br#"{"status":"success","data":{"result":[]}}"#.into())
+    });
+    let with_token = Source { bearer_token: Some("token\n".into()), ..source(url.clone()) };
+    assert!(matches!(fetch(&with_token).await, Err(PrometheusError::NoSeries { .. })));
+    assert!(matches!(fetch(&source(url)).await, Err(PrometheusError::Denied { .. })));
+}
+
+#[tokio::test]
+async fn a_web_page_an_outage_and_an_oversized_answer_are_told_apart() {
+    for (url, cause) in [
+        (serve(1, |_| (200, "<html>Grafana</html>".into())), "does not answer like Prometheus"),
+        (serve(1, |_| (503, "Service Unavailable".into())), "failed the query: 503"),
+        (serve(1, |_| (200, vec![b' '; 65 << 20])), "over 64 MiB"),
+    ] {
+        let message = fetch(&Source { span: 5 * MINUTE, ..source(url) }).await.unwrap_err().to_string();
+        assert!(message.contains(cause) && !message.contains("secret"), "{message}");
+    }
+}
