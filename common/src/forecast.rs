@@ -8,6 +8,7 @@
 //! Time is counted in *slots*: a tick on the agent, five minutes in the learner.
 
 mod demand;
+mod excess;
 mod features;
 mod predictor;
 
@@ -20,7 +21,7 @@ use crate::model::{self, Kind, ModelError, Network};
 /// For each forecast quantile, the chance that use exceeds it.
 pub const TAILS: [f32; 7] = [0.5, 0.2, 0.07, 0.025, 0.008, 0.003, 0.001];
 /// A forecast describes any one of this many coming slots.
-pub const HORIZON: usize = 6;
+pub const HORIZON: usize = 4;
 pub const MAX_BYTES: usize = 32 << 10;
 
 /// One value for each of [`TAILS`].

@@ -2,4 +2,8 @@
 //!
 //! Internal to Trimtab; not a stable API.
 
+pub mod forecast;
+pub mod model;
+pub mod topic;
 pub mod units;
+pub mod wire;

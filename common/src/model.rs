@@ -56,6 +56,20 @@ impl Layer {
     pub fn outputs(&self) -> usize {
         self.biases.len()
     }
+
+    /// Fills `outputs` from index `done`, `N` at a time so that the sums stay in registers. Returns how far it got.
+    fn apply<const N: usize>(&self, inputs: &[f32], outputs: &mut [f32], mut done: usize) -> usize {
+        while let Some(&(mut sums)) = self.biases[done..].first_chunk::<N>() {
+            for (row, input) in self.weights.chunks_exact(self.outputs()).zip(inputs) {
+                for (sum, weight) in sums.iter_mut().zip(&row[done..done + N]) {
+                    *sum += weight * input;
+                }
+            }
+            outputs[done..done + N].copy_from_slice(&sums);
+            done += N;
+        }
+        done
+    }
 }
 
 /// Dense layers with ReLU between them. Shapes and weights are checked once, when it is made.
@@ -155,17 +169,14 @@ impl Network {
         let (mut from, mut to) = (&mut [0.0; MAX_WIDTH], &mut [0.0; MAX_WIDTH]);
         from[..self.inputs()].copy_from_slice(input);
         for (depth, layer) in self.layers.iter().enumerate() {
-            let sums = &mut to[..layer.outputs()];
-            sums.copy_from_slice(&layer.biases);
-            for (row, &value) in layer.weights.chunks_exact(sums.len()).zip(from.iter()) {
-                // This is the ReLU. Unlike `max` it lets NaN through, for the caller to see.
-                if depth > 0 && value <= 0.0 {
-                    continue;
-                }
-                for (sum, weight) in sums.iter_mut().zip(row) {
-                    *sum += weight * value;
-                }
+            let inputs = &mut from[..layer.inputs()];
+            if depth > 0 {
+                // Unlike `max`, this lets NaN through for the caller to see.
+                inputs.iter_mut().for_each(|value| *value = if *value < 0.0 { 0.0 } else { *value });
             }
+            let done = layer.apply::<16>(inputs, to, 0);
+            let done = layer.apply::<4>(inputs, to, done);
+            layer.apply::<1>(inputs, to, done);
             std::mem::swap(&mut from, &mut to);
         }
         output.copy_from_slice(&from[..self.outputs()]);
@@ -192,4 +203,99 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], ModelError> {
     let (head, rest) = bytes.split_first_chunk().ok_or(ModelError::Truncated)?;
     *bytes = rest;
     Ok(*head)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    /// A 2-2-1 network as version 1 writes it. Files like it are stored on nodes, so it must stay readable.
+    const VERSION_1: [u8; 54] = [
+        0x54, 0x54, 0x4d, 0x44, 0x01, 0x00, 0x01, 0x02, 0x02, 0x00, 0x02, 0x00, 0x01, 0x00, 0x00, 0x00, 0x80, 0x3f,
+        0x00, 0x00, 0x80, 0xbf, 0x00, 0x00, 0x00, 0x40, 0x00, 0x00, 0x00, 0x3f, 0x00, 0x00, 0x00, 0x00, 0x00, 0x00,
+        0x80, 0xbf, 0x00, 0x00, 0x00, 0x40, 0x00, 0x00, 0x80, 0x40, 0x00, 0x00, 0x00, 0xbf, 0xa3, 0x10, 0x7e, 0x82,
+    ];
+
+    fn layers() -> Vec<Layer> {
+        vec![
+            Layer { weights: vec![1.0, -1.0, 2.0, 0.5], biases: vec![0.0, -1.0] },
+            Layer { weights: vec![2.0, 4.0], biases: vec![-0.5] },
+        ]
+    }
+
+    fn read(bytes: &[u8]) -> Result<Network, ModelError> {
+        Network::from_bytes(Kind::Forecaster, bytes)
+    }
+
+    /// The sample with `patch` written at `at`, and a checksum to match.
+    fn edited(at: usize, patch: &[u8]) -> Vec<u8> {
+        let mut bytes = VERSION_1[..50].to_vec();
+        bytes[at..at + patch.len()].copy_from_slice(patch);
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    #[test]
+    fn a_version_1_file_is_read_and_written_back_unchanged() {
+        let network = read(&VERSION_1).unwrap();
+        assert_eq!(network.layers(), layers());
+        assert_eq!(network.to_bytes(), VERSION_1);
+        assert_eq!(network.file_size(), VERSION_1.len());
+        assert_eq!(network.checksum().to_le_bytes(), VERSION_1[50..]);
+    }
+
+    #[test]
+    fn only_hidden_layers_are_rectified() {
+        let network = read(&VERSION_1).unwrap();
+        for (input, expected) in [([1.0, 1.0], 5.5), ([-3.0, 0.0], 7.5), ([0.0, -1.0], -0.5)] {
+            let mut output = [0.0];
+            network.forward(&input, &mut output);
+            assert_eq!(output, [expected]);
+        }
+    }
+
+    #[test]
+    fn each_fault_in_a_file_has_its_own_error() {
+        assert_eq!(read(b"time,web\n"), Err(ModelError::NotAModel));
+        assert_eq!(read(b"TTMD\x01"), Err(ModelError::Truncated));
+        assert_eq!(read(&edited(4, &[2])), Err(ModelError::UnknownVersion(2)));
+        assert_eq!(read(&edited(6, &[9])), Err(ModelError::WrongKind { found: 9, wanted: Kind::Forecaster }));
+        assert_eq!(read(&edited(8, &[255; 4])), Err(ModelError::Truncated));
+        assert!(matches!(read(&edited(8, &[1])), Err(ModelError::Shape(_))));
+        assert_eq!(read(&edited(14, &f32::NAN.to_le_bytes())), Err(ModelError::NotFinite));
+        assert_eq!(read(&VERSION_1[..53]), Err(ModelError::Checksum));
+        assert!(matches!(read(&vec![0; MAX_BYTES + 1]), Err(ModelError::TooLarge { .. })));
+    }
+
+    #[test]
+    fn layers_that_do_not_fit_together_are_refused() {
+        let reversed = layers().into_iter().rev().collect();
+        let ragged = vec![Layer { weights: vec![0.0; 3], biases: vec![0.0; 2] }];
+        let wide = vec![Layer { weights: vec![0.0; MAX_WIDTH + 1], biases: vec![0.0] }];
+        for layers in [reversed, ragged, wide, Vec::new()] {
+            assert!(matches!(Network::new(Kind::Forecaster, layers), Err(ModelError::Shape(_))));
+        }
+    }
+
+    #[test]
+    fn any_flipped_bit_is_noticed() {
+        for bit in 0..VERSION_1.len() * 8 {
+            let mut bytes = VERSION_1;
+            bytes[bit / 8] ^= 1 << (bit % 8);
+            assert!(read(&bytes).is_err(), "bit {bit}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_file_with_a_good_checksum_is_refused_or_runs(at in 4..20usize, patch in any::<[u8; 2]>()) {
+            if let Ok(network) = read(&edited(at, &patch)) {
+                network.forward(&vec![1.0; network.inputs()], &mut vec![0.0; network.outputs()]);
+                prop_assert_eq!(network.to_bytes(), edited(at, &patch));
+            }
+        }
+    }
 }

@@ -2,7 +2,9 @@
 //!
 //! Everything here is in *levels*, the logarithm of use, where a difference is a ratio.
 
-pub const FEATURES: usize = 40;
+use super::excess::Excess;
+
+pub const FEATURES: usize = 46;
 pub type Features = [f32; FEATURES];
 
 /// Slots kept one by one.
@@ -13,6 +15,12 @@ const LAGS: usize = 12;
 const LONG: f32 = 288.0;
 /// The spread of a constant load: 0.2%.
 const LEAST_SPREAD: f32 = 0.002;
+const KNEE: f32 = 3.0;
+const OUT: f32 = 1.8;
+const ORIGIN: f32 = 0.0;
+const OSLOTS: f32 = 3.0;
+const XSPAN: f32 = 600.0;
+const MID: f32 = 36.0;
 
 /// Where a workload stands and how much it usually moves. Features and forecasts are relative to this.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,12 +36,12 @@ impl Frame {
     }
 
     pub fn decode(self, encoded: f32) -> f32 {
-        self.origin + self.spread * (encoded.abs().exp() - 1.0).copysign(encoded)
+        self.origin + self.spread * (((encoded.abs() * OUT / KNEE).exp() - 1.0) * KNEE).copysign(encoded)
     }
 }
 
 fn compress(value: f32) -> f32 {
-    (1.0 + value.abs()).ln().copysign(value)
+    ((1.0 + value.abs() / KNEE).ln() * KNEE / OUT).copysign(value)
 }
 
 /// What earlier days say about this time of day. Only the learner remembers that far.
@@ -64,13 +72,26 @@ pub struct Recent {
     rises: [f32; 3],
     /// The long average of how moves follow each other: negative for noise, positive for trends.
     momentum: f32,
+    /// Rises above the average and above the peak of the slots before.
+    excess: [Excess; 2],
+    marks: [f32; 2],
     frame: Frame,
 }
 
 impl Default for Recent {
     fn default() -> Self {
         let frame = Frame::default();
-        Self { levels: [0.0; KEPT], count: 0, roughness: [0.0; 3], mean: 0.0, rises: [0.0; 3], momentum: 0.0, frame }
+        Self {
+            levels: [0.0; KEPT],
+            count: 0,
+            roughness: [0.0; 3],
+            mean: 0.0,
+            rises: [0.0; 3],
+            momentum: 0.0,
+            excess: Default::default(),
+            marks: [0.0; 2],
+            frame,
+        }
     }
 }
 
@@ -85,19 +106,30 @@ impl Recent {
         self.levels.copy_within(..KEPT - 1, 1);
         self.levels[0] = level;
         self.count = self.count.saturating_add(1);
-        self.frame = Frame { origin: level.max(self.average(3)), spread: spread(self.roughness[1]) };
+        self.marks = [self.average(LAGS), self.peak(LAGS)];
+        self.frame = Frame {
+            origin: match ORIGIN as u8 {
+                0 => level.max(self.average(OSLOTS as usize)),
+                1 => self.peak(OSLOTS as usize),
+                _ => self.average(OSLOTS as usize),
+            },
+            spread: spread(self.roughness[1]),
+        };
     }
 
     fn learn_move(&mut self, level: f32) {
         // Plain means at first, so that a young average is not pulled towards zero.
         let rate = |slots: f32| 1.0 / slots.min(self.count as f32);
         let moved = level - self.levels[0];
-        for (roughness, slots) in self.roughness.iter_mut().zip([6.0, 36.0, LONG]) {
+        for (roughness, slots) in self.roughness.iter_mut().zip([6.0, MID, LONG]) {
             *roughness += (moved.abs().sqrt() - *roughness) * rate(slots);
         }
         let landed = self.frame.encode(level);
         for (rise, beyond) in self.rises.iter_mut().zip([0.0, 1.2, 2.2]) {
             *rise += ((landed - beyond).clamp(0.0, 1.5) - *rise) * rate(2.0 * LONG);
+        }
+        for (excess, mark) in self.excess.iter_mut().zip(self.marks) {
+            excess.push(level - mark, rate(XSPAN));
         }
         let followed = (moved * (self.levels[0] - self.levels[1]) / self.frame.spread.powi(2)).clamp(-2.0, 2.0);
         self.momentum += (followed - self.momentum) * rate(LONG);
@@ -138,7 +170,14 @@ impl Recent {
         for (lag, level) in lags.iter_mut().zip(self.levels) {
             *lag = frame.encode(level);
         }
+        let reached = |mark: usize, tail| frame.encode(self.marks[mark] + self.excess[mark].height(tail));
         let own = [
+            reached(0, 0.1),
+            reached(0, 0.025),
+            reached(0, 0.008),
+            reached(0, 0.002),
+            reached(1, 0.015),
+            reached(1, 0.004),
             frame.encode(self.peak(6)),
             frame.encode(self.peak(12)),
             frame.encode(self.peak(30)),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// How fast a quantile moves after a miss.
-const CALIBRATION_RATE: f32 = 0.01;
+const CALIBRATION_RATE: f32 = 0.0018;
 /// Calibration corrects a forecast; it may not replace it.
 const MAX_OFFSET: f32 = 1.0;
 /// Slots that the shadow comparison spans.

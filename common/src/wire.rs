@@ -1,0 +1,90 @@
+//! What travels over MQTT: one version byte, then a [`Message`] in postcard.
+//!
+//! postcard is positional, so released types never change. Something new is a new variant at the end
+//! of an enum, and a reader that does not know it drops that message.
+
+mod orders;
+mod report;
+
+pub use orders::{ContainerOrder, Orders};
+pub use report::{ContainerReport, CpuReport, Lack, MemoryReport, NodeReport, Obstacle, Report};
+
+use crate::topic::Channel;
+use serde::{Deserialize, Serialize};
+
+pub const VERSION: u8 = 1;
+/// Room for some 1,500 containers in a report; a kubelet runs 110 pods by default.
+pub const MAX_BYTES: usize = 256 * 1024;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Message {
+    Report(Report),
+    Online {
+        agent_version: String,
+    },
+    /// The agent's last will.
+    Offline,
+    Orders(Orders),
+    /// A forecaster's model file.
+    Forecaster(Vec<u8>),
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
+pub enum WireError {
+    #[error("{0} bytes is over the limit of {MAX_BYTES}")]
+    Oversized(usize),
+    #[error("wire version {0} is unknown; this build reads version {VERSION}")]
+    UnknownVersion(u8),
+    #[error("not a well-formed message for its topic")]
+    Malformed,
+}
+
+/// How many messages were dropped, by cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dropped {
+    pub malformed: u64,
+    pub oversized: u64,
+    pub unknown_version: u64,
+}
+
+impl Dropped {
+    pub fn count(&mut self, error: WireError) {
+        *match error {
+            WireError::Malformed => &mut self.malformed,
+            WireError::Oversized(_) => &mut self.oversized,
+            WireError::UnknownVersion(_) => &mut self.unknown_version,
+        } += 1;
+    }
+
+    pub fn total(&self) -> u64 {
+        self.malformed.saturating_add(self.oversized).saturating_add(self.unknown_version)
+    }
+}
+
+impl Message {
+    pub fn channel(&self) -> Channel {
+        match self {
+            Self::Report(_) => Channel::Reports,
+            Self::Online { .. } | Self::Offline => Channel::Presence,
+            Self::Orders(_) => Channel::Orders,
+            Self::Forecaster(_) => Channel::Model,
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        postcard::to_extend(self, vec![VERSION]).expect("wire types have known lengths and a Vec has room")
+    }
+
+    /// Reads a payload that arrived on `channel`.
+    pub fn decode(channel: Channel, payload: &[u8]) -> Result<Self, WireError> {
+        match payload {
+            _ if payload.len() > MAX_BYTES => Err(WireError::Oversized(payload.len())),
+            [VERSION, body @ ..] => match postcard::take_from_bytes::<Self>(body) {
+                Ok((message, [])) if message.channel() == channel => Ok(message),
+                _ => Err(WireError::Malformed),
+            },
+            [version, ..] => Err(WireError::UnknownVersion(*version)),
+            [] => Err(WireError::Malformed),
+        }
+    }
+}

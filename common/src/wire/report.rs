@@ -1,0 +1,116 @@
+//! What a node tells the learner. Reports carry state, not edges, so a lost one hides nothing the agent did.
+
+use super::Dropped;
+use crate::units::{Bytes, Millicores};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// The sequence number of the newest orders taken. The readings are younger than those orders.
+    pub orders: u64,
+    /// `trimtab-agent release` dropped those orders.
+    pub released: bool,
+    /// The ID of the forecaster in use.
+    pub model: Option<u32>,
+    /// How long the means and peaks cover, in milliseconds.
+    pub span_ms: u32,
+    pub node: NodeReport,
+    pub containers: Vec<ContainerReport>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NodeReport {
+    pub cpu_usage: Option<Millicores>,
+    pub memory_total: Bytes,
+    pub memory_available: Bytes,
+    pub lacks: Vec<Lack>,
+    /// How often another writer undid a quota or a rescue, since the agent started.
+    pub reapplied: u64,
+    pub dropped: Dropped,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ContainerReport {
+    pub id: String,
+    pub pod_uid: String,
+    pub name: Option<String>,
+    pub cpu: Option<CpuReport>,
+    pub memory: Option<MemoryReport>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CpuReport {
+    pub usage: Millicores,
+    /// Usage plus what throttling withheld.
+    pub demand: Millicores,
+    /// Periods that were throttled, in thousandths.
+    pub throttled: u16,
+    /// The node quota's cap, while it is below the container's own limit.
+    pub cap: Option<Millicores>,
+    /// Time spent waiting for a CPU over the last 10 s, in thousandths.
+    pub pressure: Option<u16>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MemoryReport {
+    pub working_set: Bytes,
+    /// Anonymous, shared and unreclaimable kernel memory; never cache.
+    pub held: Bytes,
+    pub held_peak: Bytes,
+    /// The limit in the cgroup, which a rescue makes higher than the one in the spec.
+    pub limit: Option<Bytes>,
+    pub oom_kills: u64,
+    /// The agent's brake is set, a little under the limit.
+    pub braked: bool,
+    /// The raised limit, until it is in the pod's spec.
+    pub rescued: Option<Bytes>,
+    /// Why a container that is near its limit gets no more.
+    pub obstacle: Option<Obstacle>,
+    /// Cache taken back for the node's memory quota since the agent started.
+    pub reclaimed: Bytes,
+    /// Time spent waiting for memory over the last 10 s, in thousandths.
+    pub pressure: Option<u16>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Obstacle {
+    Ceiling,
+    NodeMemory,
+    NodeQuota,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Ceiling => "memory keeps growing and the rescue has reached its bound: a leak, or a bound too low",
+            Self::NodeMemory => "it is near its memory limit and the node has no memory to spare",
+            Self::NodeQuota => "it is near its memory limit and the node's memory quota is used up",
+        })
+    }
+}
+
+/// A kernel feature that a node does without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Lack {
+    MemoryController,
+    CpuBandwidth,
+    Pressure,
+    Brake,
+    Reclaim,
+}
+
+impl fmt::Display for Lack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::MemoryController => {
+                "no memory controller, so memory is not measured: add `cgroup_enable=memory` to the kernel command \
+                 line (/boot/firmware/cmdline.txt on a Pi) and reboot"
+            }
+            Self::CpuBandwidth => "no cpu.max, so CPU quotas are not held: use a kernel with CONFIG_CFS_BANDWIDTH=y",
+            Self::Pressure => "no pressure figures: use cgroup v2, add `psi=1` to the kernel command line and reboot",
+            Self::Brake => "no memory brake, so a fast-growing pod may outrun its rescue: use cgroup v2 on Linux 5.9+",
+            Self::Reclaim => "no memory.reclaim, so a memory quota is only reported: use cgroup v2 on Linux 5.19+",
+        })
+    }
+}

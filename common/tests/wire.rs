@@ -1,0 +1,98 @@
+#![allow(clippy::unwrap_used)]
+
+use proptest::{prelude::*, test_runner::RngSeed};
+use trimtab_common::{
+    topic::Channel,
+    units::{Bytes, Millicores},
+    wire::*,
+};
+
+fn messages() -> Vec<Message> {
+    let container = ContainerReport {
+        id: "c1".into(),
+        pod_uid: "p1".into(),
+        name: Some("app".into()),
+        cpu: Some(CpuReport {
+            usage: Millicores(250),
+            demand: Millicores(900),
+            throttled: 800,
+            cap: Some(Millicores(251)),
+            pressure: Some(12),
+        }),
+        memory: Some(MemoryReport {
+            working_set: Bytes::mib(70),
+            held: Bytes::mib(60),
+            held_peak: Bytes::mib(61),
+            limit: Some(Bytes::mib(128)),
+            oom_kills: 1,
+            braked: true,
+            rescued: Some(Bytes::mib(127)),
+            obstacle: Some(Obstacle::NodeQuota),
+            reclaimed: Bytes::mib(3),
+            pressure: None,
+        }),
+    };
+    let node = NodeReport {
+        cpu_usage: Some(Millicores(1200)),
+        memory_total: Bytes::mib(4096),
+        memory_available: Bytes::mib(1024),
+        lacks: vec![Lack::MemoryController, Lack::CpuBandwidth, Lack::Pressure, Lack::Brake, Lack::Reclaim],
+        reapplied: 2,
+        dropped: Dropped { malformed: 3, oversized: 4, unknown_version: 5 },
+    };
+    let order = ContainerOrder {
+        pod_uid: "p1".into(),
+        name: "app".into(),
+        id: Some("c1".into()),
+        under_quota: true,
+        cpu_floor: Some(Millicores(50)),
+        weight: 2,
+        memory_limit: Some(Bytes::mib(64)),
+        rescue_ceiling: Some(Bytes::mib(128)),
+        resizing: false,
+    };
+    let containers = vec![container];
+    vec![
+        Message::Report(Report { orders: 7, released: false, model: Some(9), span_ms: 10_000, node, containers }),
+        Message::Online { agent_version: "0.1.0".into() },
+        Message::Offline,
+        Message::Orders(Orders {
+            sequence: 7,
+            cpu_quota: Some(Millicores(3200)),
+            memory_quota: Some(Bytes::mib(2048)),
+            containers: vec![order],
+        }),
+        Message::Forecaster(vec![1, 2, 3]),
+    ]
+}
+
+#[test]
+fn version_1_messages_keep_their_bytes() {
+    let sample: Vec<_> = include_str!("samples/wire-v1.hex").lines().collect();
+    let hex = |bytes: Vec<u8>| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    assert_eq!(messages().iter().map(|message| hex(message.encode())).collect::<Vec<_>>(), sample);
+    for message in messages() {
+        assert_eq!(Message::decode(message.channel(), &message.encode()), Ok(message));
+    }
+}
+
+#[test]
+fn each_kind_of_bad_payload_is_told_apart() {
+    let offline = Message::Offline.encode();
+    assert_eq!(Message::decode(Channel::Presence, &[]), Err(WireError::Malformed));
+    assert_eq!(Message::decode(Channel::Presence, &[9, 2]), Err(WireError::UnknownVersion(9)));
+    assert_eq!(Message::decode(Channel::Presence, &[1, 2, 0]), Err(WireError::Malformed));
+    assert_eq!(Message::decode(Channel::Orders, &offline), Err(WireError::Malformed));
+    assert_eq!(Message::decode(Channel::Reports, &vec![1; MAX_BYTES + 1]), Err(WireError::Oversized(MAX_BYTES + 1)));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_truncated_message_is_refused(which in 0..5usize, cut in any::<prop::sample::Index>()) {
+        let message = &messages()[which];
+        let bytes = message.encode();
+        prop_assert!(Message::decode(message.channel(), &bytes[..cut.index(bytes.len())]).is_err());
+    }
+}
