@@ -1,1 +1,56 @@
-fn main() {}
+//! `trimtab-agent`: the I/O around the node's state machine.
+
+mod cgroup;
+mod config;
+mod daemon;
+mod host;
+mod node;
+mod release;
+mod sample;
+mod state;
+mod wake;
+mod watchdog;
+
+use clap::{Parser, Subcommand};
+use config::{Config, Options};
+use std::path::PathBuf;
+
+/// Measures this node's containers, holds its quota and rescues pods that outgrow their memory.
+///
+/// With no command it runs as the daemon. Flags win over environment variables, and those over the file.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// A TOML file whose keys are the long flags
+    #[arg(long, global = true, env = "TRIMTAB_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print one reading of this host
+    Sample {
+        #[arg(long, short, value_enum, default_value_t)]
+        output: sample::Format,
+    },
+    /// Drop the stored orders and lift every throttle and brake, with no network
+    Release,
+}
+
+fn main() -> anyhow::Result<()> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    if let Some(watchdog) = watchdog::Watchdog::from_env() {
+        return watchdog.run();
+    }
+    let cli = Cli::parse();
+    let config = Config::load(cli.options, cli.config.as_deref())?;
+    match cli.command {
+        Some(Command::Sample { output }) => sample::print(&config.root, output),
+        Some(Command::Release) => release::run(&config),
+        None => tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(daemon::run(&config)),
+    }
+}

@@ -1,0 +1,279 @@
+//! Joins orders, readings and the parts that act on them.
+
+use crate::{
+    Effect, Ledger, Limit, NodeReading, Reading, Stored, Write,
+    meter::Meter,
+    quota::{self, CpuQuota, Member},
+    reclaim,
+    rescue::{Budget, Pass, Watch},
+};
+use std::{collections::BTreeMap, time::Duration};
+use trimtab_common::{
+    forecast::Forecaster,
+    topic::Channel,
+    units::Bytes,
+    wire::{
+        ContainerOrder, ContainerReport, CpuReport, Dropped, Lack, MemoryReport, Message, NodeReport, Orders, Report,
+        WireError,
+    },
+};
+
+const RECLAIM_EVERY: Duration = Duration::from_secs(10);
+
+/// All times are since some fixed moment on a monotonic clock: a board's wall clock can jump by weeks.
+#[derive(Debug)]
+pub struct Agent {
+    stored: Stored,
+    model: Option<Forecaster>,
+    containers: BTreeMap<String, Tracked>,
+    cpu_quota: CpuQuota,
+    report_every: Duration,
+    last_report: Option<Duration>,
+    last_reclaim: Option<Duration>,
+    report_due: bool,
+    reapplied: u64,
+    dropped: Dropped,
+}
+
+#[derive(Debug, Default)]
+struct Tracked {
+    meter: Meter,
+    watch: Watch,
+    under_quota: bool,
+    oom_kills: u64,
+    reclaimed: Bytes,
+}
+
+/// The writes of one step, with the ledger that must be on disk before them.
+pub(crate) struct Plan<'a> {
+    pub ledger: &'a mut Ledger,
+    pub reapplied: u64,
+    /// The learner should hear of this step at once.
+    pub urgent: bool,
+    writes: Vec<Effect>,
+}
+
+impl Plan<'_> {
+    pub fn write(&mut self, id: &str, write: Write) {
+        self.writes.push(Effect::Write(id.to_owned(), write));
+    }
+}
+
+fn order_for<'a>(orders: &'a Orders, id: &str, pod_uid: &str, name: Option<&str>) -> Option<&'a ContainerOrder> {
+    let is_same = |order: &&ContainerOrder| Some(order.name.as_str()) == name || order.id.as_deref() == Some(id);
+    orders.containers.iter().filter(|order| order.pod_uid == pod_uid).find(is_same)
+}
+
+fn order_of<'a>(orders: &'a Orders, reading: &Reading) -> Option<&'a ContainerOrder> {
+    order_for(orders, &reading.id, &reading.pod_uid, reading.name.as_deref())
+}
+
+/// Orders without the parts that change with every resize, which are not worth wearing an SD card for.
+fn lasting(orders: &Orders) -> Orders {
+    let containers = orders.containers.iter().map(|order| ContainerOrder { resizing: false, ..order.clone() });
+    Orders { sequence: 0, containers: containers.collect(), ..*orders }
+}
+
+impl Agent {
+    pub fn new(stored: Stored, model: Option<Forecaster>, report_every: Duration) -> Self {
+        Self {
+            stored,
+            model,
+            containers: BTreeMap::new(),
+            cpu_quota: CpuQuota::default(),
+            report_every,
+            last_report: None,
+            last_reclaim: None,
+            report_due: false,
+            reapplied: 0,
+            dropped: Dropped::default(),
+        }
+    }
+
+    /// Whether the agent may write to this container, and so must read back what it would write.
+    pub fn acts_on(&self, id: &str, pod_uid: &str, name: Option<&str>) -> bool {
+        order_for(&self.stored.orders, id, pod_uid, name).is_some() || self.stored.ledger.mentions(id)
+    }
+
+    /// Takes a message from the broker. A bad one is counted and changes nothing else.
+    pub fn handle_message(&mut self, channel: Channel, payload: &[u8]) -> Result<Option<Effect>, WireError> {
+        let effect = Message::decode(channel, payload).and_then(|message| match message {
+            Message::Orders(orders) => Ok(self.take_orders(orders)),
+            Message::Forecaster(file) => {
+                let model = Some(Forecaster::from_bytes(&file).map_err(|_| WireError::Malformed)?);
+                Ok((std::mem::replace(&mut self.model, model) != self.model).then_some(Effect::PersistModel(file)))
+            }
+            _ => Err(WireError::Malformed),
+        });
+        effect.inspect_err(|error| self.dropped.count(*error))
+    }
+
+    fn take_orders(&mut self, orders: Orders) -> Option<Effect> {
+        // Answer even stale orders: the report tells the learner which number to beat.
+        self.report_due = true;
+        if orders.sequence <= self.stored.orders.sequence {
+            return None;
+        }
+        let changed = self.stored.released || lasting(&orders) != lasting(&self.stored.orders);
+        (self.stored.orders, self.stored.released) = (orders, false);
+        changed.then(|| Effect::Persist(self.stored.clone()))
+    }
+
+    /// The regular step, with a reading of every container on the node.
+    pub fn handle_tick(&mut self, now: Duration, node: &NodeReading, readings: &[Reading]) -> Vec<Effect> {
+        self.containers.retain(|id, _| readings.iter().any(|reading| reading.id == *id));
+        for reading in readings {
+            let tracked = self.containers.entry(reading.id.clone()).or_default();
+            tracked.under_quota = order_of(&self.stored.orders, reading).is_some_and(|order| order.under_quota);
+            let forecast = tracked.under_quota && self.stored.orders.cpu_quota.is_some();
+            tracked.meter.observe(now, reading, forecast, self.model.as_ref());
+        }
+        let mut effects = self.step(|agent, plan| {
+            plan.ledger.retain(|id| agent.containers.contains_key(id));
+            agent.rescue(now, node, readings, plan);
+            agent.hold_cpu(readings, plan);
+            agent.hold_memory(now, node, readings, plan);
+        });
+        let last_report = *self.last_report.get_or_insert(now);
+        // Ticks jitter; without the allowance a report would often be a whole tick late.
+        if now > last_report && (self.report_due || now - last_report >= self.report_every.mul_f32(0.95)) {
+            effects.push(Effect::Publish(Message::Report(self.report(now - last_report, node, readings))));
+            (self.last_report, self.report_due) = (Some(now), false);
+        }
+        effects
+    }
+
+    /// A look between ticks at containers whose `memory.events` changed.
+    pub fn handle_wake(&mut self, now: Duration, node: &NodeReading, readings: &[Reading]) -> Vec<Effect> {
+        self.step(|agent, plan| agent.rescue(now, node, readings, plan))
+    }
+
+    /// Undoes every write that can be undone safely. The orders stay for the next start.
+    pub fn handle_stop(&mut self, now: Duration, node: &NodeReading, readings: &[Reading]) -> Vec<Effect> {
+        let orders = std::mem::take(&mut self.stored.orders);
+        let mut effects = self.step(|agent, plan| {
+            agent.rescue(now, node, readings, plan);
+            agent.hold_cpu(readings, plan);
+        });
+        self.stored.orders = orders;
+        effects.retain(|effect| matches!(effect, Effect::Write(..)));
+        effects.push(Effect::Persist(self.stored.clone()));
+        effects
+    }
+
+    /// Drops the orders and lifts every cap and brake, also those that the ledger has lost.
+    /// Only newer orders start the agent again.
+    pub fn handle_release(&mut self, now: Duration, node: &NodeReading, readings: &[Reading]) -> Vec<Effect> {
+        self.stored.orders = Orders { sequence: self.stored.orders.sequence, ..Orders::default() };
+        (self.stored.released, self.report_due) = (true, true);
+        for reading in readings.iter().filter(|reading| reading.memory.is_some()) {
+            self.stored.ledger.brakes.insert(reading.id.clone());
+        }
+        readings.iter().for_each(|reading| quota::adopt(reading, &mut self.stored.ledger));
+        self.handle_stop(now, node, readings)
+    }
+
+    fn step(&mut self, decide: impl FnOnce(&mut Self, &mut Plan<'_>)) -> Vec<Effect> {
+        let mut ledger = self.stored.ledger.clone();
+        let mut plan = Plan { ledger: &mut ledger, reapplied: 0, urgent: false, writes: Vec::new() };
+        decide(self, &mut plan);
+        let Plan { reapplied, urgent, writes: mut effects, .. } = plan;
+        self.reapplied += reapplied;
+        self.report_due |= urgent;
+        let before = std::mem::replace(&mut self.stored.ledger, ledger);
+        if before != self.stored.ledger {
+            // A new entry must be on disk before its write, and an old one must stay until after its undoing.
+            let place = if self.stored.ledger.adds_to(&before) { 0 } else { effects.len() };
+            effects.insert(place, Effect::Persist(self.stored.clone()));
+        }
+        effects
+    }
+
+    fn rescue(&mut self, now: Duration, node: &NodeReading, readings: &[Reading], plan: &mut Plan<'_>) {
+        let held = |id: &String| self.containers.get(id).map(|tracked| tracked.watch.held).unwrap_or_default();
+        let promised = plan.ledger.rescues.iter().map(|(id, rescue)| rescue.to - held(id).max(rescue.from)).sum();
+        let held_under_quota = self.containers.values().filter(|t| t.under_quota).map(|t| t.watch.held).sum();
+        let left_of_quota = self.stored.orders.memory_quota.map(|quota| quota - held_under_quota);
+        let mut pass = Pass::new(now, node, Budget::new(node, promised, left_of_quota));
+        for reading in readings {
+            let tracked = self.containers.entry(reading.id.clone()).or_default();
+            let before = (tracked.watch.obstacle, tracked.oom_kills);
+            tracked.meter.observe_memory(reading);
+            tracked.oom_kills = reading.memory.map_or(0, |memory| memory.oom_kills);
+            pass.look(reading, order_of(&self.stored.orders, reading), &mut tracked.watch, plan);
+            plan.urgent |= before != (tracked.watch.obstacle, tracked.oom_kills);
+        }
+    }
+
+    fn hold_cpu(&mut self, readings: &[Reading], plan: &mut Plan<'_>) {
+        let orders = &self.stored.orders;
+        let mut members = Vec::new();
+        for reading in readings {
+            let order = order_of(orders, reading).filter(|order| order.under_quota && orders.cpu_quota.is_some());
+            if let Some((order, tracked)) = order.zip(self.containers.get(&reading.id)) {
+                members.push(Member { reading, order, meter: &tracked.meter });
+            } else if reading.bandwidth.is_some() {
+                quota::restore(reading, plan);
+                plan.ledger.bandwidths.remove(&reading.id);
+            }
+        }
+        match orders.cpu_quota {
+            Some(quota) => self.cpu_quota.hold(quota, &members, plan),
+            None => self.cpu_quota = CpuQuota::default(),
+        }
+    }
+
+    fn hold_memory(&mut self, now: Duration, node: &NodeReading, readings: &[Reading], plan: &mut Plan<'_>) {
+        let Some(quota) = self.stored.orders.memory_quota else { return };
+        if node.lacks.contains(&Lack::Reclaim) || self.last_reclaim.is_some_and(|last| now - last < RECLAIM_EVERY) {
+            return;
+        }
+        self.last_reclaim = Some(now);
+        let members: Vec<_> = readings.iter().filter(|reading| self.containers[&reading.id].under_quota).collect();
+        for (id, amount) in reclaim::takings(quota, &members) {
+            plan.write(id, Write::Reclaim(amount));
+            self.containers.entry(id.to_owned()).and_modify(|tracked| tracked.reclaimed = tracked.reclaimed + amount);
+        }
+    }
+
+    fn report(&mut self, span: Duration, node: &NodeReading, readings: &[Reading]) -> Report {
+        let containers = readings.iter().filter_map(|reading| {
+            let tracked = self.containers.get_mut(&reading.id)?;
+            let (cpu, held_peak) = tracked.meter.take();
+            let cap = CpuQuota::cap_of(reading).filter(|_| self.stored.ledger.bandwidths.contains_key(&reading.id));
+            Some(ContainerReport {
+                id: reading.id.clone(),
+                pod_uid: reading.pod_uid.clone(),
+                name: reading.name.clone(),
+                cpu: cpu.map(|cpu| CpuReport { cap, pressure: reading.cpu_pressure, ..cpu }),
+                memory: reading.memory.map(|memory| MemoryReport {
+                    working_set: memory.working_set,
+                    held: memory.held,
+                    held_peak,
+                    limit: memory.max.finite(),
+                    oom_kills: memory.oom_kills,
+                    braked: self.stored.ledger.brakes.contains(&reading.id) && memory.high != Some(Limit::Max),
+                    rescued: self.stored.ledger.rescues.get(&reading.id).map(|rescue| rescue.to),
+                    obstacle: tracked.watch.obstacle,
+                    reclaimed: tracked.reclaimed,
+                    pressure: reading.memory_pressure,
+                }),
+            })
+        });
+        Report {
+            containers: containers.collect(),
+            orders: self.stored.orders.sequence,
+            released: self.stored.released,
+            model: self.model.as_ref().map(Forecaster::id),
+            span_ms: u32::try_from(span.as_millis()).unwrap_or(u32::MAX),
+            node: NodeReport {
+                cpu_usage: node.cpu_usage,
+                memory_total: node.memory_total,
+                memory_available: node.memory_available,
+                lacks: node.lacks.clone(),
+                reapplied: self.reapplied,
+                dropped: self.dropped,
+            },
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! What the state machine asks of the world. Effects are carried out in order.
+
+use crate::{Limit, Stored};
+use trimtab_common::{units::Bytes, wire::Message};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// Comes before the writes that it makes undoable.
+    Persist(Stored),
+    PersistModel(Vec<u8>),
+    /// A write to the cgroup of the container with this ID.
+    Write(String, Write),
+    Publish(Message),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Write {
+    CpuQuota {
+        quota_usec: Limit<u64>,
+        period_usec: u64,
+    },
+    CpuBurst(u64),
+    MemoryMax(Bytes),
+    /// The limit of the pod that the container is in.
+    PodMemoryMax(Bytes),
+    /// `reclaims` is set when usage is above the new brake, so that the write can block.
+    MemoryHigh {
+        to: Limit<Bytes>,
+        reclaims: bool,
+    },
+    Reclaim(Bytes),
+}
+
+impl Write {
+    pub const LIFT_BRAKE: Self = Self::MemoryHigh { to: Limit::Max, reclaims: false };
+}

@@ -1,0 +1,91 @@
+//! Turns one container's counters into rates, a forecast, and the means and peaks of a report.
+
+use crate::{CpuStat, Reading};
+use std::time::Duration;
+use trimtab_common::{
+    forecast::{Demand, Forecaster},
+    units::{Bytes, Millicores},
+    wire::CpuReport,
+};
+
+/// The counters' growth over some time.
+#[derive(Clone, Copy, Debug, Default)]
+struct Spent {
+    over: Duration,
+    cpu: CpuStat,
+}
+
+impl Spent {
+    /// A counter that fell gives no rate.
+    fn between((then, old): (Duration, CpuStat), (now, new): (Duration, CpuStat)) -> Option<Self> {
+        let cpu = CpuStat {
+            usage_usec: new.usage_usec.checked_sub(old.usage_usec)?,
+            nr_periods: new.nr_periods.checked_sub(old.nr_periods)?,
+            nr_throttled: new.nr_throttled.checked_sub(old.nr_throttled)?,
+            throttled_usec: new.throttled_usec.checked_sub(old.throttled_usec)?,
+        };
+        Some(Self { over: now.checked_sub(then).filter(|over| !over.is_zero())?, cpu })
+    }
+
+    fn usage(&self) -> f64 {
+        self.cpu.usage_usec as f64 / self.over.as_micros() as f64
+    }
+
+    fn demand(&self) -> f64 {
+        self.usage() + self.cpu.throttled_usec as f64 / self.over.as_micros() as f64
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Meter {
+    last: Option<(Duration, CpuStat)>,
+    report_start: Option<(Duration, CpuStat)>,
+    tick: Option<Spent>,
+    demand: Demand,
+    held_peak: Bytes,
+}
+
+impl Meter {
+    /// Only containers under a CPU quota need `forecast`, so the others do not pay for it.
+    pub fn observe(&mut self, now: Duration, reading: &Reading, forecast: bool, model: Option<&Forecaster>) {
+        let current = reading.cpu.map(|cpu| (now, cpu));
+        self.tick = self.last.zip(current).and_then(|(last, current)| Spent::between(last, current));
+        self.last = current;
+        match self.tick {
+            Some(tick) if forecast => self.demand.observe(tick.demand(), model),
+            Some(_) => {}
+            None => self.report_start = current,
+        }
+        self.observe_memory(reading);
+    }
+
+    pub fn observe_memory(&mut self, reading: &Reading) {
+        self.held_peak = self.held_peak.max(reading.memory.map(|memory| memory.held).unwrap_or_default());
+    }
+
+    /// Cores used over the last tick.
+    pub fn usage(&self) -> Option<f64> {
+        self.tick.map(|tick| tick.usage())
+    }
+
+    pub fn was_throttled(&self) -> bool {
+        self.tick.is_some_and(|tick| tick.cpu.nr_throttled > 0)
+    }
+
+    /// Cores that the container is expected to want next.
+    pub fn forecast(&self) -> Option<f64> {
+        self.demand.forecast()
+    }
+
+    /// The CPU means and the memory peak since the last call.
+    pub fn take(&mut self) -> (Option<CpuReport>, Bytes) {
+        let start = std::mem::replace(&mut self.report_start, self.last);
+        let cpu = start.zip(self.last).and_then(|(start, last)| Spent::between(start, last)).map(|spent| CpuReport {
+            usage: Millicores::from_cores(spent.usage()),
+            demand: Millicores::from_cores(spent.demand()),
+            throttled: (1000.0 * spent.cpu.nr_throttled as f64 / spent.cpu.nr_periods.max(1) as f64) as u16,
+            ..CpuReport::default()
+        });
+        (cpu, std::mem::take(&mut self.held_peak))
+    }
+}

@@ -1,0 +1,77 @@
+//! Containers' cgroups, on v1 and v2. A file that is absent or has vanished is unknown, not an error.
+
+mod dir;
+mod layout;
+mod parse;
+mod v1;
+mod v2;
+
+pub use layout::{Found, Tree};
+
+use dir::Dir;
+use std::{io, path::Path};
+use trimtab_agent_core::{Reading, Write};
+
+/// How much of a container to read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// What a report needs.
+    Usage,
+    /// Also what the agent might write.
+    Full,
+    /// What a rescue needs.
+    Memory,
+}
+
+pub enum Cgroup {
+    V1(v1::Cgroup),
+    V2(v2::Cgroup),
+}
+
+impl Cgroup {
+    pub fn read(&self, found: &Found, depth: Depth) -> Reading {
+        let mut reading = Reading {
+            id: found.id.clone(),
+            pod_uid: found.pod_uid.clone(),
+            name: found.name.clone(),
+            ..Reading::default()
+        };
+        match self {
+            Self::V1(cgroup) => cgroup.read(depth, &mut reading),
+            Self::V2(cgroup) => cgroup.read(depth, &mut reading),
+        }
+        reading
+    }
+
+    /// The files to write for a change, in order.
+    pub fn files(&self, write: Write) -> Vec<FileWrite> {
+        match self {
+            Self::V1(cgroup) => cgroup.files(write),
+            Self::V2(cgroup) => cgroup.files(write),
+        }
+    }
+
+    /// The file that changes when the container meets its brake or its limit.
+    pub fn memory_events(&self) -> Option<std::path::PathBuf> {
+        match self {
+            Self::V1(_) => None,
+            Self::V2(cgroup) => Some(cgroup.dir.path("memory.events")),
+        }
+    }
+}
+
+pub struct FileWrite {
+    pub path: std::path::PathBuf,
+    pub value: String,
+}
+
+impl FileWrite {
+    fn new(dir: &Dir, name: impl AsRef<Path>, value: impl ToString) -> Self {
+        Self { path: dir.path(name), value: value.to_string() }
+    }
+
+    pub fn apply(&self) -> io::Result<()> {
+        use io::Write as _;
+        std::fs::File::options().write(true).truncate(true).open(&self.path)?.write_all(self.value.as_bytes())
+    }
+}

@@ -1,0 +1,88 @@
+//! The older hierarchies, one per controller. They have no brake, no pressure and no reclaim on request.
+
+use super::{Depth, Dir, FileWrite, parse};
+use trimtab_agent_core::{Bandwidth, CpuStat, Limit, Memory, Reading, Write};
+use trimtab_common::units::Bytes;
+
+/// "No limit" reads as the largest count of pages, which on a 32-bit board is just under 8 TiB.
+const UNLIMITED: u64 = 1 << 42;
+
+pub struct Cgroup {
+    pub(super) cpu: Dir,
+    pub(super) cpuacct: Dir,
+    pub(super) memory: Dir,
+}
+
+impl Cgroup {
+    pub fn read(&self, depth: Depth, reading: &mut Reading) {
+        reading.memory = self.read_memory(depth);
+        if depth != Depth::Memory {
+            reading.cpu = self.read_cpu_stat();
+        }
+        if depth == Depth::Full {
+            reading.bandwidth = self.read_cfs();
+        }
+    }
+
+    fn read_cpu_stat(&self) -> Option<CpuStat> {
+        let usage_usec = self.cpuacct.read("cpuacct.usage", parse::number)? / 1000;
+        let stat =
+            self.cpu.read("cpu.stat", |t| Some(parse::keyed(t, ["nr_periods", "nr_throttled", "throttled_time"])));
+        let [nr_periods, nr_throttled, throttled_time] = stat.unwrap_or_default().map(Option::unwrap_or_default);
+        Some(CpuStat { usage_usec, nr_periods, nr_throttled, throttled_usec: throttled_time / 1000 })
+    }
+
+    fn read_cfs(&self) -> Option<Bandwidth> {
+        Some(Bandwidth {
+            quota_usec: self.cpu.read("cpu.cfs_quota_us", parse::limit)?,
+            period_usec: self.cpu.read("cpu.cfs_period_us", parse::number)?,
+            burst_usec: self.cpu.read("cpu.cfs_burst_us", parse::number).unwrap_or(0),
+        })
+    }
+
+    fn read_limit(&self, name: &str) -> Option<Limit<Bytes>> {
+        let bytes = self.memory.read(name, parse::number)?;
+        Some(if bytes < UNLIMITED { Limit::At(Bytes(bytes)) } else { Limit::Max })
+    }
+
+    fn read_memory(&self, depth: Depth) -> Option<Memory> {
+        let current = Bytes(self.memory.read("memory.usage_in_bytes", parse::number)?);
+        let keys = ["total_inactive_file", "total_rss", "total_shmem", "total_active_anon", "total_inactive_anon"];
+        let [inactive_file, rss, shmem, anon_lists @ ..] =
+            self.memory.read("memory.stat", |text| Some(parse::keyed(text, keys)))?;
+        Some(Memory {
+            current,
+            working_set: current - Bytes(inactive_file?),
+            // Linux 4.9 has no figure for shared memory, but keeps it on the anonymous lists.
+            held: Bytes(parse::sum([rss, shmem]).max(parse::sum(anon_lists))),
+            oom_kills: self.memory.read("memory.oom_control", |text| parse::keyed(text, ["oom_kill"])[0]).unwrap_or(0),
+            max: self.read_limit("memory.limit_in_bytes").unwrap_or(Limit::Max),
+            pod_max: (depth != Depth::Usage).then(|| self.read_limit("../memory.limit_in_bytes")).flatten(),
+            high: None,
+        })
+    }
+
+    pub fn files(&self, write: Write) -> Vec<FileWrite> {
+        match write {
+            Write::CpuQuota { quota_usec, .. } => {
+                let value = quota_usec.finite().map_or("-1".into(), |quota| quota.to_string());
+                vec![FileWrite::new(&self.cpu, "cpu.cfs_quota_us", value)]
+            }
+            Write::CpuBurst(usec) => vec![FileWrite::new(&self.cpu, "cpu.cfs_burst_us", usec)],
+            Write::MemoryMax(limit) => self.limit_files("", limit),
+            Write::PodMemoryMax(limit) => self.limit_files("../", limit),
+            Write::MemoryHigh { .. } | Write::Reclaim(_) => Vec::new(),
+        }
+    }
+
+    /// The limit on memory plus swap may never be below the one on memory, so it rises first and falls last.
+    fn limit_files(&self, place: &str, limit: Bytes) -> Vec<FileWrite> {
+        let [plain, with_swap] = ["limit_in_bytes", "memsw.limit_in_bytes"].map(|name| format!("{place}memory.{name}"));
+        let names = match self.read_limit(&with_swap) {
+            Some(Limit::At(found)) if found < limit => vec![with_swap, plain],
+            Some(found @ Limit::At(_)) if Some(found) == self.read_limit(&plain) => vec![plain, with_swap],
+            _ => vec![plain],
+        };
+        names.iter().map(|name| FileWrite::new(&self.memory, name, limit.0)).collect()
+    }
+}

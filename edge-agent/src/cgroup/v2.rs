@@ -1,0 +1,75 @@
+//! The unified hierarchy.
+
+use super::{Depth, Dir, FileWrite, parse};
+use trimtab_agent_core::{Bandwidth, CpuStat, Limit, Memory, Reading, Write};
+use trimtab_common::units::Bytes;
+
+pub struct Cgroup {
+    pub(super) dir: Dir,
+}
+
+impl Cgroup {
+    pub fn read(&self, depth: Depth, reading: &mut Reading) {
+        reading.memory = self.read_memory(depth);
+        if depth != Depth::Memory {
+            reading.cpu = self.read_cpu_stat();
+            reading.cpu_pressure = self.dir.read("cpu.pressure", parse::pressure);
+            reading.memory_pressure = self.dir.read("memory.pressure", parse::pressure);
+        }
+        if depth == Depth::Full {
+            reading.bandwidth = self.read_cpu_max();
+        }
+    }
+
+    fn read_cpu_stat(&self) -> Option<CpuStat> {
+        self.dir.read("cpu.stat", |text| {
+            // Without the CPU controller only usage is there, and nothing is throttled.
+            let [usage, rest @ ..] = parse::keyed(text, ["usage_usec", "nr_periods", "nr_throttled", "throttled_usec"]);
+            let [nr_periods, nr_throttled, throttled_usec] = rest.map(Option::unwrap_or_default);
+            Some(CpuStat { usage_usec: usage?, nr_periods, nr_throttled, throttled_usec })
+        })
+    }
+
+    fn read_cpu_max(&self) -> Option<Bandwidth> {
+        let (quota_usec, period_usec) = self.dir.read("cpu.max", |text| {
+            let (quota, period) = text.split_once(' ')?;
+            parse::limit(quota).zip(parse::number(period))
+        })?;
+        Some(Bandwidth {
+            quota_usec,
+            period_usec,
+            burst_usec: self.dir.read("cpu.max.burst", parse::number).unwrap_or(0),
+        })
+    }
+
+    fn read_memory(&self, depth: Depth) -> Option<Memory> {
+        let current = Bytes(self.dir.read("memory.current", parse::number)?);
+        let keys =
+            ["inactive_file", "anon", "shmem", "kernel_stack", "pagetables", "percpu", "sock", "slab_unreclaimable"];
+        let [inactive_file, held @ ..] = self.dir.read("memory.stat", |text| Some(parse::keyed(text, keys)))?;
+        let limit = |name| Some(self.dir.read(name, parse::limit)?.map(Bytes));
+        let writable = |name| (depth != Depth::Usage).then(|| limit(name)).flatten();
+        Some(Memory {
+            current,
+            working_set: current - Bytes(inactive_file?),
+            held: Bytes(parse::sum(held)),
+            oom_kills: self.dir.read("memory.events", |text| parse::keyed(text, ["oom_kill"])[0]).unwrap_or(0),
+            max: limit("memory.max").unwrap_or(Limit::Max),
+            pod_max: writable("../memory.max"),
+            high: writable("memory.high"),
+        })
+    }
+
+    pub fn files(&self, write: Write) -> Vec<FileWrite> {
+        let text = |limit: Limit<u64>| limit.finite().map_or("max".into(), |amount| amount.to_string());
+        let (name, value) = match write {
+            Write::CpuQuota { quota_usec, period_usec } => ("cpu.max", format!("{} {period_usec}", text(quota_usec))),
+            Write::CpuBurst(usec) => ("cpu.max.burst", usec.to_string()),
+            Write::MemoryMax(limit) => ("memory.max", limit.0.to_string()),
+            Write::PodMemoryMax(limit) => ("../memory.max", limit.0.to_string()),
+            Write::MemoryHigh { to, .. } => ("memory.high", text(to.map(|level| level.0))),
+            Write::Reclaim(amount) => ("memory.reclaim", amount.0.to_string()),
+        };
+        vec![FileWrite::new(&self.dir, name, value)]
+    }
+}

@@ -1,0 +1,238 @@
+//! The daemon's loop: ticks, wake-ups and messages go to the state machine, and its effects are carried out.
+
+use crate::{
+    cgroup::{Depth, Found},
+    config::Config,
+    host::Host,
+    node::{self, Node},
+    state::StateDir,
+    wake::{Waker, Woken},
+    watchdog::{Heartbeat, Watchdog},
+};
+use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::{collections::BTreeSet, time::Duration};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::{Instant, MissedTickBehavior},
+};
+use trimtab_agent_core::{Agent, Effect, Reading, Stored, Write};
+use trimtab_common::{
+    topic::Channel,
+    wire::{self, Message},
+};
+use trimtab_link::{Incoming, Link, Presence, Settings};
+
+const TICK: Duration = Duration::from_secs(1);
+/// A container full of cache raises events without pause.
+const BETWEEN_WAKES: Duration = Duration::from_millis(50);
+const RESCAN_EVERY: Duration = Duration::from_secs(60);
+/// A container's log link appears some time after its cgroup.
+const RESCAN_AFTER_CHANGE: Duration = Duration::from_secs(8);
+
+struct Daemon<'a> {
+    config: &'a Config,
+    name: String,
+    agent: Agent,
+    host: Host,
+    node: Node,
+    state: StateDir,
+    link: Link,
+    waker: Waker,
+    heartbeat: Heartbeat,
+    watched: bool,
+    /// State that the disk refused. Until it is stored there are no brakes, as the watchdog would miss them.
+    unstored: Option<Stored>,
+    /// Containers with no name in a pod that has names.
+    sandboxes: BTreeSet<String>,
+    started: Instant,
+    next_scan: Instant,
+    changing_until: Instant,
+}
+
+pub async fn run(config: &Config) -> Result<()> {
+    let host = Host::under(&config.root)?;
+    let state = StateDir::create(&config.state_dir)?;
+    let _lock = state.lock()?.with_context(|| format!("another agent is running on {}", state.0.display()))?;
+    // A folder stays open for every container.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+    let (name, started) = (config.node()?, Instant::now());
+    tracing::info!(node = name, cluster = %config.cluster, "starting");
+    let mut daemon = Daemon {
+        agent: Agent::new(state.load()?, state.load_model(), config.report_every),
+        link: connect(config, &name),
+        node: Node::new()?,
+        waker: Waker::new().context("cannot use inotify")?,
+        heartbeat: Heartbeat::to(Watchdog { root: config.root.clone(), state_dir: config.state_dir.clone() }),
+        watched: false,
+        unstored: None,
+        sandboxes: BTreeSet::new(),
+        next_scan: started,
+        changing_until: started,
+        config,
+        name,
+        host,
+        state,
+        started,
+    };
+
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut ticks = tokio::time::interval(TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut next_wake = started;
+    loop {
+        tokio::select! {
+            _ = ticks.tick() => daemon.tick(),
+            woken = wake_after(next_wake, &mut daemon.waker) => {
+                daemon.wake(&woken);
+                next_wake = Instant::now() + BETWEEN_WAKES;
+            }
+            incoming = daemon.link.next() => daemon.receive(incoming),
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        }
+    }
+    daemon.let_go(Agent::handle_stop);
+    tracing::info!("stopped; throttles and brakes are lifted");
+    Ok(())
+}
+
+async fn wake_after(earliest: Instant, waker: &mut Waker) -> Woken {
+    tokio::time::sleep_until(earliest).await;
+    waker.next().await
+}
+
+fn connect(config: &Config, node: &str) -> Link {
+    let topic = |channel| config.cluster.topic(node, channel);
+    Link::open(Settings {
+        broker: config.broker.clone(),
+        client_id: config.cluster.identity(node),
+        login: config.login.clone(),
+        subscriptions: vec![topic(Channel::Orders), topic(Channel::Model)],
+        max_packet: 8 * wire::MAX_BYTES as u32,
+        presence: Some(Presence {
+            topic: topic(Channel::Presence),
+            online: Message::Online { agent_version: env!("CARGO_PKG_VERSION").into() }.encode(),
+            last_will: Message::Offline.encode(),
+        }),
+    })
+}
+
+type Handler = fn(&mut Agent, Duration, &trimtab_agent_core::NodeReading, &[Reading]) -> Vec<Effect>;
+
+impl Daemon<'_> {
+    fn tick(&mut self) {
+        self.watched = self.heartbeat.beat();
+        if Instant::now() >= self.next_scan {
+            self.rescan();
+        }
+        if let Some(stored) = self.unstored.take() {
+            self.unstored = self.state.store(&stored).is_err().then_some(stored);
+        }
+        if self.state.release_request().exists() {
+            self.let_go(Agent::handle_release);
+            drop(std::fs::remove_file(self.state.release_request()));
+            tracing::info!("released; waiting for new orders");
+        }
+        self.node.measure_cpu();
+        let readings = self.host.read(|found| match self.acts_on(found) {
+            true => Some(Depth::Full),
+            false => (!self.sandboxes.contains(&found.id)).then_some(Depth::Usage),
+        });
+        self.step(Agent::handle_tick, &readings);
+    }
+
+    fn wake(&mut self, woken: &Woken) {
+        if woken.tree_changed {
+            self.next_scan = Instant::now();
+            self.changing_until = self.next_scan + RESCAN_AFTER_CHANGE;
+        }
+        let readings = self.host.read(|found| woken.containers.contains(&found.id).then_some(Depth::Memory));
+        if !readings.is_empty() {
+            self.step(Agent::handle_wake, &readings);
+        }
+    }
+
+    fn let_go(&mut self, handler: Handler) {
+        self.host.settle();
+        self.host.rescan();
+        self.step(handler, &self.host.read(|_| Some(Depth::Full)));
+    }
+
+    fn receive(&mut self, incoming: Incoming) {
+        let Incoming::Message { topic, payload } = incoming else { return };
+        let Some((_, channel)) = self.config.cluster.parse_topic(&topic) else { return };
+        match self.agent.handle_message(channel, &payload) {
+            Ok(Some(effect)) => {
+                self.next_scan = Instant::now();
+                self.carry_out(vec![effect]);
+            }
+            Ok(None) => {}
+            Err(error) => tracing::warn!(topic, %error, "message dropped"),
+        }
+    }
+
+    fn acts_on(&self, found: &Found) -> bool {
+        self.agent.acts_on(&found.id, &found.pod_uid, found.name.as_deref())
+    }
+
+    fn rescan(&mut self) {
+        let folders = self.host.rescan();
+        let all = || self.host.containers().map(|(found, _)| found);
+        let named_pods: BTreeSet<_> = all().filter(|found| found.name.is_some()).map(|found| &found.pod_uid).collect();
+        let sandboxes = all().filter(|found| found.name.is_none() && named_pods.contains(&found.pod_uid));
+        self.sandboxes = sandboxes.map(|found| found.id.clone()).collect();
+
+        let managed = self.host.containers().filter(|(found, _)| self.acts_on(found));
+        let events: Vec<_> =
+            managed.filter_map(|(found, group)| Some((found.id.clone(), group.memory_events()?))).collect();
+        // Until the kubelet has made its folders there is nothing to watch.
+        let now = Instant::now();
+        let pause = if now < self.changing_until {
+            Duration::ZERO
+        } else if folders.is_empty() {
+            5 * TICK
+        } else {
+            RESCAN_EVERY
+        };
+        self.next_scan = now + pause;
+        self.waker.watch(folders, events.into_iter());
+
+        let readings = self.host.read(|found| (!self.sandboxes.contains(&found.id)).then_some(Depth::Full));
+        self.node.set_lacks(node::lacks(&self.config.root, self.host.tree.is_v2(), &readings));
+    }
+
+    fn step(&mut self, handler: Handler, readings: &[Reading]) {
+        let node = self.node.read(self.watched && self.unstored.is_none());
+        let effects = handler(&mut self.agent, self.started.elapsed(), node, readings);
+        self.carry_out(effects);
+    }
+
+    fn carry_out(&mut self, effects: Vec<Effect>) {
+        let complain = |error: &anyhow::Error| tracing::error!("{error:#}");
+        for effect in effects {
+            match effect {
+                Effect::Persist(stored) => {
+                    self.unstored = self.state.store(&stored).inspect_err(complain).is_err().then_some(stored);
+                }
+                Effect::PersistModel(file) => drop(self.state.store_model(&file).inspect_err(complain)),
+                // A cap carries its own mark, so `release` finds it without the ledger. A brake does not.
+                Effect::Write(_, write @ Write::MemoryHigh { .. })
+                    if self.unstored.is_some() && write != Write::LIFT_BRAKE => {}
+                Effect::Write(id, write) => {
+                    if self.host.write(&id, write)
+                        && let Write::MemoryMax(limit) = write
+                    {
+                        tracing::info!(container = id, %limit, "memory limit set");
+                    }
+                }
+                Effect::Publish(message) => {
+                    let channel = message.channel();
+                    let topic = self.config.cluster.topic(&self.name, channel);
+                    self.link.publish(topic, message.encode(), channel.is_retained());
+                }
+            }
+        }
+    }
+}

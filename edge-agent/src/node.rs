@@ -1,0 +1,70 @@
+//! The node as a whole: its memory, its load, and what its kernel cannot do.
+
+use anyhow::{Context, Result};
+use std::path::Path;
+use sysinfo::{MemoryRefreshKind, System};
+use trimtab_agent_core::{NodeReading, Reading};
+use trimtab_common::{
+    units::{Bytes, Millicores},
+    wire::Lack,
+};
+
+/// Before this a container can stall at `memory.high` for ever.
+const SAFE_BRAKE: (u32, u32) = (5, 9);
+const RECLAIM: (u32, u32) = (5, 19);
+
+pub struct Node {
+    system: System,
+    reading: NodeReading,
+}
+
+impl Node {
+    pub fn new() -> Result<Self> {
+        Ok(Self { system: System::new().context("cannot read /proc")?, reading: NodeReading::default() })
+    }
+
+    pub fn set_lacks(&mut self, lacks: Vec<Lack>) {
+        for lack in lacks.iter().filter(|lack| !self.reading.lacks.contains(lack)) {
+            tracing::warn!("{lack}");
+        }
+        self.reading.lacks = lacks;
+    }
+
+    pub fn measure_cpu(&mut self) {
+        self.system.refresh_cpu_usage();
+        let cores = f64::from(self.system.global_cpu_usage()) / 100.0 * self.system.cpus().len() as f64;
+        self.reading.cpu_usage = Some(Millicores::from_cores(cores));
+    }
+
+    /// Free memory comes from the node, not from a sum over pods: GPU buffers are charged to no cgroup.
+    pub fn read(&mut self, watched: bool) -> &NodeReading {
+        self.system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+        self.reading.memory_total = Bytes(self.system.total_memory());
+        self.reading.memory_available = Bytes(self.system.available_memory());
+        self.reading.may_brake = watched && !self.reading.lacks.contains(&Lack::Brake);
+        &self.reading
+    }
+}
+
+/// Judged by the files that containers really have, which `/proc/cgroups` does not tell.
+pub fn lacks(root: &Path, is_v2: bool, readings: &[Reading]) -> Vec<Lack> {
+    let kernel = kernel_version(root);
+    let older_than = |version| !is_v2 || kernel.is_some_and(|kernel| kernel < version);
+    let none_has = |has: fn(&Reading) -> bool| !readings.is_empty() && !readings.iter().any(has);
+    let checks = [
+        (Lack::MemoryController, none_has(|reading| reading.memory.is_some())),
+        (Lack::CpuBandwidth, none_has(|reading| reading.bandwidth.is_some())),
+        (Lack::Pressure, none_has(|reading| reading.cpu_pressure.is_some())),
+        (Lack::Brake, older_than(SAFE_BRAKE)),
+        (Lack::Reclaim, older_than(RECLAIM)),
+    ];
+    checks.into_iter().filter_map(|(lack, found)| found.then_some(lack)).collect()
+}
+
+/// A container shares its host's kernel, so ours will do where the host's `/proc` is not mounted.
+fn kernel_version(root: &Path) -> Option<(u32, u32)> {
+    let release = std::fs::read_to_string(root.join("proc/sys/kernel/osrelease"));
+    let release = release.ok().or_else(|| System::kernel_version().ok())?;
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|part| part.parse().ok());
+    numbers.next()?.zip(numbers.next()?)
+}

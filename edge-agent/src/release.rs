@@ -1,0 +1,45 @@
+//! `trimtab-agent release`: the way out that needs no network and no learner.
+
+use crate::{cgroup::Depth, config::Config, host::Host, state::StateDir};
+use anyhow::{Context, Result, ensure};
+use std::{fs, thread, time::Duration};
+use trimtab_agent_core::{Agent, Effect, NodeReading};
+
+pub fn run(config: &Config) -> Result<()> {
+    let mut host = Host::under(&config.root)?;
+    let state = StateDir::create(&config.state_dir)?;
+    let lock = state.lock()?;
+    // A running daemon would put everything back, so it is asked first. Should it hang, the request waits for it.
+    if lock.is_none() {
+        let request = state.release_request();
+        fs::write(&request, "").with_context(|| request.display().to_string())?;
+        for _ in 0..30 {
+            thread::sleep(Duration::from_millis(100));
+            if !request.exists() {
+                return report(&state);
+            }
+        }
+    }
+
+    let mut agent = Agent::new(state.load()?, None, config.report_every);
+    let readings = host.read(|_| Some(Depth::Full));
+    let mut refused = 0;
+    for effect in agent.handle_release(Duration::ZERO, &NodeReading::default(), &readings) {
+        match effect {
+            Effect::Write(id, write) => refused += usize::from(!host.write(&id, write)),
+            // Keeping the ledger lets a second try, as root, finish the job.
+            Effect::Persist(stored) if refused == 0 => state.store(&stored)?,
+            _ => {}
+        }
+    }
+    ensure!(refused == 0, "{refused} writes were refused; run this as root");
+    report(&state)
+}
+
+fn report(state: &StateDir) -> Result<()> {
+    println!("Orders dropped; every throttle and brake is lifted. The agent acts again only on new orders.");
+    for (id, rescue) in state.load()?.ledger.rescues {
+        println!("Container {id} keeps its raised memory limit of {}, which it needs.", rescue.to);
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! The agent's folder: `state.json`, the model, and the lock that keeps out a second daemon.
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use std::{
+    fs::{self, File, TryLockError},
+    io::{ErrorKind, Write},
+    path::{Path, PathBuf},
+};
+use trimtab_agent_core::Stored;
+use trimtab_common::forecast::Forecaster;
+
+const VERSION: u32 = 1;
+const STATE: &str = "state.json";
+const MODEL: &str = "forecaster.ttm";
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+#[derive(Deserialize)]
+struct Anything {}
+
+pub struct StateDir(pub PathBuf);
+
+impl StateDir {
+    pub fn create(path: &Path) -> Result<Self> {
+        fs::create_dir_all(path).with_context(|| format!("cannot create {}; see --state-dir", path.display()))?;
+        Ok(Self(path.to_owned()))
+    }
+
+    /// `None` if a daemon holds it.
+    pub fn lock(&self) -> Result<Option<File>> {
+        let path = self.0.join("lock");
+        let file = File::create(&path).with_context(|| path.display().to_string())?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).with_context(|| path.display().to_string()),
+        }
+    }
+
+    /// While this file exists, `release` is waiting for the daemon.
+    pub fn release_request(&self) -> PathBuf {
+        self.0.join("release")
+    }
+
+    /// A damaged file is set aside, since the broker has the orders too. One from a newer agent is left alone.
+    pub fn load(&self) -> Result<Stored> {
+        let path = self.0.join(STATE);
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Stored::default()),
+            read => read.with_context(|| path.display().to_string())?,
+        };
+        if let Ok(Versioned { version, content: Anything {} }) = serde_json::from_slice(&bytes)
+            && version != VERSION
+        {
+            bail!("{} has format version {version}, and this agent reads {VERSION}: upgrade it", path.display());
+        }
+        serde_json::from_slice(&bytes).map(|file: Versioned<Stored>| file.content).or_else(|error| {
+            let aside = path.with_extension("damaged");
+            tracing::warn!(%error, "{} is damaged; moved to {}", path.display(), aside.display());
+            fs::rename(&path, aside)?;
+            Ok(Stored::default())
+        })
+    }
+
+    pub fn store(&self, stored: &Stored) -> Result<()> {
+        self.replace(STATE, &serde_json::to_vec(&Versioned { version: VERSION, content: stored })?)
+    }
+
+    pub fn load_model(&self) -> Option<Forecaster> {
+        let model = Forecaster::from_bytes(&fs::read(self.0.join(MODEL)).ok()?);
+        model.inspect_err(|error| tracing::warn!(%error, "the stored model is unusable; the rule stands in")).ok()
+    }
+
+    pub fn store_model(&self, file: &[u8]) -> Result<()> {
+        self.replace(MODEL, file)
+    }
+
+    /// A power cut leaves the old file or the new one, whole.
+    fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.0.join(name);
+        let write = || -> Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            file.write_all(bytes)?;
+            file.as_file().sync_data()?;
+            file.persist(&path)?;
+            Ok(())
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
+}
