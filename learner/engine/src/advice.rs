@@ -1,0 +1,130 @@
+//! Advice: the sizes that history calls for, whether or not anything may act on them.
+
+use crate::{
+    history::{Floor, Series},
+    resources::{Field, PerResource, Resources},
+};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+use trimtab_common::units::{Bytes, DAY, Millicores, Resource, Time};
+use trimtab_sizing::sizer::Sizer;
+
+/// Below these a container runtime itself has trouble, and nothing is left to save.
+const LEAST: Resources = Resources {
+    cpu_request: Some(Millicores(5)),
+    cpu_limit: Some(Millicores(100)),
+    memory_request: Some(Bytes::mib(4)),
+    memory_limit: Some(Bytes::mib(32)),
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Confidence {
+    None,
+    /// Less than a day of history.
+    Provisional,
+    Medium,
+    /// A week or more.
+    High,
+}
+
+/// One container of one workload. CPU is in cores and memory in bytes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Advice {
+    pub name: String,
+    pub cpu_request: Option<f64>,
+    pub memory_request: Option<Bytes>,
+    pub memory_limit: Option<Bytes>,
+    /// Why any of the three is missing.
+    pub reason: Option<String>,
+    pub confidence: Confidence,
+    pub history_seconds: u64,
+    /// Whether the model or the rule made each forecast.
+    pub basis: PerResource<Option<String>>,
+    /// As declared, before Trimtab changed anything.
+    pub current: Option<Current>,
+    /// Where it runs, if known.
+    pub target: Option<Target>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Current {
+    pub cpu_request: Option<f64>,
+    pub memory_request: Option<Bytes>,
+    pub memory_limit: Option<Bytes>,
+}
+
+impl From<Resources> for Current {
+    fn from(Resources { cpu_request, memory_request, memory_limit, .. }: Resources) -> Self {
+        Self { cpu_request: cpu_request.map(Millicores::cores), memory_request, memory_limit }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub namespace: String,
+    pub kind: Option<String>,
+    pub workload: String,
+    pub container: String,
+    pub sidecar: bool,
+}
+
+/// Rounded up to whole millicores and mebibytes. A resource with too little history has no size.
+pub fn sizes(sizers: PerResource<Option<&Sizer>>, warm_up: Duration) -> Resources {
+    Resources::from_fn(|field| {
+        let sizer = sizers[field.resource()].filter(|sizer| sizer.observed() >= warm_up)?;
+        let amount = if matches!(field, Field::Request(_)) { sizer.request() } else { sizer.limit() }?;
+        let amount = match field.resource() {
+            Resource::Cpu => (amount * 1000.0).ceil() as u64,
+            Resource::Memory => Bytes(amount as u64).ceil_to(Bytes::mib(1)).0,
+        };
+        Some(amount).max(LEAST.get(field))
+    })
+}
+
+/// The same, with limits raised by what kills and throttling have shown, which needs no history.
+pub(crate) fn of_series(series: &Series, warm_up: Duration, now: Time) -> Resources {
+    let sizes = sizes(PerResource::from_fn(|resource| Some(&series.sizers[resource])), warm_up);
+    Resources {
+        cpu_limit: sizes.cpu_limit.max(Floor::at(series.memo.limit_floors.cpu, now).map(Millicores)),
+        memory_limit: sizes.memory_limit.max(Floor::at(series.memo.wanted_by_kills, now).map(Bytes)),
+        ..sizes
+    }
+}
+
+impl Advice {
+    /// A resource's sizer is `None` where there was no source for it at all.
+    pub fn new(name: String, sizers: PerResource<Option<&Sizer>>, sizes: Resources, warm_up: Duration) -> Self {
+        let observed = |resource: Resource| sizers[resource].map(Sizer::observed);
+        let missing = [Resource::Cpu, Resource::Memory].into_iter().filter_map(|resource| match observed(resource) {
+            None => Some(format!("no {resource} history")),
+            Some(time) if time < warm_up => Some(format!(
+                "too little {resource} history: {} s of the {} s needed",
+                time.as_secs(),
+                warm_up.as_secs()
+            )),
+            Some(_) => None,
+        });
+        let reason = missing.collect::<Vec<_>>().join("; ");
+        let history = observed(Resource::Cpu).max(observed(Resource::Memory)).unwrap_or_default();
+        Self {
+            name,
+            cpu_request: sizes.cpu_request.map(Millicores::cores),
+            memory_request: sizes.memory_request,
+            memory_limit: sizes.memory_limit,
+            reason: (!reason.is_empty()).then_some(reason),
+            confidence: match history {
+                _ if history < warm_up => Confidence::None,
+                _ if history < DAY => Confidence::Provisional,
+                _ if history < 7 * DAY => Confidence::Medium,
+                _ => Confidence::High,
+            },
+            history_seconds: history.as_secs(),
+            basis: PerResource::from_fn(|resource| sizers[resource].map(|sizer| sizer.basis().to_string())),
+            current: None,
+            target: None,
+            notes: Vec::new(),
+        }
+    }
+}

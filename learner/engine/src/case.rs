@@ -1,0 +1,90 @@
+//! Everything that is known about one pod at one moment: the input of the proposers and the arbiter.
+
+use crate::{
+    Settings,
+    cluster::{Cluster, Container, Node, Pod},
+    governance::Governance,
+    history::{Floor, Series},
+    journal::Entry,
+    policy::{Bounds, Manage},
+    resources::{Field, Resources},
+};
+use trimtab_common::{
+    units::{Bytes, Resource, Time},
+    wire::{ContainerReport, MemoryReport, Report},
+};
+
+/// No limit grows past this many times what a rescue may give, so that a leak cannot take the node.
+const GROWTH: f64 = 4.0;
+
+pub struct Case<'a> {
+    pub now: Time,
+    pub settings: &'a Settings,
+    pub cluster: &'a Cluster,
+    pub node: &'a Node,
+    /// The node's last report, unless its agent is silent.
+    pub report: Option<&'a Report>,
+    pub pod: &'a Pod,
+    pub governance: Governance<'a>,
+    pub journal: &'a [Entry],
+    pub parts: Vec<Part<'a>>,
+}
+
+/// One container of the pod.
+pub struct Part<'a> {
+    pub container: &'a Container,
+    pub declared: Resources,
+    pub reading: Option<&'a ContainerReport>,
+    pub series: Option<&'a Series>,
+}
+
+impl Part<'_> {
+    pub fn memory(&self) -> Option<MemoryReport> {
+        self.reading?.memory
+    }
+}
+
+impl Case<'_> {
+    pub fn manage(&self, part: &Part<'_>, resource: Resource) -> Manage {
+        self.governance.rules.manage_of(&part.container.name)[resource]
+    }
+
+    pub fn bounds(&self, resource: Resource) -> Bounds {
+        self.governance.rules.bounds[resource]
+    }
+
+    pub fn may_rescue(&self, part: &Part<'_>) -> bool {
+        self.governance.managed && self.manage(part, Resource::Memory) != Manage::Off
+    }
+
+    /// Whether right-sizing decides this field.
+    pub fn sizes(&self, part: &Part<'_>, field: Field) -> bool {
+        let resource = field.resource();
+        let wanted = match self.manage(part, resource) {
+            Manage::Off => false,
+            Manage::Requests => field == Field::Request(resource) && !self.pod.is_guaranteed(),
+            Manage::RequestsAndLimits => true,
+        };
+        wanted && self.governance.right_sized && self.cluster.autoscaler_of(&self.pod.workload, resource).is_none()
+    }
+
+    /// How high a limit may go, from what was declared: a ceiling that followed the limit would be none.
+    /// `far` is for a need that no leak explains, or a limit that the user handed over.
+    pub fn ceiling(&self, part: &Part<'_>, resource: Resource, far: bool) -> Option<u64> {
+        let far = far || self.manage(part, resource) == Manage::RequestsAndLimits;
+        let factor = self.governance.rules.rescue_factor * if far { GROWTH } else { 1.0 };
+        let grown = (part.declared.get(Field::Limit(resource))? as f64 * factor) as u64;
+        Some(grown.min(self.bounds(resource).max.unwrap_or(u64::MAX)).min(self.node.allocatable.get(resource)))
+    }
+
+    /// The memory limit that kills call for, and the ceiling on it.
+    pub fn wanted_by_kills(&self, part: &Part<'_>) -> Option<(Bytes, Bytes)> {
+        let memo = &part.series?.memo;
+        let ceiling = self.ceiling(part, Resource::Memory, memo.killed_at_start)?;
+        Some((Bytes(Floor::at(memo.wanted_by_kills, self.now)?), Bytes(ceiling)))
+    }
+
+    pub fn is_rolled_back(&self, part: &Part<'_>) -> bool {
+        part.series.and_then(|series| series.memo.rolled_back_until).is_some_and(|until| self.now < until)
+    }
+}

@@ -1,0 +1,122 @@
+//! What is known of each node's agent: its last report, and what it was sent.
+
+use crate::{
+    cluster::{Container, Pod},
+    resources::PerResource,
+};
+use std::{collections::BTreeMap, time::Duration};
+use trimtab_common::{
+    units::{MINUTE, Time},
+    wire::{ContainerReport, Orders, Report},
+};
+
+/// Agents report at least every minute.
+const SILENT_AFTER: Duration = Duration::from_secs(150);
+const EVENT_EVERY: Duration = Duration::from_secs(10 * MINUTE.as_secs());
+
+#[derive(Debug, Default)]
+pub struct Agent {
+    pub online: bool,
+    pub version: Option<String>,
+    pub report: Option<(Time, Report)>,
+    /// Since when it has reported without a break.
+    pub reporting_since: Time,
+    /// `None` until this learner has issued some.
+    pub orders: Option<Orders>,
+    pub orders_sent: Option<Time>,
+    pub model_sent: Option<Time>,
+    /// By container ID: a running mean of use in the resource's own unit.
+    pub means: BTreeMap<String, PerResource<Option<f64>>>,
+    /// When each container last had an event with each reason.
+    events: BTreeMap<(String, &'static str), Time>,
+}
+
+/// Something that the agent did to a container, which `kubectl` cannot see.
+pub struct Deed {
+    pub pod_uid: String,
+    pub reason: &'static str,
+    pub note: String,
+    pub warning: bool,
+}
+
+impl Agent {
+    /// The last report, unless the agent has gone silent.
+    pub fn current(&self, now: Time) -> Option<&Report> {
+        self.report.as_ref().filter(|(at, _)| self.online && now.since(*at) < SILENT_AFTER).map(|(_, report)| report)
+    }
+
+    /// Takes a report, and returns what it shows the agent to have done since the last.
+    pub fn take(&mut self, report: Report, now: Time, mean_over: Duration) -> Vec<Deed> {
+        if self.current(now).is_none() {
+            self.reporting_since = now;
+        }
+        let weight =
+            f64::from(report.span_ms) / 1000.0 / now.since(self.reporting_since).min(mean_over).as_secs_f64().max(1.0);
+        let mut means = std::mem::take(&mut self.means);
+        let earlier = self.report.take().map(|(_, report)| report.containers).unwrap_or_default();
+        let mut done = Vec::new();
+        for container in &report.containers {
+            let old = means.remove(&container.id).unwrap_or_default();
+            let new = PerResource {
+                cpu: container.cpu.map(|cpu| cpu.usage.0 as f64),
+                memory: container.memory.map(|memory| memory.working_set.0 as f64),
+            };
+            let blend = |old: Option<f64>, new: Option<f64>| match (old, new) {
+                (Some(old), Some(new)) => Some(old + (new - old) * weight.min(1.0)),
+                _ => old.or(new),
+            };
+            self.means
+                .insert(container.id.clone(), PerResource::from_fn(|resource| blend(old[resource], new[resource])));
+
+            let before = earlier.iter().find(|before| before.id == container.id);
+            for deed in deeds(before.unwrap_or(&ContainerReport::default()), container) {
+                let last = self.events.get(&(container.id.clone(), deed.reason));
+                if deed.reason == "MemoryRescued" || last.is_none_or(|last| now.since(*last) >= EVENT_EVERY) {
+                    self.events.insert((container.id.clone(), deed.reason), now);
+                    done.push(deed);
+                }
+            }
+        }
+        self.events.retain(|(id, _), _| self.means.contains_key(id));
+        (self.report, self.online) = (Some((now, report)), true);
+        done
+    }
+}
+
+/// The part of a report that is about this container. While one run replaces another, the current one.
+pub fn reading<'a>(report: &'a Report, pod: &Pod, container: &Container) -> Option<&'a ContainerReport> {
+    let of_pod = || report.containers.iter().filter(|reading| reading.pod_uid == pod.uid);
+    let by_id = container.running.as_ref().and_then(|run| of_pod().find(|reading| reading.id == run.id));
+    by_id.or_else(|| of_pod().find(|reading| reading.name.as_ref() == Some(&container.name)))
+}
+
+fn deeds(before: &ContainerReport, after: &ContainerReport) -> Vec<Deed> {
+    let name = after.name.as_ref().unwrap_or(&after.id);
+    let mut deeds = Vec::new();
+    let mut add = |reason, warning, note: String| {
+        deeds.push(Deed { pod_uid: after.pod_uid.clone(), reason, note: format!("{name}: {note}"), warning });
+    };
+    match (before.cpu.and_then(|cpu| cpu.cap), after.cpu.map(|cpu| cpu.cap)) {
+        (None, Some(Some(cap))) => {
+            add("CPUCapped", false, format!("sharing the node's CPU quota, now capped at {cap}"))
+        }
+        (Some(_), Some(None)) => add("CPUReleased", false, "no longer capped by the node's CPU quota".into()),
+        _ => {}
+    }
+    if let Some(after) = after.memory {
+        let before = before.memory.unwrap_or_default();
+        if after.braked && !before.braked {
+            add("MemoryBrakeSet", false, "memory.high is set just under the limit, to buy time for a rescue".into());
+        }
+        if let Some(limit) = after.rescued.filter(|_| after.rescued > before.rescued) {
+            add("MemoryRescued", true, format!("holds {}; the agent raised its memory limit to {limit}", after.held));
+        }
+        if let Some(obstacle) = after.obstacle.filter(|_| after.obstacle != before.obstacle) {
+            add("MemoryRescueStopped", true, format!("holds {}; {obstacle}", after.held));
+        }
+        if after.reclaimed > before.reclaimed {
+            add("CacheReclaimed", false, format!("{} of cache taken for the node's memory quota", after.reclaimed));
+        }
+    }
+    deeds
+}

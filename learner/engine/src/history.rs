@@ -1,0 +1,136 @@
+//! What each container of each workload has used, and what has been learned about it the hard way.
+
+use crate::{
+    cluster::{Container, Node, Pod, WorkloadId},
+    resources::{PerResource, RESOURCES},
+};
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, fmt, time::Duration};
+use trimtab_common::{
+    forecast::Forecaster,
+    units::{Bytes, Resource, Time},
+    wire::{ContainerReport, MemoryReport},
+};
+use trimtab_sizing::sizer::Sizer;
+
+/// Replicas share one series, so it outlives rollouts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SeriesKey {
+    pub workload: WorkloadId,
+    pub container: String,
+    /// The kind of node, for a DaemonSet.
+    pub node_class: Option<String>,
+}
+
+impl SeriesKey {
+    pub fn of(pod: &Pod, container: &Container, node: &Node) -> Self {
+        let node_class = (pod.workload.kind == "DaemonSet").then(|| node.class());
+        Self { workload: pod.workload.clone(), container: container.name.clone(), node_class }
+    }
+}
+
+impl fmt::Display for SeriesKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.workload.namespace, self.workload.name, self.container)?;
+        self.node_class.iter().try_for_each(|class| write!(f, "@{class}"))
+    }
+}
+
+/// The busiest replica over one step: its mean CPU demand in cores, and its peak memory need in bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample {
+    pub at: Time,
+    pub amounts: PerResource<Option<f32>>,
+}
+
+/// An amount in the resource's own unit that holds for a while.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Floor {
+    pub amount: u64,
+    pub until: Time,
+}
+
+impl Floor {
+    pub fn at(floor: Option<Self>, now: Time) -> Option<u64> {
+        floor.filter(|floor| now < floor.until).map(|floor| floor.amount)
+    }
+}
+
+/// What usage alone does not tell. It is stored, so a restarted learner does not repeat a mistake.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memo {
+    /// The last few images seen, since two run side by side during a rollout.
+    pub images: Vec<String>,
+    /// When the image last changed.
+    pub new_image_at: Option<Time>,
+    /// Until then nothing is cut, and earlier cuts are taken back.
+    pub rolled_back_until: Option<Time>,
+    /// No limit is lowered past these.
+    pub limit_floors: PerResource<Option<Floor>>,
+    /// The memory limit that OOM kills call for.
+    pub wanted_by_kills: Option<Floor>,
+    /// The last kill came while the container was starting.
+    pub killed_at_start: bool,
+    pub kills: u32,
+    /// The latest kills, as container ID and that container's count, so that none is counted twice.
+    pub known_kills: Vec<(String, u64)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Series {
+    pub sizers: PerResource<Sizer>,
+    pub memo: Memo,
+    /// How much of the history is of the current image.
+    pub learned: Duration,
+    pub last_seen: Time,
+    /// The open step: per pod, demand × time and time.
+    cpu: BTreeMap<String, (f64, f64)>,
+    memory: Option<Bytes>,
+}
+
+/// Held memory, plus the active cache up to a quarter of that: cache grows to fill any limit.
+fn need(memory: &MemoryReport) -> Bytes {
+    memory.held_peak.max(memory.held) + (memory.working_set - memory.held).min(memory.held.times(0.25))
+}
+
+impl Series {
+    pub fn new(memo: Memo, now: Time) -> Self {
+        let sizers = PerResource::from_fn(Sizer::new);
+        Self { sizers, memo, learned: Duration::ZERO, last_seen: now, cpu: BTreeMap::new(), memory: None }
+    }
+
+    pub fn add(&mut self, report: &ContainerReport, span: Duration) {
+        if let Some(cpu) = report.cpu {
+            let (work, time) = self.cpu.entry(report.pod_uid.clone()).or_default();
+            *work += cpu.demand.cores() * span.as_secs_f64();
+            *time += span.as_secs_f64();
+        }
+        self.memory = self.memory.max(report.memory.as_ref().map(need));
+    }
+
+    /// Ends the open step. With no report in it there is no sample.
+    pub fn close(&mut self, at: Time) -> Option<Sample> {
+        let replicas = std::mem::take(&mut self.cpu).into_values().filter(|(_, time)| *time > 0.0);
+        let cpu = replicas.map(|(work, time)| (work / time) as f32).reduce(f32::max);
+        let memory = self.memory.take().map(|bytes| bytes.0 as f32);
+        cpu.or(memory).map(|_| Sample { at, amounts: PerResource { cpu, memory } })
+    }
+
+    pub fn learn(&mut self, sample: Sample, step: Duration, model: Option<&Forecaster>) {
+        let before = self.observed();
+        for resource in RESOURCES {
+            if let Some(amount) = sample.amounts[resource] {
+                self.sizers[resource].observe(sample.at, f64::from(amount), model);
+            }
+        }
+        if self.memo.new_image_at.is_none_or(|since| sample.at >= since) {
+            self.learned += (self.observed() - before).min(step);
+        }
+        self.last_seen = sample.at;
+    }
+
+    pub fn observed(&self) -> Duration {
+        self.sizers[Resource::Cpu].observed().max(self.sizers[Resource::Memory].observed())
+    }
+}

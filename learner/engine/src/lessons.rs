@@ -1,0 +1,125 @@
+//! Turns kills, throttling and new images into a series' memo.
+
+use crate::{
+    cluster::{Container, Kill, Pod},
+    history::{Floor, Memo},
+    journal::Entry,
+    resources::{Field, MEMORY_LIMIT},
+};
+use std::time::Duration;
+use trimtab_common::{
+    units::{Bytes, DAY, HOUR, MINUTE, Resource, Time},
+    wire::ContainerReport,
+};
+
+/// Longer than a week, so that a weekly peak renews a floor before it lapses.
+const FLOOR_LASTS: Duration = Duration::from_secs(8 * DAY.as_secs());
+/// A limit whose cut ended in a kill is not tried again soon.
+const BLAME_LASTS: Duration = Duration::from_secs(30 * DAY.as_secs());
+/// Thousandths of periods. Less is the noise of any container with a limit.
+const THROTTLED: u16 = 20;
+
+/// One container, as the cluster, its node and the journal show it.
+pub struct Witness<'a> {
+    pub pod: &'a Pod,
+    pub container: &'a Container,
+    pub report: Option<&'a ContainerReport>,
+    pub journal: &'a [Entry],
+    pub now: Time,
+}
+
+/// Raises or renews a floor, but not by the second: every change is a write.
+fn lift(floor: &mut Option<Floor>, amount: u64, until: Time, now: Time) {
+    let standing = floor.filter(|old| now < old.until);
+    if standing.is_none_or(|old| amount > old.amount || (amount == old.amount && until > old.until + DAY)) {
+        *floor = Some(Floor { amount, until });
+    }
+}
+
+fn remember<T>(list: &mut Vec<T>, item: T, most: usize) {
+    list.push(item);
+    list.drain(..list.len().saturating_sub(most));
+}
+
+impl Witness<'_> {
+    pub fn teach(&self, memo: &mut Memo) {
+        self.of_image(memo);
+        self.of_kills(memo);
+        self.of_throttling(memo);
+        self.of_restart_under_a_cut(memo);
+    }
+
+    fn last_change(&self, field: Field) -> Option<Time> {
+        self.journal.iter().rev().find(|entry| entry.touches(&self.container.name, field)).map(|entry| entry.at)
+    }
+
+    fn of_image(&self, memo: &mut Memo) {
+        if !memo.images.contains(&self.container.image) {
+            memo.new_image_at = (!memo.images.is_empty()).then_some(self.now);
+            remember(&mut memo.images, self.container.image.clone(), 4);
+        }
+    }
+
+    /// The node sees kills that leave the container running; the pod's status, those too quick for the node.
+    fn of_kills(&self, memo: &mut Memo) {
+        let seen_by_node = self.report.and_then(|report| {
+            let (memory, run) = (report.memory?, self.container.running.as_ref().filter(|run| run.id == report.id)?);
+            (memory.oom_kills > 0).then(|| (Kill { run: run.clone(), at: self.now }, memory.oom_kills, memory.limit))
+        });
+        // A kill from before the limit last changed says nothing about this limit.
+        let since = self.last_change(MEMORY_LIMIT).unwrap_or_default().max(self.now - HOUR);
+        let in_status = self.container.last_kill.clone().filter(|kill| kill.at > since);
+        let in_status = in_status.map(|kill| (kill, 1, self.container.in_force().memory_limit));
+        for (kill, count, limit) in seen_by_node.into_iter().chain(in_status) {
+            if !memo.known_kills.iter().any(|(id, known)| *id == kill.run.id && *known >= count) {
+                memo.known_kills.retain(|(id, _)| *id != kill.run.id);
+                remember(&mut memo.known_kills, (kill.run.id.clone(), count), 256);
+                self.of_kill(&kill, limit, memo);
+            }
+        }
+    }
+
+    fn of_kill(&self, kill: &Kill, limit: Option<Bytes>, memo: &mut Memo) {
+        let (now, declared) = (self.now, self.pod.declared(self.container));
+        memo.kills = memo.kills.saturating_add(1);
+        // A low request is a suspect too: it ranks a container first when the node runs out.
+        if limit < declared.memory_limit || self.container.spec.memory_request < declared.memory_request {
+            memo.rolled_back_until = Some(now + DAY);
+        }
+        match limit.zip(declared.memory_limit) {
+            Some((limit, declared)) if limit < declared => {
+                lift(&mut memo.limit_floors.memory, declared.0, now + BLAME_LASTS, now);
+            }
+            Some((limit, _)) => {
+                memo.killed_at_start = kill.at.since(kill.run.since) < 2 * MINUTE;
+                lift(&mut memo.wanted_by_kills, limit.0.saturating_mul(2), now + FLOOR_LASTS, now);
+            }
+            None => {}
+        }
+    }
+
+    /// Short bursts hide in any mean; only throttling shows that a CPU limit is too low.
+    fn of_throttling(&self, memo: &mut Memo) {
+        let by_own_limit = self.report.and_then(|report| report.cpu).filter(|cpu| cpu.cap.is_none());
+        let steady = self.last_change(Field::Limit(Resource::Cpu)).is_none_or(|at| self.now.since(at) > 2 * MINUTE);
+        if let Some(limit) = self.container.in_force().cpu_limit
+            && by_own_limit.is_some_and(|cpu| cpu.throttled > THROTTLED)
+            && steady
+        {
+            lift(&mut memo.limit_floors.cpu, limit.times(1.5).0, self.now + FLOOR_LASTS, self.now);
+        }
+    }
+
+    /// A container that started under a lowered limit may have sized itself by it.
+    /// Its smaller use is then no reason to lower the limit again.
+    fn of_restart_under_a_cut(&self, memo: &mut Memo) {
+        let started = self.container.running.as_ref().map(|run| run.since);
+        if let Some(limit) = self.container.spec.memory_limit
+            && Some(limit) < self.pod.declared(self.container).memory_limit
+            && self.container.restarts > 0
+            && started > self.last_change(MEMORY_LIMIT)
+        {
+            lift(&mut memo.limit_floors.memory, limit.0, self.now + FLOOR_LASTS, self.now);
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! Answers for people: advice, status and the phases of policies. Nothing here changes anything.
+
+use super::{Engine, learning::MOST_SERIES};
+use crate::{
+    advice::{self, Advice, Target},
+    case::{Case, Part},
+    cluster::Node,
+    history::SeriesKey,
+    journal::Outcome,
+    phase,
+    policy::{PolicyStatus, Reference},
+    resources::{Field, PerResource, RESOURCES, show},
+    status::{Finding, ModelStatus, NodeStatus, Reserved, Status, Totals},
+};
+use std::collections::{BTreeMap, BTreeSet};
+use trimtab_common::{
+    units::{Bytes, Millicores, Resource, Time},
+    wire::Report,
+};
+use trimtab_sizing::sizer::Basis;
+
+impl Engine {
+    fn all_cases(&self, now: Time) -> impl Iterator<Item = Case<'_>> {
+        self.cluster.nodes.values().flat_map(move |node| self.cases(node, now))
+    }
+
+    pub(super) fn policy_statuses(&self) -> impl Iterator<Item = (String, PolicyStatus)> {
+        let cluster = &self.cluster;
+        let of_workloads =
+            cluster.workload_policies.iter().map(|(uid, policy)| (uid, phase::of_workload_policy(cluster, policy)));
+        let of_nodes = cluster.node_policies.iter().map(|(uid, policy)| {
+            let measuring = |node: &Node| self.unmeasured(node).iter().any(|(_, waiting)| waiting == uid);
+            (uid, phase::of_node_policy(cluster, policy, measuring))
+        });
+        of_workloads.chain(of_nodes).map(|(uid, status)| (uid.clone(), status))
+    }
+
+    /// Advice for every container that is running, whatever the policies say.
+    pub fn advice(&self, now: Time) -> Vec<Advice> {
+        let mut all = BTreeMap::new();
+        for case in self.all_cases(now) {
+            for (part, series) in case.parts.iter().filter_map(|part| Some((part, part.series?))) {
+                let key = SeriesKey::of(case.pod, part.container, case.node);
+                let sizers = PerResource::from_fn(|resource| Some(&series.sizers[resource]));
+                let sizes = advice::of_series(series, self.settings.warm_up, now);
+                let target = Target {
+                    namespace: key.workload.namespace.clone(),
+                    kind: Some(key.workload.kind.clone()),
+                    workload: key.workload.name.clone(),
+                    container: key.container.clone(),
+                    sidecar: part.container.sidecar,
+                };
+                let advice = Advice {
+                    current: Some(part.declared.into()),
+                    target: Some(target),
+                    notes: [limitations(&case, part), dangers(&case, part)].concat(),
+                    ..Advice::new(key.to_string(), sizers, sizes, self.settings.warm_up)
+                };
+                all.insert(key, advice);
+            }
+        }
+        all.into_values().collect()
+    }
+
+    pub fn status(&self, now: Time) -> Status {
+        let mut sums = [PerResource::<u64>::default(); 3];
+        let (mut risks, mut changed) = (BTreeSet::new(), Vec::new());
+        let (mut managed_pods, mut resizing) = (0, 0);
+        for case in self.all_cases(now) {
+            for resource in RESOURCES {
+                for (sum, amount) in sums.iter_mut().zip(self.reserved(&case, resource)) {
+                    sum[resource] = sum[resource].saturating_add(amount);
+                }
+            }
+            managed_pods += usize::from(case.governance.managed || case.governance.under_quota);
+            resizing += usize::from(self.is_resizing(case.pod));
+            let workload = &case.pod.workload;
+            let finding = |subject: String, text| Finding { subject, workload: Some(workload.clone()), text };
+            risks.extend(self.risks_of(&case).into_iter().map(|text| finding(workload.to_string(), text)));
+            let pod = format!("{}/pod/{}", workload.namespace, case.pod.name);
+            changed.extend(case.parts.iter().flat_map(changes).map(|text| finding(pod.clone(), text)));
+        }
+        let nodes: Vec<_> = self.cluster.nodes.values().map(|node| self.node_status(node, now)).collect();
+        risks.extend(self.node_risks(&nodes, now));
+
+        let sizers = self.series.values().flat_map(|series| RESOURCES.map(|resource| &series.sizers[resource]));
+        let (by_model, by_rule): (Vec<_>, Vec<_>) =
+            sizers.filter(|sizer| sizer.request().is_some()).partition(|sizer| sizer.basis() == Basis::Model);
+        let [declared, current, advised] = sums.map(Into::into);
+        Status {
+            synced: self.synced,
+            broker_connected: self.connected,
+            paused: self.cluster.holds.values().any(|hold| hold.scope == Reference::default()),
+            holds: self.cluster.holds.values().cloned().collect(),
+            pods: self.cluster.pods().count(),
+            managed_pods,
+            reserved: Reserved { declared, now: current, advised },
+            model: ModelStatus {
+                id: self.model.model.id(),
+                checked: self.model.checked,
+                stale: self.model.usable(now).is_none(),
+                forecasts_by_model: by_model.len(),
+                forecasts_by_rule: by_rule.len(),
+                pushed: self.models_pushed,
+            },
+            policies: self.policy_statuses().map(|(_, status)| status).collect(),
+            nodes,
+            risks: risks.into_iter().collect(),
+            changed,
+            resizing,
+            dropped: self.dropped,
+        }
+    }
+
+    /// A pod's request as declared, as it is, and as advised.
+    fn reserved(&self, case: &Case<'_>, resource: Resource) -> [u64; 3] {
+        let advised = |name: &str| {
+            let series = case.parts.iter().find(|part| part.container.name == name)?.series?;
+            advice::of_series(series, self.settings.warm_up, case.now).get(Field::Request(resource))
+        };
+        [
+            case.pod.reserves(resource, |container| case.pod.declared(container).request(resource)),
+            case.pod.reserves(resource, |container| container.spec.request(resource)),
+            case.pod
+                .reserves(resource, |container| advised(&container.name).unwrap_or(container.spec.request(resource))),
+        ]
+    }
+
+    fn risks_of(&self, case: &Case<'_>) -> Vec<String> {
+        let mut risks: Vec<_> = case.parts.iter().flat_map(|part| dangers(case, part)).collect();
+        if case.governance.right_sized {
+            risks.extend(case.parts.iter().flat_map(|part| limitations(case, part)));
+        }
+        if !self.is_resizing(case.pod) {
+            risks.extend(self.verdicts(case).flat_map(|(_, verdict)| verdict.notes));
+        }
+        if let Some(Outcome::Failed(error)) = case.journal.last().map(|entry| &entry.outcome) {
+            risks.push(format!("the last resize failed: {error}"));
+        }
+        risks
+    }
+
+    fn node_status(&self, node: &Node, now: Time) -> NodeStatus {
+        let agent = self.agents.get(&node.name);
+        let last = agent.and_then(|agent| agent.report.as_ref());
+        let orders = agent.and_then(|agent| agent.orders.as_ref());
+        let cpu: Millicores = self.under_quota(node, now).filter_map(|reading| Some(reading.cpu?.usage)).sum();
+        let memory = self.under_quota(node, now).filter_map(|reading| Some(reading.memory?.working_set)).sum();
+        NodeStatus {
+            name: node.name.clone(),
+            reporting: agent.is_some_and(|agent| agent.current(now).is_some()),
+            agent_version: agent.and_then(|agent| agent.version.clone()),
+            last_report: last.map(|(at, _)| *at),
+            model: last.and_then(|(_, report)| report.model),
+            orders_taken: last.zip(orders).is_some_and(|((_, report), orders)| report.orders == orders.sequence),
+            cpu_quota: orders.and_then(|orders| orders.cpu_quota).map(Millicores::cores),
+            memory_quota: orders.and_then(|orders| orders.memory_quota),
+            under_quota: Totals { cpu: cpu.cores(), memory },
+            reapplied: last.map_or(0, |(_, report)| report.node.reapplied),
+            dropped: last.map(|(_, report)| report.node.dropped).unwrap_or_default(),
+        }
+    }
+
+    fn node_risks(&self, nodes: &[NodeStatus], now: Time) -> Vec<Finding> {
+        let mut risks = Vec::new();
+        let mut add = |subject: String, text| risks.push(Finding { subject, workload: None, text });
+        for node in nodes {
+            let report = self.agents.get(&node.name).and_then(|agent| agent.current(now));
+            node_dangers(node, report).into_iter().for_each(|text| add(format!("node/{}", node.name), text));
+        }
+        for name in self.agents.keys().filter(|name| !self.cluster.nodes.contains_key(*name)) {
+            add(
+                format!("agent/{}", name.escape_default()),
+                "no node has this name; start the agent with --node".into(),
+            );
+        }
+        if self.series.len() >= MOST_SERIES {
+            add("learner".into(), format!("history is full at {MOST_SERIES} containers; new ones get no advice"));
+        }
+        risks
+    }
+}
+
+fn node_dangers(node: &NodeStatus, report: Option<&Report>) -> Vec<String> {
+    let Some(report) = report else { return vec!["no agent is reporting".into()] };
+    let mut dangers: Vec<_> = report.node.lacks.iter().map(ToString::to_string).collect();
+    if report.released {
+        dangers.push("its agent was released by hand and waits for new orders".into());
+    }
+    if let Some(quota) = node.cpu_quota.filter(|quota| node.under_quota.cpu > quota * 1.1) {
+        let (used, quota) = (Millicores::from_cores(node.under_quota.cpu), Millicores::from_cores(quota));
+        dangers.push(format!("uses {used} of a CPU quota of {quota}: requests and unready pods are never throttled"));
+    }
+    if let Some(quota) = node.memory_quota.filter(|quota| node.under_quota.memory > *quota) {
+        dangers.push(format!("uses {} of a memory quota of {quota}: only cache is reclaimed", node.under_quota.memory));
+    }
+    dangers
+}
+
+/// Why advice cannot be applied to this container in place.
+fn limitations(case: &Case<'_>, part: &Part<'_>) -> Vec<String> {
+    let name = &part.container.name;
+    let of_resource = |resource: Resource| {
+        if let Some(autoscaler) = case.cluster.autoscaler_of(&case.pod.workload, resource) {
+            Some(format!("{name}: its {resource} is left alone, because the autoscaler {autoscaler} scales on it"))
+        } else if part.container.spec.get(Field::Request(resource)).is_none() {
+            Some(format!(
+                "{name}: a {resource} request cannot be added to a running pod and undone; put it in the manifest"
+            ))
+        } else if case.pod.is_guaranteed() && !case.sizes(part, Field::Limit(resource)) {
+            Some(format!(
+                "{name}: a Guaranteed pod gets {resource} advice only, unless a policy manages RequestsAndLimits"
+            ))
+        } else {
+            None
+        }
+    };
+    RESOURCES.into_iter().filter_map(of_resource).collect()
+}
+
+/// What threatens this container.
+fn dangers(case: &Case<'_>, part: &Part<'_>) -> Vec<String> {
+    let mut dangers = Vec::new();
+    dangers.extend(part.memory().and_then(|memory| memory.obstacle).map(|obstacle| obstacle.to_string()));
+    let kills = part.series.map_or(0, |series| series.memo.kills);
+    match case.wanted_by_kills(part) {
+        Some((wanted, ceiling)) if wanted > ceiling => {
+            dangers.push(format!("OOM-killed {kills} times; the bound of {ceiling} on its memory limit is too low"));
+        }
+        Some((wanted, _)) if Some(wanted) > part.container.spec.memory_limit => {
+            dangers.push(format!("OOM-killed {kills} times; it needs a memory limit of {wanted}"));
+        }
+        _ => {}
+    }
+    if case.is_rolled_back(part) {
+        dangers.push("OOM-killed after a cut, which was rolled back; no cuts for a day".into());
+    }
+    dangers.into_iter().map(|danger| format!("{}: {danger}", part.container.name)).collect()
+}
+
+fn changes(part: &Part<'_>) -> Vec<String> {
+    let (name, spec) = (&part.container.name, part.container.spec);
+    let in_spec = spec.unlike(&part.declared).fields().map(|(field, amount)| {
+        let declared = show(field.resource(), part.declared.get(field).unwrap_or(0));
+        format!("{name}: {field} is {}, declared {declared}", show(field.resource(), amount))
+    });
+    let rescued = part.memory().and_then(|memory| memory.rescued).filter(|rescued| Some(*rescued) > spec.memory_limit);
+    in_spec
+        .chain(rescued.map(|limit: Bytes| format!("{name}: memory limit is {limit} on the node, but not in the spec")))
+        .collect()
+}

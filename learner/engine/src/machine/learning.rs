@@ -1,0 +1,127 @@
+//! Feeding history, and keeping the model current.
+
+use super::Engine;
+use crate::{
+    cluster::Node,
+    effect::{Candidate, Effect, Record, StoredModel},
+    fleet,
+    history::{Memo, Sample, Series, SeriesKey},
+    lessons::Witness,
+};
+use std::time::Duration;
+use trimtab_common::{
+    forecast::Forecaster,
+    units::{DAY, HOUR, Time},
+    wire::Report,
+};
+
+/// A model that has not been tested against this fleet for so long gives way to the rule.
+const STALE_AFTER: Duration = Duration::from_secs(30 * DAY.as_secs());
+/// Past this, new containers get no history, so that churning names cannot fill memory or disk.
+pub const MOST_SERIES: usize = 10_000;
+
+impl StoredModel {
+    pub(super) fn usable(&self, now: Time) -> Option<&Forecaster> {
+        (now.since(self.checked) < STALE_AFTER).then_some(&self.model)
+    }
+}
+
+impl Engine {
+    /// Learns from a stored sample. They must come oldest first.
+    pub fn replay(&mut self, key: &SeriesKey, sample: Sample) {
+        if let Some(series) = self.series.get_mut(key) {
+            series.learn(sample, self.settings.step, self.model.usable(self.step));
+            self.step = self.step.max(sample.at + Duration::from_secs(1));
+        }
+    }
+
+    /// Only pods that are on this node count, whatever else its report names.
+    pub(super) fn record(&mut self, node: &str, report: &Report) {
+        let Some(node) = self.cluster.nodes.get(node) else { return };
+        for pod in self.cluster.pods_on(&node.name) {
+            for container in &pod.containers {
+                let series = self.series.get_mut(&SeriesKey::of(pod, container, node));
+                if let Some((series, reading)) = series.zip(fleet::reading(report, pod, container)) {
+                    series.add(reading, Duration::from_millis(report.span_ms.into()));
+                }
+            }
+        }
+    }
+
+    pub(super) fn close_step(&mut self, now: Time) {
+        let (at, step) = (self.step, self.settings.step);
+        // Steps end on the clock's multiples. One that a clock set back left in the future ends now.
+        let start = Time(now.0 - now.0.rem_euclid(step.as_secs().max(1) as i64));
+        if start <= at && at <= now + step {
+            return;
+        }
+        self.step = start;
+        let mut samples = Vec::new();
+        for (key, series) in &mut self.series {
+            if let Some(sample) = series.close(at) {
+                series.learn(sample, step, self.model.usable(now));
+                samples.push((key.clone(), sample));
+            }
+        }
+        if !samples.is_empty() {
+            self.persist(Record::Samples(samples));
+        }
+    }
+
+    pub(super) fn learn_lessons(&mut self, node: &Node, now: Time) {
+        let report = self.agents.get(&node.name).and_then(|agent| agent.current(now));
+        // A Job's name is new with every run, so it has no history to keep.
+        for pod in self.cluster.pods_on(&node.name).filter(|pod| pod.workload.kind != "Job") {
+            for container in &pod.containers {
+                let key = SeriesKey::of(pod, container, node);
+                if self.series.len() >= MOST_SERIES && !self.series.contains_key(&key) {
+                    continue;
+                }
+                let series = self.series.entry(key.clone()).or_insert_with(|| Series::new(Memo::default(), now));
+                let before = series.memo.clone();
+                let report = report.and_then(|report| fleet::reading(report, pod, container));
+                Witness { pod, container, report, journal: self.journal.of(&pod.uid), now }.teach(&mut series.memo);
+                series.last_seen = now;
+                if series.memo.new_image_at != before.new_image_at {
+                    series.learned = Duration::ZERO;
+                }
+                if series.memo != before {
+                    self.effects.push(Effect::Persist(Record::Memo(key, series.memo.clone())));
+                }
+            }
+        }
+    }
+
+    pub(super) fn expire(&mut self, now: Time) {
+        if now < self.next_expiry {
+            return;
+        }
+        self.next_expiry = now + HOUR;
+        let before = now - self.settings.retention;
+        // A bare pod's name seldom comes back.
+        let kept_from = |key: &SeriesKey| if key.workload.is_sized_kind() { before } else { before.max(now - HOUR) };
+        let gone = self.series.extract_if(.., |key, series| series.last_seen < kept_from(key));
+        let series = gone.map(|(key, _)| key).collect();
+        self.persist(Record::Expiry { before, series });
+    }
+
+    pub(super) fn retrain(&mut self, now: Time) {
+        if now >= self.next_training {
+            self.next_training = now + self.settings.retrain_every;
+            self.effects.push(Effect::Retrain { current: self.model.model.clone(), seed: now.0.unsigned_abs() });
+        }
+    }
+
+    pub(super) fn retrained(&mut self, candidate: Option<Candidate>, now: Time) {
+        let Some(candidate) = candidate else {
+            self.next_training = now + self.settings.retrain_every / 4;
+            return;
+        };
+        self.model.checked = now;
+        if candidate.loss < candidate.current_loss {
+            self.model.model = candidate.model;
+            self.agents.values_mut().for_each(|agent| agent.model_sent = None);
+        }
+        self.persist(Record::Model(self.model.clone()));
+    }
+}

@@ -1,0 +1,104 @@
+//! Talking with the agents: reports come in, orders and the model go out.
+
+use super::Engine;
+use crate::{
+    cluster::Node,
+    effect::{Effect, Operation},
+    fleet::Deed,
+    orders,
+};
+use std::time::Duration;
+use trimtab_common::{
+    topic::Channel,
+    units::{Bytes, MINUTE, Millicores, Time},
+    wire::{Message, Orders, Report, WireError},
+};
+
+/// Agents are remembered by the name in their topic, before the cluster confirms it.
+const MOST_AGENTS: usize = 5000;
+const RESEND_ORDERS_AFTER: Duration = Duration::from_secs(30);
+const RESEND_MODEL_AFTER: Duration = Duration::from_secs(10 * MINUTE.as_secs());
+
+impl Engine {
+    pub(super) fn reconnected(&mut self) {
+        self.connected = true;
+        for agent in self.agents.values_mut() {
+            (agent.orders_sent, agent.model_sent) = (None, None);
+        }
+    }
+
+    pub(super) fn receive(&mut self, node: String, channel: Channel, payload: &[u8], now: Time) {
+        let known = self.agents.len() < MOST_AGENTS || self.cluster.nodes.contains_key(&node);
+        match Message::decode(channel, payload) {
+            Ok(Message::Report(report)) if known => self.take_report(node, report, now),
+            Ok(Message::Online { agent_version }) if known => {
+                let agent = self.agents.entry(node).or_default();
+                (agent.online, agent.version) = (true, Some(agent_version.chars().take(64).collect()));
+            }
+            Ok(Message::Offline) => drop(self.agents.entry(node).and_modify(|agent| agent.online = false)),
+            Ok(_) => self.dropped.count(WireError::Malformed),
+            Err(error) => self.dropped.count(error),
+        }
+    }
+
+    fn take_report(&mut self, node: String, mut report: Report, now: Time) {
+        report.containers.retain(|container| self.cluster.pod_on(&node, &container.pod_uid).is_some());
+        self.record(&node, &report);
+        let answered = report.orders;
+        let deeds = self.agents.entry(node.clone()).or_default().take(report, now, self.settings.warm_up);
+        for Deed { pod_uid, reason, note, warning } in deeds {
+            let pod = self.cluster.pod_on(&node, &pod_uid);
+            self.effects
+                .extend(pod.map(|pod| Effect::Cluster(Operation::Event { pod: pod.into(), reason, note, warning })));
+        }
+        self.reconcile(&node, Some(answered), now);
+    }
+
+    /// Agents that no node answers to are kept while they report, so that status can point them out.
+    pub(super) fn forget_agents(&mut self, now: Time) {
+        self.agents.retain(|name, agent| self.cluster.nodes.contains_key(name) || agent.current(now).is_some());
+    }
+
+    pub(super) fn issue_orders(&mut self, node: &Node, now: Time) {
+        let containers: Vec<_> = self
+            .cases(node, now)
+            .flat_map(|case| orders::of_pod(&case, self.moment(case.pod, now)).collect::<Vec<_>>())
+            .collect();
+        let quota = self.quotas(node);
+        let has_members = containers.iter().any(|order| order.under_quota);
+        let wants_reading =
+            self.cluster.pods_on(&node.name).any(|pod| self.progress.get(&pod.uid).is_some_and(|p| p.is_unasked()));
+
+        let agent = self.agents.entry(node.name.clone()).or_default();
+        let issued = agent.orders.as_ref().map_or(0, |orders| orders.sequence);
+        let mut orders = Orders {
+            sequence: issued,
+            cpu_quota: quota.cpu.filter(|_| has_members).map(Millicores),
+            memory_quota: quota.memory.filter(|_| has_members).map(Bytes),
+            containers,
+        };
+        let report = agent.current(now).map(|report| (report.orders, report.model));
+        let taken = report.map_or(issued, |(taken, _)| taken);
+        if agent.orders.as_ref() != Some(&orders) || taken > issued || wants_reading {
+            // Counting from the clock lets a learner with a new database outbid its own old orders.
+            orders.sequence = issued.max(taken).max(now.0.unsigned_abs().saturating_mul(1000)).saturating_add(1);
+            (agent.orders, agent.orders_sent) = (Some(orders.clone()), None);
+        }
+        for pod in self.cluster.pods_on(&node.name) {
+            self.progress.entry(pod.uid.clone()).and_modify(|progress| progress.asked_with(orders.sequence));
+        }
+
+        let due = |sent: Option<Time>, missed: bool, after| sent.is_none_or(|sent| missed && now.since(sent) >= after);
+        let mut publish = |message| self.effects.push(Effect::Publish { node: node.name.clone(), message });
+        if self.connected && due(agent.orders_sent, taken < issued, RESEND_ORDERS_AFTER) {
+            agent.orders_sent = Some(now);
+            publish(Message::Orders(orders));
+        }
+        let lacks_model = report.is_some_and(|(_, model)| model != Some(self.model.model.id()));
+        if self.connected && lacks_model && due(agent.model_sent, true, RESEND_MODEL_AFTER) {
+            agent.model_sent = Some(now);
+            self.models_pushed += 1;
+            publish(Message::Forecaster(self.model.model.to_bytes()));
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Right-sizing: moves requests, and limits where asked, to the advice.
+
+use super::{Proposal, proposal};
+use crate::{
+    advice,
+    case::{Case, Part},
+    history::{Floor, Series},
+    journal::Cause,
+    resources::{Field, Resources},
+};
+use trimtab_common::units::{Bytes, Resource};
+
+/// A CPU limit comes down in steps, so that throttling can show itself before it does harm.
+const CPU_LIMIT_STEP: f64 = 0.75;
+
+pub fn size(case: &Case<'_>) -> Option<Proposal> {
+    if !case.governance.right_sized || !case.pod.ready {
+        return None;
+    }
+    let reason = || {
+        let series = case.parts.iter().filter_map(|part| part.series);
+        let minutes = series.map(|series| series.observed().as_secs() / 60).min().unwrap_or(0);
+        format!("right-sized from {minutes} min of history")
+    };
+    proposal(case, Cause::Sizing, reason, |part| {
+        let run = part.container.running.as_ref()?;
+        let series = part.series.filter(|_| case.now.since(run.since) >= case.settings.settle())?;
+        let advised = advice::of_series(series, case.settings.warm_up, case.now);
+        Some(Resources::from_fn(|field| {
+            let (current, advised) =
+                part.container.spec.get(field).zip(advised.get(field)).filter(|_| case.sizes(part, field))?;
+            Some(if advised < current {
+                advised.max(lowest(case, part, series, field).unwrap_or(current)).min(current)
+            } else if let Field::Limit(resource) = field {
+                advised.min(case.ceiling(part, resource, true)?).max(current)
+            } else {
+                advised
+            })
+        }))
+    })
+}
+
+/// How far a field may be cut now, or `None` if it may not be.
+fn lowest(case: &Case<'_>, part: &Part<'_>, series: &Series, field: Field) -> Option<u64> {
+    let relearning = series.memo.new_image_at.is_some() && series.learned < case.settings.relearn();
+    let knows_limits = series.learned >= case.governance.rules.lower_limits_after;
+    if relearning || case.is_rolled_back(part) {
+        return None;
+    }
+    match field {
+        Field::Request(Resource::Cpu) => Some(0),
+        Field::Request(Resource::Memory) => Some(part.memory()?.held.ceil_to(Bytes::mib(1)).0),
+        Field::Limit(Resource::Cpu) => {
+            let last = case.journal.iter().rfind(|entry| entry.touches(&part.container.name, field));
+            let rested = last.is_none_or(|entry| case.now.since(entry.at) >= case.settings.relearn());
+            (knows_limits && rested).then_some(part.container.spec.cpu_limit?.times(CPU_LIMIT_STEP).0)
+        }
+        Field::Limit(Resource::Memory) => {
+            let floor = Floor::at(series.memo.limit_floors.memory, case.now).unwrap_or(0);
+            (knows_limits && !part.container.follows_limit).then_some(floor)
+        }
+    }
+}

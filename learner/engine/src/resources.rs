@@ -1,0 +1,159 @@
+//! A container's requests and limits.
+
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, fmt};
+use trimtab_common::units::{Bytes, Millicores, Resource};
+
+/// `None` is a field that is not set or, in a change, not touched.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resources {
+    pub cpu_request: Option<Millicores>,
+    pub cpu_limit: Option<Millicores>,
+    pub memory_request: Option<Bytes>,
+    pub memory_limit: Option<Bytes>,
+}
+
+/// By container name.
+pub type Sizes = BTreeMap<String, Resources>;
+
+/// One of the four fields, for rules that treat them alike. Amounts are in the resource's own unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Field {
+    Request(Resource),
+    Limit(Resource),
+}
+
+pub const RESOURCES: [Resource; 2] = [Resource::Cpu, Resource::Memory];
+pub const MEMORY_LIMIT: Field = Field::Limit(Resource::Memory);
+
+impl Field {
+    pub const ALL: [Self; 4] =
+        [Self::Request(Resource::Cpu), Self::Limit(Resource::Cpu), Self::Request(Resource::Memory), MEMORY_LIMIT];
+
+    pub fn resource(self) -> Resource {
+        match self {
+            Self::Request(resource) | Self::Limit(resource) => resource,
+        }
+    }
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Request(resource) => write!(f, "{resource} request"),
+            Self::Limit(resource) => write!(f, "{resource} limit"),
+        }
+    }
+}
+
+pub fn show(resource: Resource, amount: u64) -> String {
+    match resource {
+        Resource::Cpu => Millicores(amount).to_string(),
+        Resource::Memory => Bytes(amount).to_string(),
+    }
+}
+
+impl Resources {
+    pub fn get(&self, field: Field) -> Option<u64> {
+        match field {
+            Field::Request(Resource::Cpu) => self.cpu_request.map(|amount| amount.0),
+            Field::Limit(Resource::Cpu) => self.cpu_limit.map(|amount| amount.0),
+            Field::Request(Resource::Memory) => self.memory_request.map(|amount| amount.0),
+            Field::Limit(Resource::Memory) => self.memory_limit.map(|amount| amount.0),
+        }
+    }
+
+    pub fn set(&mut self, field: Field, amount: Option<u64>) {
+        match field {
+            Field::Request(Resource::Cpu) => self.cpu_request = amount.map(Millicores),
+            Field::Limit(Resource::Cpu) => self.cpu_limit = amount.map(Millicores),
+            Field::Request(Resource::Memory) => self.memory_request = amount.map(Bytes),
+            Field::Limit(Resource::Memory) => self.memory_limit = amount.map(Bytes),
+        }
+    }
+
+    pub fn from_fn(mut amount: impl FnMut(Field) -> Option<u64>) -> Self {
+        let mut resources = Self::default();
+        Field::ALL.into_iter().for_each(|field| resources.set(field, amount(field)));
+        resources
+    }
+
+    /// The fields that are set.
+    pub fn fields(&self) -> impl Iterator<Item = (Field, u64)> + use<> {
+        let resources = *self;
+        Field::ALL.into_iter().filter_map(move |field| Some((field, resources.get(field)?)))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// These fields, and those of `base` where they are not set.
+    pub fn over(&self, base: &Self) -> Self {
+        Self::from_fn(|field| self.get(field).or(base.get(field)))
+    }
+
+    /// The fields that differ from `base`.
+    pub fn unlike(&self, base: &Self) -> Self {
+        Self::from_fn(|field| self.get(field).filter(|amount| Some(*amount) != base.get(field)))
+    }
+
+    pub fn request(&self, resource: Resource) -> u64 {
+        self.get(Field::Request(resource)).unwrap_or(0)
+    }
+
+    pub fn is_guaranteed(&self) -> bool {
+        RESOURCES.into_iter().all(|resource| {
+            self.get(Field::Limit(resource)).is_some_and(|limit| limit > 0 && limit == self.request(resource))
+        })
+    }
+}
+
+/// An amount of each resource.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Amounts {
+    pub cpu: Millicores,
+    pub memory: Bytes,
+}
+
+impl Amounts {
+    pub fn get(&self, resource: Resource) -> u64 {
+        match resource {
+            Resource::Cpu => self.cpu.0,
+            Resource::Memory => self.memory.0,
+        }
+    }
+}
+
+/// A setting that each resource has its own of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PerResource<T> {
+    pub cpu: T,
+    pub memory: T,
+}
+
+impl<T> PerResource<T> {
+    pub fn from_fn(mut value: impl FnMut(Resource) -> T) -> Self {
+        Self { cpu: value(Resource::Cpu), memory: value(Resource::Memory) }
+    }
+}
+
+impl<T> std::ops::Index<Resource> for PerResource<T> {
+    type Output = T;
+
+    fn index(&self, resource: Resource) -> &T {
+        match resource {
+            Resource::Cpu => &self.cpu,
+            Resource::Memory => &self.memory,
+        }
+    }
+}
+
+impl<T> std::ops::IndexMut<Resource> for PerResource<T> {
+    fn index_mut(&mut self, resource: Resource) -> &mut T {
+        match resource {
+            Resource::Cpu => &mut self.cpu,
+            Resource::Memory => &mut self.memory,
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! What an operator can tune.
+
+use std::time::Duration;
+use trimtab_common::units::{DAY, MINUTE};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// How much time one sample of history covers.
+    pub step: Duration,
+    /// How much history the first advice needs.
+    pub warm_up: Duration,
+    pub retention: Duration,
+    pub retrain_every: Duration,
+    pub resize: ResizeSupport,
+}
+
+/// What the API server can change in a running pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResizeSupport {
+    /// Before Kubernetes 1.33.
+    None,
+    /// 1.33, which cannot lower a memory limit.
+    NoMemoryLimitCuts,
+    Full,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            step: MINUTE,
+            warm_up: 15 * MINUTE,
+            retention: 14 * DAY,
+            retrain_every: DAY,
+            resize: ResizeSupport::Full,
+        }
+    }
+}
+
+impl Settings {
+    /// How much history of a new image lifts the ban on cuts.
+    pub(crate) fn relearn(&self) -> Duration {
+        4 * self.warm_up
+    }
+
+    /// How long a container runs at its declared size before it is resized.
+    pub(crate) fn settle(&self) -> Duration {
+        self.warm_up.min(2 * MINUTE)
+    }
+}

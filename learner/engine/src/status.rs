@@ -1,0 +1,95 @@
+//! What `trimtab status` shows: what is saved, and what is at risk.
+
+use crate::{
+    cluster::WorkloadId,
+    policy::{Hold, PolicyStatus},
+    resources::PerResource,
+};
+use serde::{Deserialize, Serialize};
+use trimtab_common::{
+    units::{Bytes, Millicores, Time},
+    wire::Dropped,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    /// The learner has listed the cluster.
+    pub synced: bool,
+    pub broker_connected: bool,
+    /// A hold covers every workload.
+    pub paused: bool,
+    pub holds: Vec<Hold>,
+    pub pods: usize,
+    pub managed_pods: usize,
+    pub reserved: Reserved,
+    pub model: ModelStatus,
+    pub policies: Vec<PolicyStatus>,
+    pub nodes: Vec<NodeStatus>,
+    pub risks: Vec<Finding>,
+    /// How pods differ from what was declared. It lasts until it is reverted or the pod is recreated.
+    pub changed: Vec<Finding>,
+    /// Resizes under way.
+    pub resizing: usize,
+    /// Messages that the learner could not use.
+    pub dropped: Dropped,
+}
+
+/// Sums of requests over all pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reserved {
+    pub declared: Totals,
+    pub now: Totals,
+    pub advised: Totals,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    /// Cores.
+    pub cpu: f64,
+    pub memory: Bytes,
+}
+
+impl From<PerResource<u64>> for Totals {
+    fn from(amounts: PerResource<u64>) -> Self {
+        Self { cpu: Millicores(amounts.cpu).cores(), memory: Bytes(amounts.memory) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelStatus {
+    pub id: u32,
+    pub checked: Time,
+    /// Not tested against this fleet for too long, so the rule decides everywhere.
+    pub stale: bool,
+    /// How many forecasts, one per container and resource, each makes.
+    pub forecasts_by_model: usize,
+    pub forecasts_by_rule: usize,
+    /// Model files sent to nodes since the learner started.
+    pub pushed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeStatus {
+    pub name: String,
+    pub reporting: bool,
+    pub agent_version: Option<String>,
+    pub last_report: Option<Time>,
+    pub model: Option<u32>,
+    /// Its agent has the latest orders.
+    pub orders_taken: bool,
+    /// Cores.
+    pub cpu_quota: Option<f64>,
+    pub memory_quota: Option<Bytes>,
+    /// What the pods under its quotas use.
+    pub under_quota: Totals,
+    pub reapplied: u64,
+    pub dropped: Dropped,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Finding {
+    /// A workload, a pod or a node.
+    pub subject: String,
+    pub workload: Option<WorkloadId>,
+    pub text: String,
+}
