@@ -1,0 +1,200 @@
+//! Pods, and the annotation in which they carry their original sizes.
+
+use super::{controller, is_ignored, quantity, time};
+use k8s_openapi::{
+    api::core::v1::{self as core, ContainerStatus, PodStatus, ResourceRequirements},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use trimtab_engine::{
+    cluster::{Container, Kill, Object, Pod, Run, WorkloadId},
+    resources::{PerResource, Sizes},
+};
+
+pub const ORIGINALS: &str = "trimtab.dev/original";
+
+#[derive(Serialize, Deserialize)]
+struct Originals {
+    version: u32,
+    /// A copy of the annotation on another pod means nothing.
+    uid: String,
+    containers: BTreeMap<String, ResourceRequirements>,
+}
+
+/// `None` when there is nothing to note, which as a patch removes the annotation.
+pub fn originals_annotation(uid: &str, sizes: &Sizes) -> Option<String> {
+    let containers = sizes.iter().map(|(name, size)| (name.clone(), quantity::requirements(size))).collect();
+    serde_json::to_string(&Originals { version: 1, uid: uid.to_owned(), containers }).ok().filter(|_| !sizes.is_empty())
+}
+
+fn originals(meta: &ObjectMeta) -> Option<Sizes> {
+    let noted: Originals = serde_json::from_str(meta.annotations.as_ref()?.get(ORIGINALS)?).ok()?;
+    let sizes = noted.containers.iter().map(|(name, size)| (name.clone(), quantity::resources(size)));
+    (noted.version == 1 && Some(&noted.uid) == meta.uid.as_ref()).then(|| sizes.collect())
+}
+
+/// A Deployment names its ReplicaSets after itself and the template's hash, which saves watching them.
+fn workload(meta: &ObjectMeta) -> Option<WorkloadId> {
+    let hash = meta.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
+    let (kind, name) = match controller(meta) {
+        None => ("Pod", meta.name.as_deref()?),
+        Some(owner) => match hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-')) {
+            Some(deployment) if owner.kind == "ReplicaSet" => ("Deployment", deployment),
+            _ => (owner.kind.as_str(), owner.name.as_str()),
+        },
+    };
+    Some(WorkloadId { namespace: meta.namespace.clone()?, kind: kind.to_owned(), name: name.to_owned() })
+}
+
+/// A pod that has finished holds nothing, and is left out.
+pub fn pod(pod: core::Pod) -> Option<Object> {
+    let (meta, spec, status) = (pod.metadata, pod.spec?, pod.status.unwrap_or_default());
+    if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
+        return None;
+    }
+    let is = |kind: &str| status.conditions.iter().flatten().any(|found| found.type_ == kind && found.status == "True");
+    let (sidecars, plain_init): (Vec<_>, Vec<_>) =
+        spec.init_containers.iter().flatten().partition(|init| init.restart_policy.as_deref() == Some("Always"));
+    let all = spec.containers.iter().map(|spec| (spec, false)).chain(sidecars.into_iter().map(|spec| (spec, true)));
+    Some(Object::Pod(Box::new(Pod {
+        workload: workload(&meta)?,
+        originals: originals(&meta).unwrap_or_default(),
+        ignored: is_ignored(&meta),
+        node: spec.node_name.clone()?,
+        priority: spec.priority.unwrap_or(0),
+        ready: is("Ready"),
+        resize_pending: is("PodResizePending"),
+        terminating: meta.deletion_timestamp.is_some(),
+        sized_as_a_whole: spec.resources.as_ref().is_some_and(|whole| !quantity::resources(whole).is_empty()),
+        containers: all.map(|(spec, sidecar)| container(spec, sidecar, &status)).collect(),
+        plain_init: plain_init
+            .iter()
+            .map(|init| init.resources.as_ref().map(quantity::resources).unwrap_or_default())
+            .collect(),
+        overhead: quantity::amounts(&spec.overhead),
+        uid: meta.uid?,
+        name: meta.name?,
+        version: meta.resource_version?,
+        labels: meta.labels.unwrap_or_default(),
+    })))
+}
+
+fn container(spec: &core::Container, sidecar: bool, pod: &PodStatus) -> Container {
+    let statuses = if sidecar { &pod.init_container_statuses } else { &pod.container_statuses };
+    let status = statuses.iter().flatten().find(|status| status.name == spec.name);
+    let restarts_on = |resource: String| {
+        let mut policies = spec.resize_policy.iter().flatten();
+        policies.any(|policy| policy.resource_name == resource && policy.restart_policy == "RestartContainer")
+    };
+    Container {
+        name: spec.name.clone(),
+        image: spec.image.clone().unwrap_or_default(),
+        sidecar,
+        spec: spec.resources.as_ref().map(quantity::resources).unwrap_or_default(),
+        applied: status.and_then(|status| status.resources.as_ref()).map(quantity::resources),
+        running: status.and_then(running),
+        restarts: status.map_or(0, |status| status.restart_count.unsigned_abs()),
+        last_kill: status.and_then(last_kill),
+        restarts_on_resize: PerResource::from_fn(|resource| restarts_on(resource.to_string())),
+        follows_limit: follows_limit(spec),
+    }
+}
+
+/// `containerd://abc` is `abc` in the cgroup tree.
+fn bare_id(id: &Option<String>) -> Option<String> {
+    id.as_ref()?.rsplit('/').next().map(str::to_owned)
+}
+
+fn running(status: &ContainerStatus) -> Option<Run> {
+    let since = status.state.as_ref()?.running.as_ref()?.started_at.as_ref().map(time).unwrap_or_default();
+    Some(Run { id: bare_id(&status.container_id)?, since })
+}
+
+fn last_kill(status: &ContainerStatus) -> Option<Kill> {
+    let ended =
+        [&status.state, &status.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref())?;
+    let at = time(ended.finished_at.as_ref().filter(|_| ended.reason.as_deref() == Some("OOMKilled"))?);
+    let id = bare_id(&ended.container_id).unwrap_or_else(|| format!("{}-{}", status.name, at.0));
+    Some(Kill { run: Run { id, since: ended.started_at.as_ref().map_or(at, time) }, at })
+}
+
+/// Whether the manifest shows a JVM, or hands the container its own memory limit.
+fn follows_limit(spec: &core::Container) -> bool {
+    let by_variable = spec.env.iter().flatten().any(|variable| {
+        let source = variable.value_from.as_ref().and_then(|from| from.resource_field_ref.as_ref());
+        ["JAVA_", "JDK_", "JVM_"].iter().any(|prefix| variable.name.contains(prefix))
+            || source.is_some_and(|source| source.resource == "limits.memory")
+    });
+    let mut words = spec.command.iter().chain(&spec.args).flatten().flat_map(|argument| argument.split_whitespace());
+    by_variable || words.any(|word| word.rsplit('/').next() == Some("java") || word.starts_with("-XX:"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+    use trimtab_common::units::{Bytes, Millicores, Resource, Time};
+
+    fn convert(annotation: &str) -> Pod {
+        let cpu = |amount: &str| json!({"requests": {"cpu": amount}});
+        let manifest = json!({
+            "metadata": {
+                "name": "cart-6f7bd-x", "namespace": "shop", "uid": "u1", "resourceVersion": "5",
+                "labels": {"pod-template-hash": "6f7bd"}, "annotations": {ORIGINALS: annotation},
+                "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "cart-6f7bd", "uid": "r", "controller": true}],
+            },
+            "spec": {
+                "nodeName": "pi",
+                "initContainers": [
+                    {"name": "migrate", "resources": cpu("250m")},
+                    {"name": "proxy", "restartPolicy": "Always", "resources": cpu("100m")},
+                ],
+                "containers": [{"name": "app", "command": ["sh", "-c", "exec /jre/bin/java -jar app.jar"], "resources": cpu("300m")}],
+            },
+            "status": {"containerStatuses": [{
+                "name": "app", "image": "i", "imageID": "", "ready": true, "restartCount": 1, "containerID": "containerd://new",
+                "state": {"running": {"startedAt": "1970-01-01T00:01:00Z"}},
+                "lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled", "containerID": "containerd://old",
+                    "startedAt": "1970-01-01T00:00:10Z", "finishedAt": "1970-01-01T00:00:50Z"}},
+            }]},
+        });
+        let Some(Object::Pod(pod)) = pod(serde_json::from_value(manifest).unwrap()) else { panic!("not a pod") };
+        *pod
+    }
+
+    #[test]
+    fn a_native_sidecar_is_a_container_and_a_plain_init_container_is_not() {
+        let pod = convert("");
+        assert_eq!(pod.workload.to_string(), "shop/deployment/cart");
+        assert_eq!(
+            pod.containers.iter().map(|c| (&*c.name, c.sidecar)).collect::<Vec<_>>(),
+            [("app", false), ("proxy", true)]
+        );
+        assert_eq!(pod.reserves(Resource::Cpu, |container| container.spec.request(Resource::Cpu)), 400);
+        assert_eq!(pod.reserves(Resource::Cpu, |_| 10), 260);
+    }
+
+    #[test]
+    fn a_kill_and_a_jvm_are_recognised() {
+        let pod = convert("");
+        assert_eq!(
+            pod.containers[0].last_kill,
+            Some(Kill { run: Run { id: "old".into(), since: Time(10) }, at: Time(50) })
+        );
+        assert!(pod.containers[0].follows_limit && !pod.containers[1].follows_limit);
+    }
+
+    #[test]
+    fn a_version_1_annotation_is_read_on_its_own_pod_only() {
+        let sample =
+            r#"{"version":1,"uid":"u1","containers":{"app":{"limits":{"memory":"64Mi"},"requests":{"cpu":"500m"}}}}"#;
+        let originals = convert(sample).originals;
+        assert_eq!(
+            (originals["app"].cpu_request, originals["app"].memory_limit),
+            (Some(Millicores(500)), Some(Bytes::mib(64)))
+        );
+        assert_eq!(originals_annotation("u1", &originals).as_deref(), Some(sample));
+        assert!(convert(&sample.replace("u1", "u2")).originals.is_empty());
+    }
+}

@@ -1,0 +1,204 @@
+//! The resources of `trimtab.dev/v1alpha1`. Doc comments here become their descriptions in the API.
+
+use k8s_openapi::{
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector, Time},
+};
+use kube::{CustomResource, CustomResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub fn definitions() -> [CustomResourceDefinition; 3] {
+    [WorkloadPolicy::crd(), NodePolicy::crd(), Pause::crd()]
+}
+
+/// How Trimtab treats workloads in this namespace.
+#[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "trimtab.dev", version = "v1alpha1", kind = "WorkloadPolicy", plural = "workloadpolicies", namespaced)]
+#[kube(status = "PolicyStatus", category = "trimtab", doc = "Right-sizes and rescues workloads in one namespace.")]
+#[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
+#[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
+#[kube(printcolumn(name = "Workloads", type_ = "integer", json_path = ".status.matched"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"))]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadPolicySpec {
+    /// The workloads to govern. With no target and no selector, the whole namespace.
+    pub target: Option<Target>,
+    /// Matches the labels of a pod or of its workload.
+    pub selector: Option<LabelSelector>,
+    #[serde(flatten)]
+    pub common: Common,
+    pub manage: Option<ManageSpec>,
+    /// Bounds on requests and limits alike, rescues included.
+    pub bounds: Option<Pair<Bounds>>,
+    pub rescue: Option<Rescue>,
+    /// How many days of history lowering a limit needs. The default is 7.
+    #[schemars(range(min = 0, max = 90))]
+    pub lower_limits_after_days: Option<f64>,
+    /// Reserved: a policy that sets it only advises.
+    pub quota: Option<Pair<Quota>>,
+    /// Reserved: it has no effect.
+    pub latency: Option<Latency>,
+}
+
+/// How Trimtab treats the pods of some nodes.
+#[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "trimtab.dev", version = "v1alpha1", kind = "NodePolicy", plural = "nodepolicies")]
+#[kube(status = "PolicyStatus", category = "trimtab", doc = "Holds the pods of each selected node to a quota.")]
+#[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
+#[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
+#[kube(printcolumn(name = "Nodes", type_ = "integer", json_path = ".status.matched"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"))]
+#[serde(rename_all = "camelCase")]
+pub struct NodePolicySpec {
+    /// Left out, every node.
+    pub node_selector: Option<LabelSelector>,
+    #[serde(flatten)]
+    pub common: Common,
+    /// For all managed pods of each node together. Left out, the pods are right-sized instead.
+    pub quota: Option<Pair<Quota>>,
+}
+
+/// Keeps Trimtab off some workloads, or all, for as long as it exists.
+#[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "trimtab.dev", version = "v1alpha1", kind = "Pause", category = "trimtab")]
+#[kube(doc = "The emergency stop: no resizes, throttles, brakes or rescues until it is deleted.")]
+pub struct PauseSpec {
+    /// Left out, every workload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<Reference>,
+    /// Also undo what Trimtab changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revert: Option<RevertSpec>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+pub struct RevertSpec {
+    /// Only the changes made since then. Left out, all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+pub struct Common {
+    /// Only Enforce changes anything.
+    #[serde(default)]
+    pub mode: Mode,
+    /// Where policies overlap the higher wins, then the older.
+    #[serde(default)]
+    pub priority: i32,
+    #[schemars(length(max = 1000))]
+    pub exclude: Option<Vec<Reference>>,
+    /// The operations that Trimtab may use. The default is Resize, and no other is used.
+    pub allow: Option<Vec<Operation>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Mode {
+    #[default]
+    Advise,
+    Enforce,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Operation {
+    Resize,
+    Move,
+    Scale,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+pub struct Target {
+    pub kind: Option<String>,
+    pub name: Option<String>,
+    /// The same as the policy's own selector.
+    pub selector: Option<LabelSelector>,
+}
+
+/// Names workloads. A part that is left out matches anything.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+pub struct Reference {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Pair<T> {
+    pub cpu: Option<T>,
+    pub memory: Option<T>,
+}
+
+/// What Trimtab may change. The default is Requests.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+pub struct ManageSpec {
+    pub cpu: Option<Manage>,
+    pub memory: Option<Manage>,
+    /// Exceptions for single containers.
+    pub containers: Option<Vec<ManageContainer>>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct ManageContainer {
+    pub name: String,
+    pub cpu: Option<Manage>,
+    pub memory: Option<Manage>,
+}
+
+/// Requests, RequestsAndLimits or Off.
+// Any value passes the schema, because kubectl reads a bare `Off` in YAML as false.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
+pub struct Manage(pub serde_json::Value);
+
+/// A number or a quantity, such as 0.5, 500m or 512Mi.
+// The usual int-or-string schema would refuse 0.5.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
+pub struct Amount(pub serde_json::Value);
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Bounds {
+    pub min: Option<Amount>,
+    pub max: Option<Amount>,
+}
+
+/// Exactly one of the three.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Quota {
+    pub limit: Option<Amount>,
+    /// A share of the node's capacity, up to 1.
+    pub of_capacity: Option<f64>,
+    /// A share of the use measured before the policy acted; it may exceed 1.
+    pub of_usage: Option<f64>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rescue {
+    /// A rescue may raise a memory limit to this many times the declared one. The default is 2; 1 forbids rescues.
+    #[schemars(range(min = 1, max = 64))]
+    pub max_factor: Option<f64>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Latency {
+    pub max_increase: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyStatus {
+    /// Pending, Advising, Applied or Disabled.
+    pub phase: Option<String>,
+    pub reason: Option<String>,
+    /// How many workloads or nodes it governs.
+    pub matched: Option<i64>,
+    pub observed_generation: Option<i64>,
+    pub conditions: Option<Vec<Condition>>,
+}

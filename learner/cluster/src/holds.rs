@@ -1,0 +1,47 @@
+//! `pause`, `revert` and `resume`. They only write `Pause` objects, so they work while the learner is down.
+
+use crate::{Client, Error, MANAGER, code, convert, crd, failed, setup};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1 as meta, jiff::Timestamp};
+use kube::{
+    Api,
+    api::{DeleteParams, ListParams, Patch, PatchParams},
+};
+use trimtab_engine::{
+    cluster::Object,
+    policy::{Hold, Revert},
+};
+
+pub async fn place(client: &Client, hold: &Hold) -> Result<(), Error> {
+    let scope = hold.scope.clone();
+    let workload = crd::Reference { namespace: scope.namespace, kind: scope.kind, name: scope.name };
+    let since = |revert| match revert {
+        Revert::All => None,
+        Revert::Since(time) => Some(meta::Time(Timestamp::from_second(time.0).unwrap_or_default())),
+    };
+    let spec = crd::PauseSpec {
+        workload: workload.name.is_some().then_some(workload),
+        revert: hold.revert.map(|revert| crd::RevertSpec { since: since(revert) }),
+    };
+    let (api, patch) = (Api::<crd::Pause>::all(client.clone()), Patch::Apply(crd::Pause::new(&hold.name, spec)));
+    let params = PatchParams::apply(MANAGER).force();
+    let mut result = api.patch(&hold.name, &params, &patch).await;
+    if result.as_ref().is_err_and(|error| code(error) == Some(404)) {
+        setup::install_definitions(client).await?;
+        result = api.patch(&hold.name, &params, &patch).await;
+    }
+    result.map(drop).map_err(failed("write the Pause object"))
+}
+
+pub async fn list(client: &Client) -> Result<Vec<Hold>, Error> {
+    let pauses = match Api::<crd::Pause>::all(client.clone()).list(&ListParams::default()).await {
+        Err(error) if code(&error) == Some(404) => return Ok(Vec::new()),
+        result => result.map_err(failed("list the Pause objects"))?,
+    };
+    let holds = pauses.into_iter().filter_map(convert::hold);
+    Ok(holds.filter_map(|object| if let Object::Hold(hold) = object { Some(hold) } else { None }).collect())
+}
+
+pub async fn lift(client: &Client, hold: &Hold) -> Result<(), Error> {
+    let api = Api::<crd::Pause>::all(client.clone());
+    api.delete(&hold.name, &DeleteParams::default()).await.map(drop).map_err(failed("delete the Pause object"))
+}

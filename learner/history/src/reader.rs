@@ -1,0 +1,107 @@
+//! Reading, on a connection of its own, so that a long read never holds up the learner.
+
+use crate::Error;
+use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
+use serde_json::from_str as parse;
+use std::{collections::BTreeMap, path::Path};
+use trimtab_common::{
+    forecast::Forecaster,
+    units::{Resource, Time},
+};
+use trimtab_engine::{
+    Restored,
+    effect::StoredModel,
+    history::{Memo, Sample, SeriesKey},
+    journal::Entry,
+    policy::Reference,
+    resources::{PerResource, RESOURCES},
+};
+use trimtab_sizing::trace::{Column, Trace};
+
+pub struct Reader(Connection);
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        // One snapshot for everything that this reader reads.
+        connection.execute_batch("BEGIN")?;
+        Ok(Self(connection))
+    }
+
+    /// Everything but the samples. A model that cannot be read is left out, so the shipped one stands in.
+    pub fn restore(&self) -> Result<Restored, Error> {
+        let baselines =
+            self.0.query_row("SELECT baselines FROM baselines", [], |row| row.get::<_, String>(0)).optional()?;
+        let query = "SELECT file, checked FROM models WHERE name = 'forecaster'";
+        let model = self.0.query_row(query, [], |row| Ok((row.get::<_, Vec<u8>>(0)?, Time(row.get(1)?)))).optional()?;
+        let mut entries = self.journal(&Reference::default(), usize::MAX)?;
+        entries.reverse();
+        Ok(Restored {
+            memos: self.series()?.into_values().collect(),
+            entries,
+            baselines: baselines.as_deref().map(parse).transpose()?.unwrap_or_default(),
+            model: model
+                .and_then(|(file, checked)| Some(StoredModel { model: Forecaster::from_bytes(&file).ok()?, checked })),
+        })
+    }
+
+    fn series(&self) -> Result<BTreeMap<i64, (SeriesKey, Memo)>, Error> {
+        let mut query = self.0.prepare("SELECT id, key, memo FROM series")?;
+        let rows = query.query_and_then([], |row| {
+            Ok((row.get(0)?, (parse(&row.get::<_, String>(1)?)?, parse(&row.get::<_, String>(2)?)?)))
+        })?;
+        rows.collect()
+    }
+
+    /// Visits every sample, oldest first.
+    pub fn samples(&self, mut visit: impl FnMut(&SeriesKey, Sample)) -> Result<(), Error> {
+        let series = self.series()?;
+        let mut query = self.0.prepare("SELECT at, series, cpu, memory FROM samples ORDER BY at, series")?;
+        let mut rows = query.query([])?;
+        while let Some(row) = rows.next()? {
+            if let Some((key, _)) = series.get(&row.get(1)?) {
+                let amounts = PerResource { cpu: row.get(2)?, memory: row.get(3)? };
+                visit(key, Sample { at: Time(row.get(0)?), amounts });
+            }
+        }
+        Ok(())
+    }
+
+    /// The history of at most `most` series, spread evenly over all.
+    pub fn traces(&self, most: usize) -> Result<PerResource<Trace>, Error> {
+        let mut keys: Vec<_> = self.series()?.into_values().map(|(key, _)| key).collect();
+        keys.sort();
+        let chosen = keys.iter().step_by(keys.len().div_ceil(most.max(1)).max(1));
+        let mut columns: BTreeMap<_, PerResource<Vec<Option<f32>>>> =
+            chosen.map(|key| (key, PerResource::default())).collect();
+        let mut times = Vec::new();
+        self.samples(|key, sample| {
+            let Some(values) = columns.get_mut(key) else { return };
+            if times.last() != Some(&sample.at) {
+                times.push(sample.at);
+            }
+            for resource in RESOURCES {
+                values[resource].resize(times.len() - 1, None);
+                values[resource].push(sample.amounts[resource]);
+            }
+        })?;
+        Ok(PerResource::from_fn(|resource: Resource| {
+            let columns = columns.iter_mut().map(|(key, values)| {
+                let mut values = std::mem::take(&mut values[resource]);
+                values.resize(times.len(), None);
+                Column { name: key.to_string(), values }
+            });
+            Trace { columns: columns.collect(), times: times.clone() }
+        }))
+    }
+
+    /// The latest entries for the workloads that match, newest first.
+    pub fn journal(&self, workload: &Reference, most: usize) -> Result<Vec<Entry>, Error> {
+        let mut query = self.0.prepare("SELECT entry FROM journal ORDER BY id DESC")?;
+        let entries = query.query_and_then(params![], |row| Ok(parse::<Entry>(&row.get::<_, String>(0)?)?))?;
+        let matching = entries.filter(|entry: &Result<Entry, Error>| {
+            entry.as_ref().map_or(true, |entry| workload.matches(&entry.workload))
+        });
+        matching.take(most).collect()
+    }
+}

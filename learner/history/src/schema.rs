@@ -1,0 +1,32 @@
+//! The tables, as a list of migrations. A released migration never changes; a new one goes at the end.
+
+use crate::Error;
+use rusqlite::Connection;
+
+/// "Trim", so that another program's database is never written to.
+const APPLICATION_ID: i32 = 0x5472_696d;
+
+const MIGRATIONS: [&str; 1] = ["
+    CREATE TABLE series (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, memo TEXT NOT NULL DEFAULT '{}');
+    -- Ordered by time first: a step is then one append and an expiry one range, which spares an SD card.
+    CREATE TABLE samples (
+        at INTEGER NOT NULL, series INTEGER NOT NULL, cpu REAL, memory REAL, PRIMARY KEY (at, series)
+    ) WITHOUT ROWID;
+    CREATE TABLE journal (id INTEGER PRIMARY KEY, entry TEXT NOT NULL);
+    CREATE TABLE baselines (id INTEGER PRIMARY KEY CHECK (id = 1), baselines TEXT NOT NULL);
+    CREATE TABLE models (name TEXT PRIMARY KEY, file BLOB NOT NULL, checked INTEGER NOT NULL);
+"];
+
+pub fn migrate(connection: &mut Connection) -> Result<(), Error> {
+    let transaction = connection.transaction()?;
+    let number = |query: &str| transaction.query_row(query, [], |row| row.get::<_, i32>(0));
+    if number("PRAGMA application_id")? != APPLICATION_ID && number("SELECT count(*) FROM sqlite_schema")? > 0 {
+        return Err(Error::Foreign);
+    }
+    let found = number("PRAGMA user_version")?.unsigned_abs() as usize;
+    let due = MIGRATIONS.get(found..).ok_or(Error::TooNew { found, known: MIGRATIONS.len() })?;
+    due.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i32)?;
+    Ok(transaction.commit()?)
+}

@@ -1,0 +1,93 @@
+//! The one connection that writes.
+
+use crate::{Error, schema};
+use rusqlite::{Connection, Transaction, params};
+use serde_json::to_string as json;
+use std::{
+    fs::{File, TryLockError},
+    path::Path,
+};
+use trimtab_engine::{effect::Record, history::SeriesKey};
+
+/// The journal is bounded by count: what undoing needs of an old entry is also on its pod.
+const JOURNAL_ENTRIES: i64 = 100_000;
+
+pub struct Writer {
+    connection: Connection,
+    _lock: File,
+}
+
+impl Writer {
+    /// Creates the database, or brings it up to date.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let lock_path = path.with_extension("lock");
+        let lock = File::create(&lock_path)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::Locked(lock_path),
+            TryLockError::Error(error) => error.into(),
+        })?;
+        let mut connection = Connection::open(path)?;
+        schema::migrate(&mut connection)?;
+        // FULL, because old values must survive a power cut that comes right after their change.
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608",
+        )?;
+        Ok(Self { connection, _lock: lock })
+    }
+
+    /// For a database that will be thrown away.
+    pub fn without_waiting_for_the_disk(self) -> Result<Self, Error> {
+        self.connection.execute_batch("PRAGMA synchronous = OFF")?;
+        Ok(self)
+    }
+
+    /// Stores all of the records or none, durably.
+    pub fn store<'a>(&mut self, records: impl IntoIterator<Item = &'a Record>) -> Result<(), Error> {
+        let transaction = self.connection.transaction()?;
+        records.into_iter().try_for_each(|record| store(&transaction, record))?;
+        Ok(transaction.commit()?)
+    }
+}
+
+fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
+    match record {
+        Record::Samples(samples) => {
+            let mut insert = db.prepare_cached("INSERT OR IGNORE INTO samples VALUES (?, ?, ?, ?)")?;
+            for (key, sample) in samples {
+                insert.execute(params![sample.at.0, series_id(db, key)?, sample.amounts.cpu, sample.amounts.memory])?;
+            }
+        }
+        Record::Memo(key, memo) => {
+            db.execute("UPDATE series SET memo = ? WHERE id = ?", params![json(memo)?, series_id(db, key)?])?;
+        }
+        Record::Entry(entry) => {
+            let id = entry.id.cast_signed();
+            db.execute("INSERT OR REPLACE INTO journal VALUES (?, ?)", params![id, json(entry)?])?;
+            db.execute("DELETE FROM journal WHERE id <= ?", [id - JOURNAL_ENTRIES])?;
+        }
+        Record::Baselines(baselines) => {
+            drop(db.execute("INSERT OR REPLACE INTO baselines VALUES (1, ?)", [json(baselines)?])?)
+        }
+        Record::Model(stored) => {
+            let row = params![stored.model.to_bytes(), stored.checked.0];
+            db.execute("INSERT OR REPLACE INTO models VALUES ('forecaster', ?, ?)", row)?;
+        }
+        Record::Expiry { before, series } => {
+            db.execute("DELETE FROM samples WHERE at < ?", [before.0])?;
+            for key in series {
+                db.execute("DELETE FROM series WHERE key = ?", [json(key)?])?;
+            }
+            // A series' number may be used again, so its samples must not stay behind.
+            if !series.is_empty() {
+                db.execute("DELETE FROM samples WHERE series NOT IN (SELECT id FROM series)", [])?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn series_id(db: &Transaction<'_>, key: &SeriesKey) -> Result<i64, Error> {
+    let key = json(key)?;
+    db.prepare_cached("INSERT OR IGNORE INTO series (key) VALUES (?)")?.execute([&key])?;
+    Ok(db.prepare_cached("SELECT id FROM series WHERE key = ?")?.query_row([&key], |row| row.get(0))?)
+}
