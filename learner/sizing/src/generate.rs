@@ -5,7 +5,7 @@
 mod parts;
 
 use crate::trace::{Column, Trace};
-use parts::{Cycle, Dice, Drift, Episodes, Leak, Noise, Schedule, Shifts};
+use parts::{Cycle, Dice, Drift, Episodes, Leak, Noise, Ripple, Schedule, Shifts};
 use std::time::Duration;
 use trimtab_common::units::{Resource, Time};
 
@@ -67,9 +67,12 @@ struct Workload {
     /// The meter's resolution.
     grain: f64,
     cycle: Option<Cycle>,
+    ripple: Option<Ripple>,
     drifts: [Drift; 2],
     shifts: Option<Shifts>,
     episodes: Vec<Episodes>,
+    /// Stalls and restarts, which take load away for a while.
+    dips: Option<Episodes>,
     schedules: Vec<Schedule>,
     leak: Option<Leak>,
     noise: Noise,
@@ -79,22 +82,23 @@ impl Workload {
     fn cpu(kind: Kind, dice: &mut Dice) -> Self {
         let base = match kind {
             Kind::Sensor => dice.scale(0.002, 0.03),
-            Kind::Worker | Kind::Cron => dice.scale(0.01, 0.1),
+            Kind::Worker => dice.scale(0.005, 0.06),
+            Kind::Cron => dice.scale(0.01, 0.1),
             _ => dice.scale(0.05, 0.5),
         };
-        let noise = if kind == Kind::Sensor { dice.scale(0.02, 0.4) } else { dice.scale(0.008, 0.12) };
+        let noise = if kind == Kind::Sensor { dice.scale(0.02, 0.4) } else { dice.scale(0.005, 0.09) };
         let mut workload = Self::plain(kind, base, noise, dice);
         workload.grain = dice.pick(&[0.001, 0.0001]);
         match kind {
             Kind::Api => workload.episodes.push(Episodes::new((HOUR, DAY), (MINUTE, HOUR), (0.1, 1.5), dice)),
             Kind::Worker => {
-                workload.episodes.push(Episodes::new(
-                    (HOUR, 2.0 * DAY),
-                    (10.0 * MINUTE, 10.0 * HOUR),
-                    (2.0, 40.0),
-                    dice,
-                ));
-                workload.ceiling = dice.scale(0.3, 1.0);
+                let jobs = Episodes::new((HOUR, 4.0 * DAY), (10.0 * MINUTE, 20.0 * HOUR), (4.0, 200.0), dice);
+                workload.episodes.push(jobs);
+                workload.ceiling = dice.scale(0.3, 1.5);
+                if dice.chance(0.5) {
+                    let pauses = Episodes::new((20.0 * MINUTE, 6.0 * HOUR), (2.0 * MINUTE, HOUR), (1.0, 6.0), dice);
+                    workload.dips = Some(pauses);
+                }
             }
             Kind::Cron => workload.schedules.push(Schedule::new((0.3, 10.0), dice)),
             Kind::Sensor => {
@@ -125,22 +129,26 @@ impl Workload {
     /// What every kind has some of, in proportion to its `noise`.
     fn plain(kind: Kind, base: f64, noise: f64, dice: &mut Dice) -> Self {
         let daily = matches!(kind, Kind::Web | Kind::Api) || dice.chance(0.3);
-        let spike = (noise + 0.003, 8.0 * noise + 0.03);
+        let spike = (2.0 * noise + 0.003, 10.0 * noise + 0.1);
         Self {
             base,
             ceiling: 2.0,
             grain: 0.0,
-            cycle: daily.then(|| Cycle::new((noise * dice.scale(2.0, 20.0)).min(0.6), dice)),
+            cycle: daily.then(|| Cycle::new((noise * dice.scale(2.0, 30.0)).min(0.6), dice)),
+            ripple: dice.chance(0.35).then(|| Ripple::new((noise * dice.scale(1.0, 10.0)).min(0.3), dice)),
             drifts: [
-                Drift::new((noise * dice.scale(0.2, 2.5)).min(0.25), dice.scale(10.0 * MINUTE, 2.0 * HOUR)),
+                Drift::new((noise * dice.scale(0.3, 3.5)).min(0.25), dice.scale(10.0 * MINUTE, 2.0 * HOUR)),
                 Drift::new((noise * dice.scale(0.3, 5.0)).min(0.25), dice.scale(3.0 * HOUR, 3.0 * DAY)),
             ],
             shifts: (kind == Kind::Db || dice.chance(0.5))
                 .then(|| Shifts::new((noise * dice.scale(1.0, 8.0)).clamp(0.02, 0.35), dice)),
             episodes: Vec::from_iter(
-                dice.chance(0.8).then(|| Episodes::new((2.0 * HOUR, 3.0 * DAY), (MINUTE, 30.0 * MINUTE), spike, dice)),
+                dice.chance(0.8).then(|| Episodes::new((3.0 * HOUR, 4.0 * DAY), (MINUTE, 20.0 * MINUTE), spike, dice)),
             ),
-            schedules: Vec::from_iter(dice.chance(0.35).then(|| Schedule::new(spike, dice))),
+            schedules: Vec::from_iter(dice.chance(0.25).then(|| Schedule::new(spike, dice))),
+            dips: dice
+                .chance(0.35)
+                .then(|| Episodes::new((HOUR, 2.0 * DAY), (3.0 * MINUTE, 40.0 * MINUTE), (0.05, 1.0), dice)),
             leak: None,
             noise: Noise::new(noise, dice),
         }
@@ -149,7 +157,9 @@ impl Workload {
     fn sample(&mut self, at: f64, step: f64, dice: &mut Dice) -> f64 {
         let mut level = self.cycle.as_ref().map_or(0.0, |cycle| cycle.level(at));
         level += self.drifts.iter_mut().map(|drift| drift.next(step, dice)).sum::<f64>();
+        level += self.ripple.as_mut().map_or(0.0, |ripple| ripple.next(step, dice));
         level += self.shifts.as_mut().map_or(0.0, |shifts| shifts.next(step, dice));
+        level -= self.dips.as_mut().map_or(0.0, |dips| dips.next(at, step, dice));
         let mut load = 1.0 + self.leak.as_mut().map_or(0.0, |leak| leak.next(step, dice));
         load += self.episodes.iter_mut().map(|episodes| episodes.next(at, step, dice)).sum::<f64>();
         load += self.schedules.iter_mut().map(|schedule| schedule.next(at, step, dice)).sum::<f64>();

@@ -24,18 +24,33 @@ use trimtab_common::{
 
 const MIB: f64 = 1_048_576.0;
 
-const CPU_PRICE: f64 = 6.0;
+const CPU_PRICE: f64 = 4.2;
 const MEM_PRICE: f64 = 15.0;
-const CPU_EXP: f64 = 0.6;
+const CPU_EXP: f64 = 0.4;
 const MEM_EXP: f64 = 0.8;
-const CPU_MARGIN: f64 = 0.01;
+const CPU_MARGIN: f64 = 0.002;
 const MEM_MARGIN: f64 = 0.01;
 const CPU_PAD: f64 = 0.001;
-const GAIN: f64 = 0.01;
-const GAIN_SCARCE: f64 = 0.3;
-const RAISE_GAIN: f64 = 1.0;
-const CUT_RESERVE: f64 = 3.0;
-const CEILING: f64 = 1.5;
+const GAIN: f64 = 0.043;
+const GAIN_SCARCE: f64 = 1.84;
+const CUT_KEEP: f64 = 0.9;
+const CUT_CAP: f64 = 0.2;
+const CROSS_KEEP: f64 = 0.0;
+const RAISE_KEEP: f64 = 0.73;
+const SMOOTH_UP: f64 = 0.4;
+const SMOOTH_DOWN: f64 = 0.4;
+const GAIN_SHIFT: f64 = 1.45;
+const CUT_SMOOTH: f64 = 0.75;
+const CUT_SHY: f64 = 0.0;
+const FORCE: f64 = 1.2;
+const RAISE_MORE: f64 = 0.0;
+const CUT_NOW: f64 = 0.0;
+const BOOST: f64 = 1.06;
+const RAISE_OVER: f64 = 0.01;
+
+const RAISE_GAIN: f64 = 0.75;
+const CUT_RESERVE: f64 = 1.0;
+const CEILING: f64 = 1.2;
 const USUAL_SLOTS: f64 = 288.0;
 const NOW_SHARE: f64 = 0.0;
 const LIMIT_PEAK: f64 = 1.3;
@@ -50,6 +65,8 @@ pub struct Sizer {
     predictor: Predictor,
     risk: Option<Risk>,
     usual: f64,
+    regret: [f64; 2],
+    smooth: f64,
     long_peaks: Peaks,
     request: Budget,
     limit: Budget,
@@ -63,6 +80,8 @@ impl Sizer {
             predictor: Predictor::default(),
             risk: None,
             usual: 0.0,
+            regret: [0.0; 2],
+            smooth: 0.0,
             long_peaks: Peaks::new(14 * DAY),
             request: Budget::default(),
             limit: Budget::default(),
@@ -96,16 +115,35 @@ impl Sizer {
         match self.request.size() {
             None => self.request.set(at, (value * 1.1 + pad).max(wanted)),
             Some(size) => {
-                let spare = self.request.spare(at);
                 let gain = (risk.cost(size) - risk.cost(wanted)) / (self.usual.max(wanted.min(size)) + 5.0 * pad);
-                let needed = GAIN * (GAIN_SCARCE * (16.0 - spare)).exp();
+                let gain = gain.max(0.0);
                 if wanted < size {
-                    if spare >= 1.0 + CUT_RESERVE && gain > needed {
-                        self.request.set(at, wanted);
+                    self.regret = [self.regret[0] * CUT_KEEP + gain.min(CUT_CAP), 0.0];
+                } else {
+                    self.regret = [self.regret[0] * CROSS_KEEP, self.regret[1] * RAISE_KEEP + gain];
+                }
+                self.smooth = if wanted > self.smooth {
+                    self.smooth + (wanted - self.smooth) * SMOOTH_UP
+                } else {
+                    self.smooth + (wanted - self.smooth) * SMOOTH_DOWN
+                };
+                let spare = self.request.spare(at);
+                let wait = self.request.wait(at);
+                let needed = GAIN * wait.powf(GAIN_SCARCE) * (1.0 + GAIN_SHIFT / (spare + 0.5).powi(2));
+                if wanted < size {
+                    let to = wanted + (self.smooth - wanted).max(0.0) * CUT_SMOOTH;
+                    let to = to + (size - to) * CUT_SHY;
+                    if spare >= 1.0 + CUT_RESERVE && self.regret[0] + CUT_NOW * gain > needed && to < size * 0.98 {
+                        self.request.set(at, to);
+                        self.regret = [0.0; 2];
                     }
-                } else if spare >= 1.0 && (gain > needed * RAISE_GAIN || size < least / (1.0 + margin)) {
-                    let boost = if spare < 3.0 { 1.0 + (3.0 - spare) * 0.25 } else { 1.0 };
-                    self.request.set(at, wanted * boost);
+                } else if spare >= 1.0 && (self.regret[1] > needed * RAISE_GAIN || size * FORCE < least) {
+                    let boost = if spare < 2.0 && value > size { BOOST } else { 1.0 };
+                    self.request.set(
+                        at,
+                        (wanted + RAISE_MORE * (wanted - size).min(0.1 * size)) * boost * (1.0 + RAISE_OVER * wait),
+                    );
+                    self.regret = [0.0; 2];
                 }
             }
         }

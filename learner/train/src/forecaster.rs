@@ -260,3 +260,6 @@ fn fit(
     }
     trainee.export()
 }
+
+#[cfg(test)]
+mod tests;

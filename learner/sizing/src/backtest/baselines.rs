@@ -6,22 +6,23 @@ use crate::peaks::Peaks;
 use std::{collections::VecDeque, time::Duration};
 use trimtab_common::units::{DAY, HOUR, Resource, Time};
 
-/// Counts whole periods from the first time that it is shown.
-struct Periods {
-    length: Duration,
-    start: Option<Time>,
-    current: Option<u64>,
+struct Timer {
+    period: Duration,
+    fired: Option<Time>,
 }
 
-impl Periods {
-    fn new(length: Duration) -> Self {
-        Self { length, start: None, current: None }
+impl Timer {
+    fn new(period: Duration) -> Self {
+        Self { period, fired: None }
     }
 
-    /// Whether `at` is the first time seen in its period.
-    fn begins(&mut self, at: Time) -> bool {
-        let period = at.since(*self.start.get_or_insert(at)).as_secs() / self.length.as_secs();
-        self.current.replace(period) != Some(period)
+    /// True at the first call, and then whenever a period has passed since it last was.
+    fn due(&mut self, at: Time) -> bool {
+        let due = self.fired.is_none_or(|fired| at.since(fired) >= self.period);
+        if due {
+            self.fired = Some(at);
+        }
+        due
     }
 }
 
@@ -33,8 +34,8 @@ pub(super) struct Vpa {
     aged_at: Option<Time>,
     /// Memory: when each of the last days began, and its peak.
     peaks: VecDeque<(Time, f64)>,
-    days: Periods,
-    hours: Periods,
+    days: Timer,
+    refresh: Timer,
     size: Option<f64>,
 }
 
@@ -43,12 +44,12 @@ impl Vpa {
     const MEMORY_DAYS: u32 = 8;
 
     pub fn new(resource: Resource) -> Self {
-        let (days, hours) = (Periods::new(DAY), Periods::new(HOUR));
-        Self { resource, weights: Vec::new(), aged_at: None, peaks: VecDeque::new(), days, hours, size: None }
+        let (days, refresh) = (Timer::new(DAY), Timer::new(HOUR));
+        Self { resource, weights: Vec::new(), aged_at: None, peaks: VecDeque::new(), days, refresh, size: None }
     }
 
     pub fn observe(&mut self, at: Time, value: f64) -> Option<f64> {
-        let refresh = self.hours.begins(at);
+        let refresh = self.refresh.due(at);
         match self.resource {
             Resource::Cpu => {
                 if refresh {
@@ -58,7 +59,7 @@ impl Vpa {
                 self.add(value, 1.0 / halved(at.since(self.aged_at.unwrap_or(at))));
             }
             Resource::Memory => {
-                let new_day = self.days.begins(at);
+                let new_day = self.days.due(at);
                 match self.peaks.back_mut() {
                     Some((_, peak)) if !new_day => *peak = peak.max(value),
                     _ => self.peaks.push_back((at, value)),
@@ -86,6 +87,8 @@ impl Vpa {
     }
 
     fn add(&mut self, value: f64, weight: f64) {
+        // A value on a bucket's edge may lie a hair under it as an `f32`.
+        let value = value * (1.0 + 1e-6);
         let bucket = (value * (Self::GROWTH - 1.0) / self.first_bucket() + 1.0).log(Self::GROWTH) as usize;
         if bucket >= self.weights.len() {
             self.weights.resize(bucket + 1, 0.0);
@@ -113,18 +116,18 @@ fn halved(age: Duration) -> f64 {
 pub(super) struct Krr {
     resource: Resource,
     samples: VecDeque<(Time, f64)>,
-    days: Periods,
+    refresh: Timer,
     size: Option<f64>,
 }
 
 impl Krr {
     pub fn new(resource: Resource) -> Self {
-        Self { resource, samples: VecDeque::new(), days: Periods::new(DAY), size: None }
+        Self { resource, samples: VecDeque::new(), refresh: Timer::new(DAY), size: None }
     }
 
     pub fn observe(&mut self, at: Time, value: f64) -> Option<f64> {
         self.samples.push_back((at, value));
-        if self.days.begins(at) {
+        if self.refresh.due(at) {
             while self.samples.pop_front_if(|(taken, _)| at.since(*taken) >= 14 * DAY).is_some() {}
             let mut values: Vec<f64> = self.samples.iter().map(|(_, value)| *value).collect();
             let (share, margin) = match self.resource {

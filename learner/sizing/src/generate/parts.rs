@@ -80,6 +80,30 @@ impl Cycle {
     }
 }
 
+/// A level that swings with a short period of its own, as when work is done in rounds.
+pub(super) struct Ripple {
+    height: f64,
+    period: f64,
+    /// Skews the wave towards peaks or troughs.
+    overtone: f64,
+    /// How much the length of a round varies.
+    jitter: f64,
+    phase: f64,
+}
+
+impl Ripple {
+    pub fn new(height: f64, dice: &mut Dice) -> Self {
+        let (period, overtone) = (dice.scale(8.0 * MINUTE, 2.5 * HOUR), dice.share() - 0.5);
+        Self { height, period, overtone, jitter: dice.scale(0.005, 0.3), phase: dice.share() }
+    }
+
+    pub fn next(&mut self, step: f64, dice: &mut Dice) -> f64 {
+        let rounds = step / self.period;
+        self.phase += rounds + self.jitter * rounds.sqrt() * dice.normal();
+        self.height * ((TAU * self.phase).cos() + self.overtone * (2.0 * TAU * self.phase).cos())
+    }
+}
+
 /// A level that wanders and is drawn back.
 pub(super) struct Drift {
     width: f64,
@@ -217,17 +241,20 @@ impl Leak {
 pub(super) struct Noise {
     width: f64,
     lean: f64,
+    /// The chance of a draw three times as wide.
+    wild: f64,
     mood: Drift,
 }
 
 impl Noise {
     pub fn new(width: f64, dice: &mut Dice) -> Self {
-        let mood = Drift::new(0.6 * dice.share(), dice.scale(HOUR, DAY));
-        Self { width, lean: 0.3 * dice.share().powi(2), mood }
+        let mood = Drift::new(0.6 * dice.share().powi(2), dice.scale(HOUR, DAY));
+        Self { width, lean: 0.35 * dice.share().powi(2) - 0.05, wild: dice.scale(0.001, 0.05), mood }
     }
 
     pub fn next(&mut self, step: f64, dice: &mut Dice) -> f64 {
         let draw = dice.normal();
-        self.width * self.mood.next(step, dice).exp() * (draw + self.lean * (draw * draw - 1.0))
+        let width = if dice.chance(self.wild) { 3.0 * self.width } else { self.width };
+        width * self.mood.next(step, dice).exp() * (draw + self.lean * (draw * draw - 1.0))
     }
 }

@@ -3,11 +3,13 @@
 use super::series::SLOT;
 use std::time::Duration;
 use trimtab_common::{
-    forecast::{Daily, HORIZON},
+    forecast::Daily,
     units::{DAY, Time},
 };
 
 const BINS: usize = (DAY.as_secs() / SLOT.as_secs()) as usize;
+/// Bins that count as just before or just after a time.
+const NEAR: usize = 6;
 /// Days that the usual day averages.
 const DAYS: u8 = 5;
 /// Slots over which the usual day's fit is judged.
@@ -54,8 +56,8 @@ impl Season {
         }
         let [usual, real] = self.expected.get_or_insert([bin.usual, level]);
         let (foretold, moved) = (bin.usual - *usual, level - *real);
-        *usual += foretold / HORIZON as f32;
-        *real += moved / HORIZON as f32;
+        *usual += foretold / NEAR as f32;
+        *real += moved / NEAR as f32;
         for (moment, product) in self.moments.iter_mut().zip([foretold * moved, foretold * foretold, moved * moved]) {
             *moment += (product - *moment) / FIT_SPAN;
         }
@@ -68,8 +70,7 @@ impl Season {
         // A bin that a gap left empty borrows from the next slot's.
         let next = Some(self.bins[(now + stride) % BINS]).filter(|bin| bin.days > 0)?;
         let ahead = |bins: usize| Some(self.bins[(now + bins) % BINS]).filter(|bin| bin.days > 0).unwrap_or(next);
-        let highest =
-            |of: fn(Bin) -> f32| (1..=HORIZON.max(stride)).map(|bins| of(ahead(bins))).fold(f32::MIN, f32::max);
+        let highest = |of: fn(Bin) -> f32| (1..=NEAR.max(stride)).map(|bins| of(ahead(bins))).fold(f32::MIN, f32::max);
         let [expected, _] = self.expected?;
         let [both, foretold, moved] = self.moments;
         Some(Daily {
