@@ -4,7 +4,7 @@ mod pod;
 mod policy;
 pub mod quantity;
 
-pub use pod::{ORIGINALS, originals_annotation, pod};
+pub use pod::{ORIGINALS, originals_annotation, pod, workload_of};
 pub use policy::{hold, node_policy, workload_policy};
 
 use k8s_openapi::{
@@ -51,8 +51,7 @@ pub fn workload(kind: &str, meta: ObjectMeta) -> Option<Object> {
 }
 
 pub fn autoscaler(scaler: HorizontalPodAutoscaler) -> Option<Object> {
-    let spec =
-        Option::from(scaler.spec).filter(|_: &k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscalerSpec| true)?;
+    let spec = scaler.spec?;
     let scaled_on = |name: String| {
         spec.metrics.iter().flatten().any(|metric| {
             metric.resource.as_ref().is_some_and(|source| source.name == name)

@@ -1,13 +1,13 @@
 //! `pause`, `revert` and `resume`. They only write `Pause` objects, so they work while the learner is down.
 
 use crate::{Client, Error, MANAGER, code, convert, crd, failed, setup};
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1 as meta, jiff::Timestamp};
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1 as meta, jiff::Timestamp};
 use kube::{
     Api,
     api::{DeleteParams, ListParams, Patch, PatchParams},
 };
 use trimtab_engine::{
-    cluster::Object,
+    cluster::{Object, WorkloadId},
     policy::{Hold, Revert},
 };
 
@@ -30,6 +30,13 @@ pub async fn place(client: &Client, hold: &Hold) -> Result<(), Error> {
         result = api.patch(&hold.name, &params, &patch).await;
     }
     result.map(drop).map_err(failed("write the Pause object"))
+}
+
+/// The workloads that have a pod.
+pub async fn workloads(client: &Client, namespace: Option<&str>) -> Result<Vec<WorkloadId>, Error> {
+    let pods = namespace.map_or_else(|| Api::<Pod>::all(client.clone()), |name| Api::namespaced(client.clone(), name));
+    let pods = pods.list(&ListParams::default()).await.map_err(failed("list the pods"))?;
+    Ok(pods.iter().filter_map(|pod| convert::workload_of(&pod.metadata)).collect())
 }
 
 pub async fn list(client: &Client) -> Result<Vec<Hold>, Error> {

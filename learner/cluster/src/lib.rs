@@ -10,6 +10,7 @@ pub mod operations;
 pub mod setup;
 pub mod watch;
 
+pub use convert::quantity::requirements;
 pub use kube::Client;
 
 /// The field manager of everything that Trimtab writes.
@@ -21,7 +22,7 @@ pub enum Error {
     Config(#[source] Box<kube::config::InferConfigError>),
     #[error("cannot {doing}: {message}")]
     Api { doing: &'static str, message: String },
-    #[error("no learner has announced itself in namespace {0}; start `trimtab run`, or give --namespace")]
+    #[error("no learner has announced itself in namespace {0}; start `trimtab run`, or give --learner-namespace")]
     NoLearner(String),
     #[error("the learner at {address} does not answer; is `trimtab run` running? ({message})")]
     Unreachable { address: String, message: String },

@@ -5,7 +5,7 @@ use crate::{
     resources::{Field, PerResource, Resources},
 };
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
+use std::{fmt, time::Duration};
 use trimtab_common::units::{Bytes, DAY, Millicores, Resource, Time};
 use trimtab_sizing::sizer::Sizer;
 
@@ -28,6 +28,12 @@ pub enum Confidence {
     High,
 }
 
+impl fmt::Display for Confidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
 /// One container of one workload. CPU is in cores and memory in bytes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Advice {
@@ -48,26 +54,30 @@ pub struct Advice {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Current {
     pub cpu_request: Option<f64>,
+    pub cpu_limit: Option<f64>,
     pub memory_request: Option<Bytes>,
     pub memory_limit: Option<Bytes>,
 }
 
 impl From<Resources> for Current {
-    fn from(Resources { cpu_request, memory_request, memory_limit, .. }: Resources) -> Self {
-        Self { cpu_request: cpu_request.map(Millicores::cores), memory_request, memory_limit }
+    fn from(Resources { cpu_request, cpu_limit, memory_request, memory_limit }: Resources) -> Self {
+        let [cpu_request, cpu_limit] = [cpu_request, cpu_limit].map(|amount| amount.map(Millicores::cores));
+        Self { cpu_request, cpu_limit, memory_request, memory_limit }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     pub namespace: String,
     pub kind: Option<String>,
     pub workload: String,
     pub container: String,
     pub sidecar: bool,
+    /// An autoscaler reads this request, so it is not to be changed.
+    pub autoscaled: PerResource<bool>,
 }
 
 /// Rounded up to whole millicores and mebibytes. A resource with too little history has no size.

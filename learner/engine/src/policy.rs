@@ -56,6 +56,13 @@ impl Reference {
             && fits(&self.kind, &workload.kind)
             && fits(&self.name, &workload.name)
     }
+
+    /// Whether this matches everything that `other` does.
+    pub fn includes(&self, other: &Self) -> bool {
+        let Self { namespace, kind, name } = other.clone();
+        let [namespace, kind, name] = [namespace, kind, name].map(Option::unwrap_or_default);
+        self.matches(&WorkloadId { namespace, kind, name })
+    }
 }
 
 /// A label selector: every term must hold.

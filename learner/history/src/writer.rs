@@ -36,9 +36,8 @@ impl Writer {
     }
 
     /// For a database that will be thrown away.
-    pub fn without_waiting_for_the_disk(self) -> Result<Self, Error> {
-        self.connection.execute_batch("PRAGMA synchronous = OFF")?;
-        Ok(self)
+    pub fn stop_waiting_for_the_disk(&self) -> Result<(), Error> {
+        Ok(self.connection.execute_batch("PRAGMA synchronous = OFF")?)
     }
 
     /// Stores all of the records or none, durably.
@@ -66,7 +65,7 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
             db.execute("DELETE FROM journal WHERE id <= ?", [id - JOURNAL_ENTRIES])?;
         }
         Record::Baselines(baselines) => {
-            drop(db.execute("INSERT OR REPLACE INTO baselines VALUES (1, ?)", [json(baselines)?])?)
+            db.execute("INSERT OR REPLACE INTO baselines VALUES (1, ?)", [json(baselines)?])?;
         }
         Record::Model(stored) => {
             let row = params![stored.model.to_bytes(), stored.checked.0];

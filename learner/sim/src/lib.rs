@@ -1,1 +1,22 @@
-//! Internal: simulated nodes and a simulated control plane.
+//! A simulated cluster: a control plane, kubelets and cgroups around the real agent's state machine.
+//!
+//! ```text
+//! load ─► cgroup ─► readings ─► Agent ─► writes ─► cgroup
+//!           ▲                     ▲ messages
+//!        kubelet ◄─ World ◄───────┴──── whoever drives the learner
+//! ```
+//!
+//! It follows what a real kubelet and kernel were seen to do, but proves nothing about them: the lab does.
+//! Internal to Trimtab; not a stable API.
+
+mod cgroup;
+mod load;
+mod node;
+mod pod;
+mod world;
+
+pub use cgroup::Cgroup;
+pub use load::{Demand, Load, Moment};
+pub use node::Node;
+pub use pod::{Pod, Tally};
+pub use world::{PodEvent, World};

@@ -35,7 +35,7 @@ fn originals(meta: &ObjectMeta) -> Option<Sizes> {
 }
 
 /// A Deployment names its ReplicaSets after itself and the template's hash, which saves watching them.
-fn workload(meta: &ObjectMeta) -> Option<WorkloadId> {
+pub fn workload_of(meta: &ObjectMeta) -> Option<WorkloadId> {
     let hash = meta.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
     let (kind, name) = match controller(meta) {
         None => ("Pod", meta.name.as_deref()?),
@@ -58,7 +58,7 @@ pub fn pod(pod: core::Pod) -> Option<Object> {
         spec.init_containers.iter().flatten().partition(|init| init.restart_policy.as_deref() == Some("Always"));
     let all = spec.containers.iter().map(|spec| (spec, false)).chain(sidecars.into_iter().map(|spec| (spec, true)));
     Some(Object::Pod(Box::new(Pod {
-        workload: workload(&meta)?,
+        workload: workload_of(&meta)?,
         originals: originals(&meta).unwrap_or_default(),
         ignored: is_ignored(&meta),
         node: spec.node_name.clone()?,

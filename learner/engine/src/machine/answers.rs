@@ -49,6 +49,9 @@ impl Engine {
                     workload: key.workload.name.clone(),
                     container: key.container.clone(),
                     sidecar: part.container.sidecar,
+                    autoscaled: PerResource::from_fn(|resource| {
+                        self.cluster.autoscaler_of(&key.workload, resource).is_some()
+                    }),
                 };
                 let advice = Advice {
                     current: Some(part.declared.into()),

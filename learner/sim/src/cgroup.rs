@@ -1,0 +1,104 @@
+//! One running container, as cgroup v2 treats it.
+
+use crate::Demand;
+use std::time::Duration;
+use trimtab_agent_core::{Bandwidth, CpuStat, Limit, Memory, Write};
+use trimtab_common::units::Bytes;
+use trimtab_engine::resources::Resources;
+
+const PERIOD_USEC: u64 = 100_000;
+/// A process that keeps growing gets through the brake after this long.
+const BRAKE_HOLDS: Duration = Duration::from_secs(26);
+
+#[derive(Clone, Debug)]
+pub struct Cgroup {
+    pub cpu: CpuStat,
+    pub bandwidth: Bandwidth,
+    pub max: Limit<Bytes>,
+    pub high: Limit<Bytes>,
+    pub held: Bytes,
+    pub cache: Bytes,
+    /// How long the brake has held it, in all.
+    pub stalled: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Growth {
+    Done,
+    Braked,
+    Killed,
+}
+
+impl Cgroup {
+    pub(crate) fn new(size: Resources) -> Self {
+        let mut cgroup = Self {
+            cpu: CpuStat::default(),
+            bandwidth: Bandwidth { quota_usec: Limit::Max, period_usec: PERIOD_USEC, burst_usec: 0 },
+            max: Limit::Max,
+            high: Limit::Max,
+            held: Bytes(0),
+            cache: Bytes(0),
+            stalled: Duration::ZERO,
+        };
+        cgroup.set_limits(size);
+        cgroup
+    }
+
+    /// What a kubelet writes at a start and at every resize. It leaves the brake as it is.
+    pub(crate) fn set_limits(&mut self, size: Resources) {
+        self.bandwidth.quota_usec = size.cpu_limit.map_or(Limit::Max, |limit| Limit::At(limit.0 * PERIOD_USEC / 1000));
+        self.max = size.memory_limit.map_or(Limit::Max, Limit::At);
+    }
+
+    /// Returns the cores that it got.
+    pub(crate) fn spend(&mut self, demand: &Demand, span: Duration) -> f64 {
+        let cap = self.bandwidth.cores().unwrap_or(f64::INFINITY);
+        let wanted = demand.cores + demand.burst.as_secs_f64();
+        let (usec, periods) = (span.as_micros() as f64, span.as_micros() as u64 / PERIOD_USEC);
+        let got = wanted.min(cap);
+        self.cpu.usage_usec += (got * usec) as u64;
+        self.cpu.nr_periods += periods;
+        if wanted > cap {
+            self.cpu.nr_throttled += periods;
+            self.cpu.throttled_usec += ((wanted - cap) * usec) as u64;
+        } else if let Limit::At(quota) = self.bandwidth.quota_usec {
+            let waits = (demand.burst.as_micros() as u64).saturating_sub(1) / quota * span.as_secs();
+            self.cpu.nr_throttled += waits;
+            self.cpu.throttled_usec += waits * PERIOD_USEC.saturating_sub(quota);
+        }
+        got
+    }
+
+    /// `pod_room` is what the pod's own limit leaves for this container.
+    pub(crate) fn grow(&mut self, demand: &Demand, pod_room: Limit<Bytes>) -> Growth {
+        let max = self.max.min(pod_room);
+        let brake = self.high.finite().filter(|high| demand.held > *high && self.stalled < BRAKE_HOLDS);
+        self.held = brake.map_or(demand.held, |high| high.max(self.held.min(demand.held)));
+        self.cache = demand.cache.min(max.min(self.high).finite().map_or(demand.cache, |room| room - self.held));
+        match brake {
+            _ if Limit::At(self.held) > max => Growth::Killed,
+            Some(_) => Growth::Braked,
+            None => Growth::Done,
+        }
+    }
+
+    pub(crate) fn memory(&self, pod_max: Limit<Bytes>) -> Memory {
+        let current = self.held + self.cache;
+        let (pod_max, high) = (Some(pod_max), Some(self.high));
+        Memory { current, working_set: current, held: self.held, oom_kills: 0, max: self.max, pod_max, high }
+    }
+
+    /// Like the kernel, it refuses a quota below the burst.
+    pub(crate) fn write(&mut self, write: Write, pod_max: &mut Limit<Bytes>) {
+        match write {
+            Write::CpuQuota { quota_usec, .. } if quota_usec < Limit::At(self.bandwidth.burst_usec) => {}
+            Write::CpuBurst(usec) if self.bandwidth.quota_usec < Limit::At(usec) => {}
+            Write::CpuQuota { quota_usec, .. } => self.bandwidth.quota_usec = quota_usec,
+            Write::CpuBurst(usec) => self.bandwidth.burst_usec = usec,
+            Write::MemoryMax(limit) => self.max = Limit::At(limit),
+            Write::PodMemoryMax(limit) => *pod_max = Limit::At(limit),
+            Write::MemoryHigh { to, .. } => self.high = to,
+            Write::Reclaim(amount) => self.cache = self.cache - amount,
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! One node: its pods, and the agent that looks after them.
+
+use crate::{Pod, Tally};
+use std::time::Duration;
+use trimtab_agent_core::{Agent, Effect, NodeReading, Reading, Stored, Write};
+use trimtab_common::{
+    forecast::Forecaster,
+    topic::Channel,
+    units::{Millicores, Time},
+    wire::Message,
+};
+use trimtab_engine::{cluster, resources::RESOURCES};
+
+/// How often the agent is woken within one step, each time doubling a limit at most.
+const WAKES: usize = 4;
+
+pub struct Node {
+    pub object: cluster::Node,
+    pub pods: Vec<Pod>,
+    /// The agent's disk.
+    pub stored: Stored,
+    /// Cores used in the last step.
+    pub cpu_usage: f64,
+    /// How many cgroup writes the agent has made.
+    pub writes: u64,
+    model: Option<Forecaster>,
+    agent: Option<Agent>,
+    uptime: Duration,
+    pub(crate) outbox: Vec<Message>,
+}
+
+type Handler = fn(&mut Agent, Duration, &NodeReading, &[Reading]) -> Vec<Effect>;
+
+impl Node {
+    pub fn new(object: cluster::Node) -> Self {
+        Self {
+            object,
+            pods: Vec::new(),
+            stored: Stored::default(),
+            cpu_usage: 0.0,
+            writes: 0,
+            model: None,
+            agent: None,
+            uptime: Duration::ZERO,
+            outbox: Vec::new(),
+        }
+    }
+
+    /// Starts an agent from what is on disk. One that was running is gone as if it had crashed.
+    pub fn start_agent(&mut self, report_every: Duration) {
+        self.agent = Some(Agent::new(self.stored.clone(), self.model.clone(), report_every));
+    }
+
+    pub fn stop_agent(&mut self) {
+        self.ask(Agent::handle_stop);
+        self.agent = None;
+        self.outbox.push(Message::Offline);
+    }
+
+    pub fn release(&mut self) {
+        self.ask(Agent::handle_release);
+    }
+
+    pub fn deliver(&mut self, channel: Channel, payload: &[u8]) {
+        let effect = self.agent.as_mut().and_then(|agent| agent.handle_message(channel, payload).ok()?);
+        effect.into_iter().for_each(|effect| self.carry_out(effect));
+    }
+
+    pub(crate) fn step(&mut self, now: Time, span: Duration, tally: &mut Tally) {
+        self.uptime += span;
+        self.land_resizes(now);
+        self.cpu_usage = self.pods.iter_mut().map(|pod| pod.run(now, span, tally)).sum();
+        for wake in 0..=WAKES {
+            let waited = if wake == WAKES { span } else { Duration::ZERO };
+            if self.pods.iter_mut().map(|pod| u32::from(pod.grow(now, waited, tally))).sum::<u32>() == 0 {
+                break;
+            }
+            self.ask(Agent::handle_wake);
+        }
+        self.ask(Agent::handle_tick);
+    }
+
+    fn land_resizes(&mut self, now: Time) {
+        if !self.pods.iter().any(|pod| pod.resize_at.is_some()) {
+            return;
+        }
+        let fits = RESOURCES.into_iter().all(|resource| {
+            let reserved = self.pods.iter().map(|pod| pod.object.reserves(resource, |c| c.spec.request(resource)));
+            reserved.sum::<u64>() <= self.object.allocatable.get(resource)
+        });
+        for pod in self.pods.iter_mut().filter(|pod| pod.resize_at.is_some_and(|at| at <= now)) {
+            let grows =
+                |c: &cluster::Container| RESOURCES.iter().any(|r| c.spec.request(*r) > c.in_force().request(*r));
+            pod.object.resize_pending = !fits && pod.object.containers.iter().any(grows);
+            if !pod.object.resize_pending {
+                pod.land_resize();
+            }
+        }
+    }
+
+    fn ask(&mut self, handler: Handler) {
+        let Some(agent) = &mut self.agent else { return };
+        let node = NodeReading {
+            cpu_usage: Some(Millicores::from_cores(self.cpu_usage)),
+            memory_total: self.object.capacity.memory,
+            memory_available: self.object.capacity.memory - self.pods.iter().map(Pod::held).sum(),
+            lacks: Vec::new(),
+            may_brake: true,
+        };
+        let readings: Vec<_> = self.pods.iter().flat_map(Pod::readings).collect();
+        handler(agent, self.uptime, &node, &readings).into_iter().for_each(|effect| self.carry_out(effect));
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::Persist(stored) => self.stored = stored,
+            Effect::PersistModel(file) => self.model = Forecaster::from_bytes(&file).ok(),
+            Effect::Write(id, write) => self.write(&id, write),
+            Effect::Publish(message) => self.outbox.push(message),
+        }
+    }
+
+    fn write(&mut self, id: &str, write: Write) {
+        self.writes += 1;
+        self.pods.iter_mut().for_each(|pod| pod.write(id, write));
+    }
+}

@@ -1,0 +1,159 @@
+//! One pod as a kubelet runs it: starts, kills, restarts and resizes in place.
+
+use crate::{Cgroup, Demand, Load, Moment, cgroup::Growth};
+use std::time::Duration;
+use trimtab_agent_core::{Limit, Reading, Write};
+use trimtab_common::units::{Bytes, Resource, Time};
+use trimtab_engine::{
+    cluster::{self, Kill, Run},
+    resources::PerResource,
+};
+
+const RESTART_AFTER: Duration = Duration::from_secs(10);
+
+/// What happened to containers. Times are in container-seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub oom_kills: u64,
+    pub running: u64,
+    pub above_request: PerResource<u64>,
+    pub throttled: u64,
+}
+
+pub struct Pod {
+    /// As the API server has it.
+    pub object: cluster::Pod,
+    pub pod_max: Limit<Bytes>,
+    /// Its readiness probe fails, whatever its containers do.
+    pub failing: bool,
+    /// When the kubelet will act on a changed spec.
+    pub(crate) resize_at: Option<Time>,
+    slots: Vec<Slot>,
+}
+
+struct Slot {
+    load: Load,
+    demand: Demand,
+    cgroup: Option<Cgroup>,
+    limit_at_start: Option<Bytes>,
+    start_at: Time,
+}
+
+/// A pod has a limit only if every container has.
+fn limit_of(pod: &cluster::Pod) -> Limit<Bytes> {
+    pod.containers.iter().map(|c| c.spec.memory_limit).sum::<Option<Bytes>>().map_or(Limit::Max, Limit::At)
+}
+
+impl Pod {
+    /// One load for each container.
+    pub fn new(object: cluster::Pod, loads: Vec<Load>) -> Self {
+        let slot = |load| Slot {
+            load,
+            demand: Demand::default(),
+            cgroup: None,
+            limit_at_start: None,
+            start_at: Time(i64::MIN),
+        };
+        let slots = loads.into_iter().map(slot).collect();
+        Self { pod_max: limit_of(&object), object, failing: false, resize_at: None, slots }
+    }
+
+    /// The cgroup of the container at this place in the pod, while it runs.
+    pub fn cgroup(&mut self, container: usize) -> Option<&mut Cgroup> {
+        self.slots.get_mut(container)?.cgroup.as_mut()
+    }
+
+    /// Ends a container as a crash would. It starts again like any other.
+    pub fn stop(&mut self, index: usize, now: Time) -> Option<Run> {
+        let (slot, container) = (&mut self.slots[index], &mut self.object.containers[index]);
+        (slot.cgroup, slot.start_at) = (None, now + RESTART_AFTER);
+        container.restarts += 1;
+        container.running.take()
+    }
+
+    /// Starts what is due, asks each load what it wants, and hands out CPU. Returns the cores used.
+    pub(crate) fn run(&mut self, now: Time, span: Duration, tally: &mut Tally) -> f64 {
+        let mut used = 0.0;
+        for (slot, container) in self.slots.iter_mut().zip(&mut self.object.containers) {
+            if slot.cgroup.is_none() && now >= slot.start_at {
+                (slot.cgroup, slot.limit_at_start) = (Some(Cgroup::new(container.spec)), container.spec.memory_limit);
+                let id = format!("{}-{}-{}", self.object.uid, container.name, container.restarts);
+                (container.running, container.applied) = (Some(Run { id, since: now }), Some(container.spec));
+            }
+            let Some((cgroup, run)) = slot.cgroup.as_mut().zip(container.running.as_ref()) else { continue };
+            slot.demand = (slot.load)(Moment { now, age: now.since(run.since), limit_at_start: slot.limit_at_start });
+            let throttled_before = cgroup.cpu.nr_throttled;
+            used += cgroup.spend(&slot.demand, span);
+
+            let seconds_if = |happened: bool| span.as_secs() * u64::from(happened);
+            let request = |resource: Resource| container.in_force().request(resource);
+            tally.running += span.as_secs();
+            tally.throttled += seconds_if(cgroup.cpu.nr_throttled > throttled_before);
+            tally.above_request.cpu += seconds_if(slot.demand.cores * 1000.0 > request(Resource::Cpu) as f64);
+            tally.above_request.memory += seconds_if(slot.demand.held.0 > request(Resource::Memory));
+        }
+        used
+    }
+
+    /// Lets memory follow demand, with `waited` more at the brake. Returns whether a brake holds any container.
+    pub(crate) fn grow(&mut self, now: Time, waited: Duration, tally: &mut Tally) -> bool {
+        let mut braked = false;
+        for index in 0..self.slots.len() {
+            let all = self.held();
+            let Slot { cgroup: Some(cgroup), demand, .. } = &mut self.slots[index] else { continue };
+            match cgroup.grow(demand, self.pod_max.map(|limit| limit - (all - cgroup.held))) {
+                Growth::Done => {}
+                Growth::Braked => (braked, cgroup.stalled) = (true, cgroup.stalled + waited),
+                Growth::Killed => {
+                    tally.oom_kills += 1;
+                    self.object.containers[index].last_kill = self.stop(index, now).map(|run| Kill { run, at: now });
+                }
+            }
+        }
+        self.object.ready = !self.failing && self.slots.iter().all(|slot| slot.cgroup.is_some());
+        braked
+    }
+
+    /// Writes the spec over every cgroup, also where it did not change. A cut below what is held has to wait.
+    pub(crate) fn land_resize(&mut self) {
+        let cut_too_far = |(slot, container): (&Slot, &cluster::Container)| {
+            let limit = container.spec.memory_limit;
+            limit < container.in_force().memory_limit && slot.cgroup.as_ref().map(|cgroup| cgroup.held) > limit
+        };
+        if self.slots.iter().zip(&self.object.containers).any(cut_too_far) {
+            return;
+        }
+        for (slot, container) in self.slots.iter_mut().zip(&mut self.object.containers) {
+            slot.cgroup.iter_mut().for_each(|cgroup| cgroup.set_limits(container.spec));
+            container.applied = Some(container.spec);
+        }
+        (self.pod_max, self.resize_at) = (limit_of(&self.object), None);
+    }
+
+    pub(crate) fn held(&self) -> Bytes {
+        self.slots.iter().filter_map(|slot| Some(slot.cgroup.as_ref()?.held)).sum()
+    }
+
+    pub(crate) fn readings(&self) -> impl Iterator<Item = Reading> {
+        self.slots.iter().zip(&self.object.containers).filter_map(|(slot, container)| {
+            let (cgroup, run) = slot.cgroup.as_ref().zip(container.running.as_ref())?;
+            Some(Reading {
+                id: run.id.clone(),
+                pod_uid: self.object.uid.clone(),
+                name: Some(container.name.clone()),
+                cpu: Some(cgroup.cpu),
+                bandwidth: Some(cgroup.bandwidth),
+                memory: Some(cgroup.memory(self.pod_max)),
+                ..Reading::default()
+            })
+        })
+    }
+
+    /// Does nothing unless the container is in this pod.
+    pub(crate) fn write(&mut self, id: &str, write: Write) {
+        let index = self.object.containers.iter().position(|c| c.running.as_ref().is_some_and(|run| run.id == id));
+        if let Some(cgroup) = index.and_then(|index| self.slots[index].cgroup.as_mut()) {
+            cgroup.write(write, &mut self.pod_max);
+        }
+    }
+}

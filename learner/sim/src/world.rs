@@ -1,0 +1,129 @@
+//! The control plane: it takes the learner's operations, and tells it what changed.
+
+use crate::{Node, Pod, Tally};
+use std::{collections::BTreeMap, time::Duration};
+use trimtab_common::{units::Time, wire::Message};
+use trimtab_engine::{
+    cluster::{self, Object, Workload},
+    effect::{Event, Failure, Operation, PodRef, Resize},
+    resources::{Field, PerResource, RESOURCES, Sizes},
+};
+
+/// From a changed spec to the cgroup.
+const KUBELET_DELAY: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub struct PodEvent {
+    pub pod: String,
+    pub reason: &'static str,
+    pub note: String,
+}
+
+#[derive(Default)]
+pub struct World {
+    pub now: Time,
+    pub nodes: BTreeMap<String, Node>,
+    pub tally: Tally,
+    pub events: Vec<PodEvent>,
+    /// Each pod as the watch last showed it, by UID.
+    watched: BTreeMap<String, cluster::Pod>,
+}
+
+impl World {
+    pub fn new(now: Time, nodes: impl IntoIterator<Item = Node>) -> Self {
+        let nodes = nodes.into_iter().map(|node| (node.object.name.clone(), node)).collect();
+        Self { now, nodes, ..Self::default() }
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.nodes.values().flat_map(|node| &node.pods)
+    }
+
+    pub fn pod(&mut self, name: &str) -> Option<&mut Pod> {
+        self.nodes.values_mut().flat_map(|node| &mut node.pods).find(|pod| pod.object.name == name)
+    }
+
+    /// The requests of all pods, in each resource's own unit.
+    pub fn reserved(&self) -> PerResource<u64> {
+        PerResource::from_fn(|resource| {
+            self.pods().map(|pod| pod.object.reserves(resource, |c| c.in_force().request(resource))).sum()
+        })
+    }
+
+    /// Returns what the agents published, by node.
+    pub fn step(&mut self, span: Duration) -> Vec<(String, Message)> {
+        self.now = self.now + span;
+        let mut published = Vec::new();
+        for (name, node) in &mut self.nodes {
+            node.step(self.now, span, &mut self.tally);
+            published.extend(node.outbox.drain(..).map(|message| (name.clone(), message)));
+        }
+        published
+    }
+
+    /// What a new watch starts with.
+    pub fn list(&mut self) -> Vec<Event> {
+        self.watched.clear();
+        let nodes = self.nodes.values().map(|node| Event::Put(Object::Node(node.object.clone())));
+        nodes.collect::<Vec<_>>().into_iter().chain(self.watch()).collect()
+    }
+
+    /// The pods that changed since the last call.
+    pub fn watch(&mut self) -> Vec<Event> {
+        let mut events = Vec::new();
+        for pod in self.nodes.values_mut().flat_map(|node| &mut node.pods).map(|pod| &mut pod.object) {
+            let before = self.watched.get(&pod.uid);
+            if before.is_none() {
+                events.push(Event::Put(Object::Workload(Workload { id: pod.workload.clone(), ..Workload::default() })));
+            }
+            if before != Some(pod) {
+                pod.version = (pod.version.parse().unwrap_or(0u64) + 1).to_string();
+                self.watched.insert(pod.uid.clone(), pod.clone());
+                events.push(Event::Put(Object::Pod(Box::new(pod.clone()))));
+            }
+        }
+        events
+    }
+
+    /// Returns the answer, for an operation that has one.
+    pub fn operate(&mut self, operation: Operation) -> Option<Event> {
+        match operation {
+            Operation::Resize(resize) => {
+                return Some(Event::Resized { entry: resize.entry, result: self.admit(resize) });
+            }
+            Operation::Annotate { pod, originals } => self.unchanged(&pod)?.object.originals = originals,
+            Operation::Event { pod, reason, note, .. } => self.events.push(PodEvent { pod: pod.name, reason, note }),
+            Operation::PolicyStatus(_) => {}
+        }
+        None
+    }
+
+    fn unchanged(&mut self, pod: &PodRef) -> Option<&mut Pod> {
+        let watched = self.watched.get(&pod.uid).filter(|watched| watched.version == pod.version)?.clone();
+        self.pod(&pod.name).filter(|found| found.object == watched)
+    }
+
+    fn admit(&mut self, resize: Resize) -> Result<(), Failure> {
+        self.unchanged(&resize.pod).ok_or(Failure::Outdated)?.object.originals = resize.originals;
+        self.resize(&resize.pod.name, &resize.containers.into_iter().chain(resize.sidecars).collect())
+    }
+
+    /// Changes a pod's spec, as anyone with access to the API may.
+    pub fn resize(&mut self, pod: &str, sizes: &Sizes) -> Result<(), Failure> {
+        let lands_at = self.now + KUBELET_DELAY;
+        let pod = self.pod(pod).ok_or(Failure::Outdated)?;
+        let mut new = pod.object.clone();
+        for container in &mut new.containers {
+            container.spec = sizes.get(&container.name).map_or(container.spec, |size| size.over(&container.spec));
+        }
+        let over_limit = |container: &cluster::Container| {
+            let limit = |resource| container.spec.get(Field::Limit(resource)).unwrap_or(u64::MAX);
+            RESOURCES.into_iter().any(|resource| container.spec.request(resource) > limit(resource))
+        };
+        if new.is_guaranteed() != pod.object.is_guaranteed() || new.containers.iter().any(over_limit) {
+            return Err(Failure::Refused("the QoS class would change, or a request would pass its limit".into()));
+        }
+        (pod.object, pod.resize_at) = (new, Some(lands_at));
+        Ok(())
+    }
+}

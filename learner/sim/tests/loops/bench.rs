@@ -1,0 +1,271 @@
+//! Joins the two machines by a broker that retains, and stores what the learner persists.
+
+use std::collections::{BTreeMap, VecDeque};
+pub use std::{rc::Rc, time::Duration};
+pub use trimtab_agent_core::Limit;
+pub use trimtab_common::units::{Bytes, DAY, HOUR, MINUTE, Millicores, Resource, Time};
+use trimtab_common::{topic::Channel, wire::Message};
+use trimtab_engine::{
+    Engine, Restored,
+    effect::{Effect, Operation, Record},
+    journal::Entry,
+};
+pub use trimtab_engine::{
+    Settings,
+    cluster::{self, Container, Object, WorkloadId},
+    effect::Event,
+    journal::{Cause, Outcome},
+    policy::*,
+    resources::{Amounts, PerResource, Resources},
+    status::Status,
+};
+pub use trimtab_sim::{Cgroup, Demand, Load, Moment, Node, Pod, World};
+
+pub const START: Time = Time(1_700_000_000);
+pub const SECOND: Duration = Duration::from_secs(1);
+
+pub fn mib(count: u64) -> Option<Bytes> {
+    Some(Bytes::mib(count))
+}
+
+/// Requests, and a memory limit unless it is zero.
+pub fn size(cpu: u64, memory: u64, limit: u64) -> Resources {
+    let memory_limit = mib(limit).filter(|_| limit > 0);
+    Resources { cpu_request: Some(Millicores(cpu)), cpu_limit: None, memory_request: mib(memory), memory_limit }
+}
+
+pub fn using(cores: f64, held: u64) -> Demand {
+    Demand { cores, held: Bytes::mib(held), ..Demand::default() }
+}
+
+pub fn steady(cores: f64, held: u64) -> Load {
+    Rc::new(move |_| using(cores, held))
+}
+
+/// Holds `before` MiB, and `after` from `when` on.
+pub fn growing(before: u64, after: u64, when: Duration) -> Load {
+    Rc::new(move |moment: Moment| using(0.05, if moment.now < START + when { before } else { after }))
+}
+
+/// The one pod of a Deployment in the namespace `shop`.
+pub fn pod(name: &str, spec: Resources, load: Load) -> Pod {
+    let object = cluster::Pod {
+        uid: name.into(),
+        name: name.into(),
+        workload: WorkloadId { namespace: "shop".into(), kind: "Deployment".into(), name: name.into() },
+        containers: vec![Container { name: "app".into(), image: "app:1".into(), spec, ..Container::default() }],
+        ..cluster::Pod::default()
+    };
+    Pod::new(object, vec![load])
+}
+
+pub fn with(mut pod: Pod, change: impl FnOnce(&mut cluster::Pod)) -> Pod {
+    change(&mut pod.object);
+    pod
+}
+
+pub fn node(name: &str, cores: u64, memory: u64, pods: Vec<Pod>) -> Node {
+    let capacity = Amounts { cpu: Millicores(cores * 1000), memory: Bytes::mib(memory) };
+    let mut node =
+        Node::new(cluster::Node { name: name.into(), capacity, allocatable: capacity, ..Default::default() });
+    node.pods = pods.into_iter().map(|pod| with(pod, |pod| pod.node = name.into())).collect();
+    node
+}
+
+pub fn head(name: &str) -> Head {
+    Head { uid: name.into(), name: name.into(), enforce: true, ..Head::default() }
+}
+
+/// Enforces in the whole of `shop`.
+pub fn policy(change: impl FnOnce(&mut WorkloadPolicy)) -> Object {
+    let mut policy =
+        WorkloadPolicy { head: Head { namespace: Some("shop".into()), ..head("shop") }, ..Default::default() };
+    change(&mut policy);
+    Object::WorkloadPolicy(Box::new(policy))
+}
+
+pub fn enforce() -> Object {
+    policy(|_| {})
+}
+
+pub fn enforce_limits_too() -> Object {
+    policy(|policy| policy.rules.manage = PerResource::from_fn(|_| Manage::RequestsAndLimits))
+}
+
+pub fn quota(cpu: Option<Quota>, memory: Option<Quota>) -> Object {
+    Object::NodePolicy(NodePolicy { head: head("quota"), quota: PerResource { cpu, memory }, ..Default::default() })
+}
+
+pub fn hold(revert: Option<Revert>) -> Object {
+    Object::Hold(Hold { name: "hold".into(), scope: Reference::default(), revert })
+}
+
+pub struct Bench {
+    pub world: World,
+    pub engine: Engine,
+    pub records: Vec<Record>,
+    pub retained: BTreeMap<(String, Channel), Vec<u8>>,
+    /// Every operation on a pod, events included.
+    pub operations: usize,
+    pub trainings: usize,
+    objects: Vec<Object>,
+    broker_up: bool,
+}
+
+impl Bench {
+    /// One Pi with 4 cores and 4 GiB.
+    pub fn new(pods: Vec<Pod>, objects: Vec<Object>) -> Self {
+        Self::of(vec![node("pi", 4, 4096, pods)], objects)
+    }
+
+    pub fn of(nodes: Vec<Node>, objects: Vec<Object>) -> Self {
+        let mut world = World::new(START, nodes);
+        world.nodes.values_mut().for_each(|node| node.start_agent(10 * SECOND));
+        let (engine, retained) = (restore(&[], START), BTreeMap::new());
+        let records = Vec::new();
+        let mut bench =
+            Self { world, engine, records, retained, operations: 0, trainings: 0, objects, broker_up: true };
+        bench.restart_learner();
+        bench
+    }
+
+    pub fn restart_learner(&mut self) {
+        self.engine = restore(&self.records, self.world.now);
+        let listed = self.world.list().into_iter().chain(self.objects.clone().into_iter().map(Event::Put));
+        self.settle(listed.chain([Event::Synced]).chain(self.broker_up.then_some(Event::Connected)).collect());
+    }
+
+    pub fn put(&mut self, object: Object) {
+        self.objects.push(object.clone());
+        self.settle([Event::Put(object)].into());
+    }
+
+    pub fn remove(&mut self, object: Object) {
+        self.objects.retain(|known| *known != object);
+        self.settle([Event::Removed(object)].into());
+    }
+
+    /// On coming back, the broker hands out what it retained.
+    pub fn set_broker(&mut self, up: bool) {
+        self.broker_up = up;
+        for ((node, channel), payload) in self.retained.iter().filter(|_| up) {
+            self.world.nodes.get_mut(node).unwrap().deliver(*channel, payload);
+        }
+        self.settle([if up { Event::Connected } else { Event::Disconnected }].into());
+    }
+
+    /// In steps of a second.
+    pub fn run(&mut self, span: Duration) {
+        (0..span.as_secs()).for_each(|_| self.step(SECOND));
+    }
+
+    /// In steps of a minute, for hours and days.
+    pub fn skim(&mut self, span: Duration) {
+        (0..span.as_secs() / 60).for_each(|_| self.step(MINUTE));
+    }
+
+    fn step(&mut self, span: Duration) {
+        let published = self.world.step(span).into_iter().filter(|_| self.broker_up);
+        let messages = published.map(|(node, message): (_, Message)| Event::Message {
+            node,
+            channel: message.channel(),
+            payload: message.encode(),
+        });
+        let events = self.world.watch().into_iter().chain([Event::Tick]).chain(messages).collect();
+        self.settle(events);
+    }
+
+    pub fn settle(&mut self, mut events: VecDeque<Event>) {
+        while let Some(event) = events.pop_front() {
+            for effect in self.engine.handle(event, self.world.now) {
+                match effect {
+                    Effect::Persist(record) => self.records.push(record),
+                    Effect::Retrain { .. } => self.trainings += 1,
+                    Effect::Cluster(Operation::PolicyStatus(_)) => {}
+                    Effect::Cluster(operation) => {
+                        if let Operation::Resize(resize) = &operation {
+                            let stored = matches!(self.records.last(), Some(Record::Entry(e)) if e.id == resize.entry);
+                            assert!(stored, "a resize came before its journal entry");
+                        }
+                        self.operations += 1;
+                        events.extend(self.world.operate(operation));
+                    }
+                    Effect::Publish { node, message } if self.broker_up => {
+                        self.world.nodes.get_mut(&node).unwrap().deliver(message.channel(), &message.encode());
+                        self.retained.insert((node, message.channel()), message.encode());
+                    }
+                    Effect::Publish { .. } => {}
+                }
+            }
+        }
+    }
+
+    pub fn node(&mut self) -> &mut Node {
+        self.world.nodes.values_mut().next().unwrap()
+    }
+
+    pub fn pod(&mut self, name: &str) -> &mut Pod {
+        self.world.pod(name).unwrap()
+    }
+
+    pub fn spec(&mut self, name: &str) -> Resources {
+        self.pod(name).object.containers[0].spec
+    }
+
+    pub fn restarts(&mut self, name: &str) -> u32 {
+        self.pod(name).object.containers[0].restarts
+    }
+
+    pub fn cgroup(&mut self, name: &str) -> &mut Cgroup {
+        self.pod(name).cgroup(0).unwrap()
+    }
+
+    pub fn status(&self) -> Status {
+        self.engine.status(self.world.now)
+    }
+
+    #[track_caller]
+    pub fn assert_at_risk(&self, text: &str) {
+        let risks = self.status().risks;
+        assert!(risks.iter().any(|risk| risk.text.contains(text)), "{text:?} is not in {risks:#?}");
+    }
+
+    pub fn has_event(&self, reason: &str) -> bool {
+        self.world.events.iter().any(|event| event.reason == reason)
+    }
+
+    /// The changes that were made, oldest first.
+    pub fn applied(&self) -> Vec<Entry> {
+        entries(&self.records).into_iter().filter(|entry| entry.outcome == Outcome::Applied).collect()
+    }
+
+    /// The cores that some pods get over the next `span`.
+    pub fn cores_over(&mut self, span: Duration, names: &[&str]) -> f64 {
+        let spent = |bench: &mut Self| names.iter().map(|name| bench.cgroup(name).cpu.usage_usec).sum::<u64>();
+        let before = spent(self);
+        self.run(span);
+        (spent(self) - before) as f64 / span.as_micros() as f64
+    }
+}
+
+fn entries(records: &[Record]) -> Vec<Entry> {
+    let all =
+        records.iter().filter_map(|record| if let Record::Entry(e) = record { Some((e.id, e.clone())) } else { None });
+    all.collect::<BTreeMap<_, _>>().into_values().collect()
+}
+
+fn restore(records: &[Record], now: Time) -> Engine {
+    let (mut restored, mut samples) = (Restored { entries: entries(records), ..Restored::default() }, Vec::new());
+    for record in records.iter().cloned() {
+        match record {
+            Record::Samples(step) => samples.extend(step),
+            Record::Memo(key, memo) => restored.memos.push((key, memo)),
+            Record::Baselines(baselines) => restored.baselines = baselines,
+            Record::Model(model) => restored.model = Some(model),
+            Record::Entry(_) | Record::Expiry { .. } => {}
+        }
+    }
+    let mut engine = Engine::new(Settings::default(), restored, trimtab_sizing::shipped_forecaster().unwrap(), now);
+    samples.iter().for_each(|(key, sample)| engine.replay(key, *sample));
+    engine
+}

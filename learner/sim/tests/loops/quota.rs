@@ -1,0 +1,128 @@
+use crate::bench::*;
+use trimtab_common::topic::Channel;
+
+fn busy(name: &str) -> Pod {
+    pod(name, size(100, 32, 0), steady(1.5, 20))
+}
+
+fn one_core(pods: Vec<Pod>) -> Bench {
+    let mut bench = Bench::new(pods, vec![quota(Some(Quota::Limit(1000)), None)]);
+    bench.run(30 * SECOND);
+    bench
+}
+
+#[track_caller]
+fn assert_near(found: f64, expected: f64) {
+    assert!((found / expected - 1.0).abs() <= 0.05, "{found} is not within 5% of {expected}");
+}
+
+#[test]
+fn busy_pods_share_the_quota_by_priority_and_borrow_what_an_idle_one_leaves() {
+    let urgent = with(busy("urgent"), |pod| pod.priority = 1000);
+    let mut bench = one_core(vec![busy("plain"), urgent, pod("idle", size(500, 32, 0), steady(0.01, 20))]);
+    assert_near(bench.cores_over(MINUTE, &["plain", "urgent", "idle"]), 1.0);
+    assert_near(bench.cores_over(MINUTE, &["urgent"]), 2.0 * bench.cores_over(MINUTE, &["plain"]));
+    assert!(bench.has_event("CPUCapped"));
+    assert_eq!(bench.spec("plain"), size(100, 32, 0), "no limit is added to a pod");
+}
+
+#[test]
+fn a_pod_keeps_its_request_or_50m_however_small_the_quota() {
+    let bare = pod("bare", Resources::default(), steady(1.0, 20));
+    let mut bench = Bench::new(vec![busy("asked"), bare], vec![quota(Some(Quota::Limit(20)), None)]);
+    bench.run(30 * SECOND);
+    assert_near(bench.cores_over(MINUTE, &["asked"]), 0.1);
+    assert_near(bench.cores_over(MINUTE, &["bare"]), 0.05);
+    bench.assert_at_risk("of a CPU quota of 20m");
+}
+
+#[test]
+fn a_pod_that_loses_readiness_is_released() {
+    let mut bench = one_core(vec![busy("a"), busy("b")]);
+    bench.pod("a").failing = true;
+    bench.run(5 * SECOND);
+    bench.pod("a").failing = false;
+    assert_near(bench.cores_over(MINUTE, &["a"]), 1.5);
+}
+
+#[test]
+fn a_quota_of_usage_is_of_the_use_before_and_does_not_ratchet_even_through_a_restart() {
+    let mut bench = Bench::new(vec![busy("a"), busy("b")], vec![quota(Some(Quota::OfUsage(0.5)), None)]);
+    bench.run(10 * MINUTE);
+    assert_eq!(bench.status().policies[0].phase, Phase::Pending);
+    bench.run(HOUR);
+    bench.restart_learner();
+    bench.run(HOUR);
+    assert_near(bench.cores_over(MINUTE, &["a", "b"]), 1.5);
+}
+
+#[test]
+fn an_overwritten_quota_is_reapplied_and_counted() {
+    let mut bench = one_core(vec![busy("a"), busy("b")]);
+    bench.cgroup("a").bandwidth.quota_usec = Limit::Max;
+    bench.run(20 * SECOND);
+    assert_near(bench.cores_over(MINUTE, &["a", "b"]), 1.0);
+    assert_eq!(bench.status().nodes[0].reapplied, 1);
+}
+
+#[test]
+fn a_burst_above_the_new_quota_is_lowered_first_and_put_back_after() {
+    let mut bench = Bench::new(vec![busy("a"), busy("b")], vec![]);
+    bench.run(5 * SECOND);
+    let bandwidth = &mut bench.cgroup("a").bandwidth;
+    (bandwidth.quota_usec, bandwidth.burst_usec) = (Limit::At(200_000), 150_000);
+    let before = *bandwidth;
+    bench.put(quota(Some(Quota::Limit(1000)), None));
+    bench.run(30 * SECOND);
+    assert_near(bench.cores_over(MINUTE, &["a"]), 0.5);
+    bench.node().stop_agent();
+    assert_eq!(bench.cgroup("a").bandwidth, before);
+}
+
+#[test]
+fn a_steady_load_needs_no_more_writes() {
+    let mut bench = one_core(vec![busy("a"), busy("b")]);
+    bench.run(5 * MINUTE);
+    let (writes, stored) = (bench.node().writes, bench.node().stored.clone());
+    bench.run(5 * MINUTE);
+    assert_eq!((bench.node().writes, bench.node().stored.clone()), (writes, stored));
+}
+
+#[test]
+fn restarted_without_a_broker_the_agent_holds_its_stored_orders_and_no_stale_order_wins() {
+    let mut bench = Bench::new(vec![busy("a"), busy("b")], vec![quota(Some(Quota::Limit(2500)), None)]);
+    bench.run(30 * SECOND);
+    let stale = bench.retained[&("pi".into(), Channel::Orders)].clone();
+    bench.put(quota(Some(Quota::Limit(1000)), None));
+    bench.run(30 * SECOND);
+    bench.set_broker(false);
+    bench.node().stop_agent();
+    bench.node().start_agent(10 * SECOND);
+    bench.run(20 * SECOND);
+    assert_near(bench.cores_over(MINUTE, &["a", "b"]), 1.0);
+    bench.node().deliver(Channel::Orders, &stale);
+    assert_near(bench.cores_over(MINUTE, &["a", "b"]), 1.0);
+}
+
+#[test]
+fn a_release_holds_against_the_retained_orders_until_new_ones_come() {
+    let mut bench = one_core(vec![busy("a"), busy("b")]);
+    bench.node().release();
+    bench.node().start_agent(10 * SECOND);
+    bench.set_broker(true);
+    assert_near(bench.cores_over(5 * MINUTE, &["a", "b"]), 3.0);
+    bench.assert_at_risk("released by hand");
+    bench.put(quota(Some(Quota::Limit(2000)), None));
+    bench.run(30 * SECOND);
+    assert_near(bench.cores_over(MINUTE, &["a", "b"]), 2.0);
+}
+
+#[test]
+fn over_a_memory_quota_cache_is_reclaimed_and_nothing_is_killed() {
+    let files = pod("files", size(100, 32, 0), Rc::new(|_| Demand { cache: Bytes::mib(400), ..using(0.05, 300) }));
+    let mut bench = Bench::new(vec![files], vec![quota(None, Some(Quota::Limit(Bytes::mib(200).0)))]);
+    bench.run(MINUTE);
+    assert!(bench.has_event("CacheReclaimed"));
+    assert_eq!((bench.cgroup("files").max, bench.restarts("files")), (Limit::Max, 0));
+    bench.assert_at_risk("only cache is reclaimed");
+}

@@ -1,0 +1,111 @@
+use crate::bench::*;
+use trimtab_common::{
+    forecast::Forecaster,
+    model::{Kind, Network},
+    topic::Channel,
+    wire::{self, ContainerReport, CpuReport, Dropped, Message, Report},
+};
+use trimtab_engine::effect::{Candidate, Record};
+
+fn bench() -> Bench {
+    Bench::new(vec![pod("cart", size(400, 256, 512), steady(0.05, 50))], vec![enforce()])
+}
+
+fn another_model() -> Forecaster {
+    let mut layers = trimtab_sizing::shipped_forecaster().unwrap().network().layers().to_vec();
+    layers[0].biases[0] += 0.01;
+    Forecaster::new(Network::new(Kind::Forecaster, layers).unwrap()).unwrap()
+}
+
+#[test]
+fn bad_messages_are_counted_at_both_ends_and_the_rest_goes_on() {
+    let mut bench = bench();
+    for payload in [vec![1, 0xff], vec![1; wire::MAX_BYTES + 1], vec![99, 0]] {
+        bench.node().deliver(Channel::Orders, &payload);
+        bench.settle([Event::Message { node: "pi".into(), channel: Channel::Reports, payload }].into());
+    }
+    bench.node().deliver(Channel::Model, &Message::Forecaster(vec![1, 2, 3]).encode());
+    bench.skim(HOUR);
+    let (status, each) = (bench.status(), Dropped { malformed: 1, oversized: 1, unknown_version: 1 });
+    assert_eq!((status.dropped, status.nodes[0].dropped), (each, Dropped { malformed: 2, ..each }));
+    assert!(!bench.applied().is_empty());
+}
+
+#[test]
+fn a_node_speaks_only_for_its_own_pods() {
+    let pods = vec![pod("cart", size(400, 256, 0), steady(0.05, 50))];
+    let mut bench = Bench::of(vec![node("a", 4, 4096, pods), node("b", 4, 4096, vec![])], vec![enforce()]);
+    let cpu = Some(CpuReport { usage: Millicores(3000), demand: Millicores(3000), ..CpuReport::default() });
+    let lie = ContainerReport {
+        id: "cart-app-0".into(),
+        pod_uid: "cart".into(),
+        name: Some("app".into()),
+        cpu,
+        memory: None,
+    };
+    let payload = Message::Report(Report { span_ms: 60_000, containers: vec![lie], ..Report::default() }).encode();
+    for _ in 0..60 {
+        bench.settle([Event::Message { node: "b".into(), channel: Channel::Reports, payload: payload.clone() }].into());
+        bench.skim(MINUTE);
+    }
+    assert!(bench.spec("cart").cpu_request < Some(Millicores(100)));
+}
+
+#[test]
+fn a_silent_agent_is_a_gap_in_history_and_never_a_reason_to_cut() {
+    let mut bench = bench();
+    bench.skim(10 * MINUTE);
+    bench.node().stop_agent();
+    bench.skim(DAY);
+    let advice = &bench.engine.advice(bench.world.now)[0];
+    assert!(advice.cpu_request.is_none() && advice.reason.is_some() && bench.applied().is_empty(), "{advice:?}");
+    bench.assert_at_risk("no agent is reporting");
+}
+
+#[test]
+fn a_restarted_learner_gives_the_same_advice() {
+    let wavy = Rc::new(|moment: Moment| using(0.3 + 0.2 * (moment.now.0 as f64 / 4000.0).sin(), 50));
+    let mut bench = Bench::new(vec![pod("cart", size(1000, 256, 512), wavy)], vec![enforce()]);
+    bench.skim(2 * DAY);
+    let before = bench.engine.advice(bench.world.now);
+    bench.restart_learner();
+    assert_eq!(bench.engine.advice(bench.world.now), before);
+}
+
+#[test]
+fn a_change_whose_answer_was_lost_in_a_crash_is_settled_by_what_the_pod_shows() {
+    let mut bench = bench();
+    bench.skim(HOUR);
+    let applied = bench.applied();
+    let last = applied.last().unwrap().id;
+    bench.records.retain(|record| !matches!(record, Record::Entry(e) if e.id == last && e.outcome == Outcome::Applied));
+    bench.restart_learner();
+    bench.run(SECOND);
+    assert_eq!(bench.applied(), applied);
+}
+
+#[test]
+fn a_retrained_model_goes_to_the_nodes_only_if_it_tests_better() {
+    let mut bench = bench();
+    bench.skim(7 * HOUR);
+    let shipped = bench.status().model.id;
+    assert_eq!((bench.trainings, bench.status().nodes[0].model), (1, Some(shipped)));
+    for (loss, expected) in [(1.1, shipped), (f64::NAN, shipped), (0.9, another_model().id())] {
+        bench.settle([Event::Retrained(Some(Candidate { model: another_model(), loss, current_loss: 1.0 }))].into());
+        bench.run(30 * SECOND);
+        assert_eq!(bench.status().nodes[0].model, Some(expected));
+    }
+    bench.restart_learner();
+    assert_eq!(bench.status().model.id, another_model().id());
+}
+
+#[test]
+fn a_stale_model_gives_way_to_the_rule_and_status_says_so() {
+    let mut bench = bench();
+    bench.skim(HOUR);
+    assert!(bench.status().model.forecasts_by_model > 0);
+    bench.world.now = START + 31 * DAY;
+    bench.skim(HOUR);
+    let model = bench.status().model;
+    assert_eq!((model.stale, model.forecasts_by_model, model.forecasts_by_rule), (true, 0, 2));
+}
