@@ -1,1 +1,84 @@
-fn main() {}
+//! `trimtab`: wires the learner's parts together, and gives people commands.
+
+mod chart;
+mod commands;
+mod learner;
+mod output;
+mod remote;
+mod source;
+mod workload;
+
+use clap::{Parser, Subcommand};
+use commands::{advise, backtest, crds, demo, explain, holds, run, status, train};
+use std::{io, process::ExitCode};
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+/// A learned resource manager for Kubernetes at the edge.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// Only `advise` has csv and patch
+    #[arg(long, short, global = true, value_enum, default_value_t)]
+    output: output::Format,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a broker, the learner and agents on simulated nodes, faster than real time
+    Demo(demo::Args),
+    /// Run the learner against the current kubeconfig, or the cluster that it is in
+    Run(run::Args),
+    /// Advise sizes from the learner's history, usage files or Prometheus, changing nothing
+    Advise(advise::Args),
+    /// Replay history, and compare Trimtab's sizes with those of VPA, KRR and a plain window
+    Backtest(backtest::Args),
+    /// Show what is saved and what is at risk
+    Status(remote::Args),
+    /// Show a workload's advice, and why each change to it was made
+    Explain(explain::Args),
+    /// Stop all resizes, throttles, brakes and rescues, or those of one workload
+    Pause(holds::PauseArgs),
+    /// Lift pauses and reverts
+    Resume(holds::ResumeArgs),
+    /// Undo changes, and keep off until `resume`
+    Revert(holds::RevertArgs),
+    /// Train a model from a seed
+    Train(train::Args),
+    /// Print Trimtab's CustomResourceDefinitions
+    Crds,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let level = if matches!(cli.command, Command::Run(_)) { Level::INFO } else { Level::WARN };
+    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    tracing_subscriber::registry().with(log).with(Targets::new().with_target("trimtab", level)).init();
+
+    let Err(error) = dispatch(cli).await else { return ExitCode::SUCCESS };
+    // A reader such as `head` has all that it wants.
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+async fn dispatch(Cli { output, command }: Cli) -> anyhow::Result<()> {
+    match command {
+        Command::Demo(args) => demo::run(args, output.is_json()?).await,
+        Command::Run(args) => run::run(args).await,
+        Command::Advise(args) => advise::run(args, output).await,
+        Command::Backtest(args) => backtest::run(args, output.is_json()?).await,
+        Command::Status(args) => status::run(args, output.is_json()?).await,
+        Command::Explain(args) => explain::run(args, output.is_json()?).await,
+        Command::Pause(args) => holds::pause(args, output.is_json()?).await,
+        Command::Resume(args) => holds::resume(args, output.is_json()?).await,
+        Command::Revert(args) => holds::revert(args, output.is_json()?).await,
+        Command::Train(args) => train::run(args, output.is_json()?),
+        Command::Crds => crds::run(output.is_json()?),
+    }
+}

@@ -1,0 +1,670 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: workloadpolicies.trimtab.dev
+spec:
+  group: trimtab.dev
+  names:
+    categories:
+    - trimtab
+    kind: WorkloadPolicy
+    plural: workloadpolicies
+    singular: workloadpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.matched
+      name: Workloads
+      type: integer
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Right-sizes and rescues workloads in one namespace.
+        properties:
+          spec:
+            description: How Trimtab treats workloads in this namespace.
+            properties:
+              allow:
+                description: >-
+                  The operations that Trimtab may use. The default is Resize, and no other is
+                  used.
+                items:
+                  enum:
+                  - Resize
+                  - Move
+                  - Scale
+                  type: string
+                nullable: true
+                type: array
+              bounds:
+                description: Bounds on requests and limits alike, rescues included.
+                nullable: true
+                properties:
+                  cpu:
+                    nullable: true
+                    properties:
+                      max:
+                        description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        x-kubernetes-preserve-unknown-fields: true
+                      min:
+                        description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  memory:
+                    nullable: true
+                    properties:
+                      max:
+                        description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        x-kubernetes-preserve-unknown-fields: true
+                      min:
+                        description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                type: object
+              exclude:
+                items:
+                  description: Names workloads. A part that is left out matches anything.
+                  properties:
+                    kind:
+                      nullable: true
+                      type: string
+                    name:
+                      nullable: true
+                      type: string
+                    namespace:
+                      nullable: true
+                      type: string
+                  type: object
+                maxItems: 1000
+                nullable: true
+                type: array
+              latency:
+                description: "Reserved: it has no effect."
+                nullable: true
+                properties:
+                  maxIncrease:
+                    format: double
+                    nullable: true
+                    type: number
+                type: object
+              lowerLimitsAfterDays:
+                description: How many days of history lowering a limit needs. The default is 7.
+                format: double
+                maximum: 90.0
+                minimum: 0.0
+                nullable: true
+                type: number
+              manage:
+                description: What Trimtab may change. The default is Requests.
+                nullable: true
+                properties:
+                  containers:
+                    description: Exceptions for single containers.
+                    items:
+                      properties:
+                        cpu:
+                          description: Requests, RequestsAndLimits or Off.
+                          x-kubernetes-preserve-unknown-fields: true
+                        memory:
+                          description: Requests, RequestsAndLimits or Off.
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    nullable: true
+                    type: array
+                  cpu:
+                    description: Requests, RequestsAndLimits or Off.
+                    x-kubernetes-preserve-unknown-fields: true
+                  memory:
+                    description: Requests, RequestsAndLimits or Off.
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              mode:
+                default: Advise
+                description: Only Enforce changes anything.
+                enum:
+                - Advise
+                - Enforce
+                type: string
+              priority:
+                default: 0
+                description: Where policies overlap the higher wins, then the older.
+                format: int32
+                type: integer
+              quota:
+                description: "Reserved: a policy that sets it only advises."
+                nullable: true
+                properties:
+                  cpu:
+                    description: Exactly one of the three.
+                    nullable: true
+                    properties:
+                      limit:
+                        description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        x-kubernetes-preserve-unknown-fields: true
+                      ofCapacity:
+                        description: A share of the node's capacity, up to 1.
+                        format: double
+                        nullable: true
+                        type: number
+                      ofUsage:
+                        description: A share of the use measured before the policy acted; it may exceed 1.
+                        format: double
+                        nullable: true
+                        type: number
+                    type: object
+                  memory:
+                    description: Exactly one of the three.
+                    nullable: true
+                    properties:
+                      limit:
+                        description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        x-kubernetes-preserve-unknown-fields: true
+                      ofCapacity:
+                        description: A share of the node's capacity, up to 1.
+                        format: double
+                        nullable: true
+                        type: number
+                      ofUsage:
+                        description: A share of the use measured before the policy acted; it may exceed 1.
+                        format: double
+                        nullable: true
+                        type: number
+                    type: object
+                type: object
+              rescue:
+                nullable: true
+                properties:
+                  maxFactor:
+                    description: >-
+                      A rescue may raise a memory limit to this many times the declared one. The
+                      default is 2; 1 forbids rescues.
+                    format: double
+                    maximum: 64.0
+                    minimum: 1.0
+                    nullable: true
+                    type: number
+                type: object
+              selector:
+                description: Matches the labels of a pod or of its workload.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              target:
+                description: The workloads to govern. With no target and no selector, the whole namespace.
+                nullable: true
+                properties:
+                  kind:
+                    nullable: true
+                    type: string
+                  name:
+                    nullable: true
+                    type: string
+                  selector:
+                    description: The same as the policy's own selector.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: >-
+                          matchExpressions is a list of label selector requirements. The requirements are
+                          ANDed.
+                        items:
+                          description: >-
+                            A label selector requirement is a selector that contains values, a key, and an
+                            operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              type: string
+                            operator:
+                              description: >-
+                                operator represents a key's relationship to a set of values. Valid operators
+                                are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: >-
+                                values is an array of string values. If the operator is In or NotIn, the values
+                                array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                          matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                          "key", the operator is "In", and the values array contains only "value". The
+                          requirements are ANDed.
+                        type: object
+                    type: object
+                type: object
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                nullable: true
+                type: array
+              matched:
+                description: How many workloads or nodes it governs.
+                format: int64
+                nullable: true
+                type: integer
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: Pending, Advising, Applied or Disabled.
+                nullable: true
+                type: string
+              reason:
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: WorkloadPolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodepolicies.trimtab.dev
+spec:
+  group: trimtab.dev
+  names:
+    categories:
+    - trimtab
+    kind: NodePolicy
+    plural: nodepolicies
+    singular: nodepolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.matched
+      name: Nodes
+      type: integer
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Holds the pods of each selected node to a quota.
+        properties:
+          spec:
+            description: How Trimtab treats the pods of some nodes.
+            properties:
+              allow:
+                description: >-
+                  The operations that Trimtab may use. The default is Resize, and no other is
+                  used.
+                items:
+                  enum:
+                  - Resize
+                  - Move
+                  - Scale
+                  type: string
+                nullable: true
+                type: array
+              exclude:
+                items:
+                  description: Names workloads. A part that is left out matches anything.
+                  properties:
+                    kind:
+                      nullable: true
+                      type: string
+                    name:
+                      nullable: true
+                      type: string
+                    namespace:
+                      nullable: true
+                      type: string
+                  type: object
+                maxItems: 1000
+                nullable: true
+                type: array
+              mode:
+                default: Advise
+                description: Only Enforce changes anything.
+                enum:
+                - Advise
+                - Enforce
+                type: string
+              nodeSelector:
+                description: Left out, every node.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              priority:
+                default: 0
+                description: Where policies overlap the higher wins, then the older.
+                format: int32
+                type: integer
+              quota:
+                description: >-
+                  For all managed pods of each node together. Left out, the pods are right-sized
+                  instead.
+                nullable: true
+                properties:
+                  cpu:
+                    description: Exactly one of the three.
+                    nullable: true
+                    properties:
+                      limit:
+                        description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        x-kubernetes-preserve-unknown-fields: true
+                      ofCapacity:
+                        description: A share of the node's capacity, up to 1.
+                        format: double
+                        nullable: true
+                        type: number
+                      ofUsage:
+                        description: A share of the use measured before the policy acted; it may exceed 1.
+                        format: double
+                        nullable: true
+                        type: number
+                    type: object
+                  memory:
+                    description: Exactly one of the three.
+                    nullable: true
+                    properties:
+                      limit:
+                        description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        x-kubernetes-preserve-unknown-fields: true
+                      ofCapacity:
+                        description: A share of the node's capacity, up to 1.
+                        format: double
+                        nullable: true
+                        type: number
+                      ofUsage:
+                        description: A share of the use measured before the policy acted; it may exceed 1.
+                        format: double
+                        nullable: true
+                        type: number
+                    type: object
+                type: object
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                nullable: true
+                type: array
+              matched:
+                description: How many workloads or nodes it governs.
+                format: int64
+                nullable: true
+                type: integer
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: Pending, Advising, Applied or Disabled.
+                nullable: true
+                type: string
+              reason:
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: NodePolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: pauses.trimtab.dev
+spec:
+  group: trimtab.dev
+  names:
+    categories:
+    - trimtab
+    kind: Pause
+    plural: pauses
+    singular: pause
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "The emergency stop: no resizes, throttles, brakes or rescues until it is deleted."
+        properties:
+          spec:
+            description: Keeps Trimtab off some workloads, or all, for as long as it exists.
+            properties:
+              revert:
+                description: Also undo what Trimtab changed.
+                nullable: true
+                properties:
+                  since:
+                    description: Only the changes made since then. Left out, all.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
+              workload:
+                description: Left out, every workload.
+                nullable: true
+                properties:
+                  kind:
+                    nullable: true
+                    type: string
+                  name:
+                    nullable: true
+                    type: string
+                  namespace:
+                    nullable: true
+                    type: string
+                type: object
+            type: object
+        required:
+        - spec
+        title: Pause
+        type: object
+    served: true
+    storage: true

@@ -1,0 +1,109 @@
+//! `trimtab backtest`: replays history through every strategy.
+
+use super::train::read_model;
+use crate::{
+    chart,
+    output::{self, percent, print, table},
+    source::Source,
+};
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde_json::json;
+use std::{
+    fs::File,
+    io::BufWriter,
+    path::{Path, PathBuf},
+};
+use trimtab_sizing::{
+    backtest::{Score, Strategy, Tally, Target, decide},
+    trace::Trace,
+};
+
+const TARGETS: [(Target, &str); 3] = [
+    (Target::CpuRequest, "cpu-request"),
+    (Target::MemoryRequest, "memory-request"),
+    (Target::MemoryLimit, "memory-limit"),
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+    /// Whose decisions and chart to write: trimtab, rule (Trimtab with the forecaster off), vpa, krr or window
+    #[arg(long, default_value = "trimtab")]
+    strategy: Strategy,
+    /// Write cpu-request.csv, memory-request.csv and memory-limit.csv here, in the input's shape
+    #[arg(long, value_name = "DIR")]
+    decisions: Option<PathBuf>,
+    /// Draw use against size for the largest workloads, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// A forecaster from `trimtab train`, in place of the shipped one
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    target: Target,
+    strategy: Strategy,
+    workloads: usize,
+    #[serde(flatten)]
+    score: Score,
+}
+
+pub async fn run(args: Args, json: bool) -> Result<()> {
+    let model = args.model.as_deref().map_or_else(|| Ok(trimtab_sizing::shipped_forecaster()?), read_model)?;
+    let traces = args.source.load().await?.traces;
+    let targets = TARGETS.map(|(target, name)| (target, name, &traces[target.resource()]));
+    let workloads: usize = targets.iter().map(|(.., trace)| trace.columns.len()).sum();
+    let bar = output::progress("Replaying", (workloads * Strategy::ALL.len()) as u64)?;
+
+    let mut rows = Vec::new();
+    for (target, name, trace) in targets.into_iter().filter(|(.., trace)| !trace.columns.is_empty()) {
+        for strategy in Strategy::ALL {
+            let folder = args.decisions.as_ref().filter(|_| strategy == args.strategy);
+            let (mut tally, mut decisions) = (Tally::default(), Vec::new());
+            for column in &trace.columns {
+                let sizes = decide(trace, column, strategy, target, Some(&model));
+                tally.add(trace, column, &sizes);
+                decisions.extend(folder.map(|_| (column.name.clone(), sizes)));
+                bar.inc(1);
+            }
+            if let Some(folder) = folder {
+                let path = folder.join(name).with_extension("csv");
+                write_decisions(&path, trace, &decisions)
+                    .with_context(|| format!("cannot write {}", path.display()))?;
+            }
+            rows.extend(tally.score().map(|score| Row { target, strategy, workloads: trace.columns.len(), score }));
+        }
+    }
+    bar.finish_and_clear();
+    ensure!(!rows.is_empty(), "too little history to score: a workload needs a sample to learn from and a later one");
+    if let Some(path) = &args.chart {
+        chart::write(path, &chart::usage(&traces, args.strategy, &model))?;
+    }
+    if json { output::json(&json!({"results": rows})) } else { show(&rows) }
+}
+
+fn write_decisions(path: &Path, trace: &Trace, decisions: &[(String, Vec<Option<f64>>)]) -> std::io::Result<()> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    trimtab_usage::file::write(BufWriter::new(File::create(path)?), &trace.times, decisions)
+}
+
+fn show(rows: &[Row]) -> Result<()> {
+    for (target, name) in TARGETS {
+        let of_target: Vec<_> = rows.iter().filter(|row| row.target == target).collect();
+        let Some(first) = of_target.first() else { continue };
+        let cells = of_target.iter().map(|Row { strategy, score, .. }| {
+            let (slack, changes) = (format!("{:.3}", score.slack), format!("{:.1}", score.changes_per_day));
+            [strategy.to_string(), slack, percent(score.overrun_samples, 2), percent(score.overrun_days, 1), changes]
+        });
+        let table = table(["STRATEGY", "SLACK", "OVERRUN SAMPLES", "OVERRUN DAYS", "CHANGES A DAY"], cells);
+        print(format!("{}, {} workloads\n{table}\n", name.replace('-', " "), first.workloads))?;
+    }
+    print(
+        "Slack is the share of a size that went unused; an overrun is use above it. The first quarter is not scored.",
+    )?;
+    print("`rule` is Trimtab with the forecaster off. The baselines have one size for memory request and limit.")
+}

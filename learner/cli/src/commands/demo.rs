@@ -1,0 +1,94 @@
+//! `trimtab demo`: the real learner and the real agent logic, over a real broker, on simulated nodes.
+
+mod broker;
+mod fleet;
+mod lockstep;
+mod summary;
+
+use crate::{output, source::Files};
+use anyhow::{Context, Result};
+use lockstep::Lockstep;
+use std::{net::SocketAddr, time::Duration};
+use summary::Summary;
+use tokio::{net::TcpListener, sync::mpsc};
+use trimtab_common::units::{DAY, HOUR};
+use trimtab_web::Question;
+
+/// An agent looks every second on a real node; here a brake still wakes it between looks.
+const TICK: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=200))]
+    nodes: u16,
+    /// How long to simulate, up to 744 [default: 24, or as long as the files are if that is less]
+    #[arg(long, value_parser = parse_hours)]
+    hours: Option<Duration>,
+    /// For the generated workloads
+    #[arg(long, default_value_t = 7)]
+    seed: u64,
+    #[command(flatten)]
+    files: Files,
+    /// Where to serve the learner's read-only API, which asks for no token [default: a free port on loopback]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// Exit after the summary, instead of serving until interrupted
+    #[arg(long)]
+    exit: bool,
+}
+
+fn parse_hours(text: &str) -> Result<Duration> {
+    let hours = text.parse().ok().filter(|hours| *hours > 0.0 && *hours <= 744.0);
+    Ok(HOUR.mul_f64(hours.context("expected a number above 0, up to 744")?))
+}
+
+pub async fn run(args: Args, json: bool) -> Result<()> {
+    let wanted = args.hours.unwrap_or(DAY);
+    let plan = match args.files.are_given() {
+        true => fleet::from_traces(args.files.read()?, args.nodes, wanted)?,
+        false => fleet::generated(args.nodes, wanted, args.seed)?,
+    };
+    let listen = args.listen.unwrap_or(([127, 0, 0, 1], 0).into());
+    let listener = TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+    let url = format!("http://{}", listener.local_addr()?);
+    let mut questions = trimtab_web::serve(listener, None);
+
+    let (span, pods) = (plan.span, plan.world.pods().count());
+    eprintln!("Simulating {:.1} hours of {pods} pods on {} nodes.", span.div_duration_f64(HOUR), args.nodes);
+    let folder = tempfile::tempdir()?;
+    let mut demo = Lockstep::start(plan.world, plan.policies, folder.path()).await?;
+    // Returning, unlike dying of the signal, removes the folder.
+    tokio::select! {
+        ended = async {
+            let summary = simulate(&mut demo, span, &mut questions).await?;
+            if json { output::json(&summary)? } else { summary.print()? }
+            if !args.exit {
+                eprintln!("\nStill serving; try `trimtab status --learner {url}`, or advise or explain. Ctrl-C stops.");
+                while let Some(question) = questions.recv().await {
+                    demo.learner.answer(question, demo.world.now);
+                }
+            }
+            Ok(())
+        } => ended,
+        interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
+    }
+}
+
+async fn simulate(demo: &mut Lockstep, span: Duration, questions: &mut mpsc::Receiver<Question>) -> Result<Summary> {
+    let ticks = span.as_secs().div_ceil(TICK.as_secs());
+    let bar = output::progress("Simulating", ticks)?;
+    let mut summary = Summary::before(&demo.world);
+    for tick in 1..=ticks {
+        demo.step(TICK).await?;
+        summary.add(&demo.world, TICK);
+        bar.inc(1);
+        if tick % ticks.div_ceil(8) == 0 {
+            bar.suspend(|| eprintln!("{}", summary.progress()));
+        }
+        while let Ok(question) = questions.try_recv() {
+            demo.learner.answer(question, demo.world.now);
+        }
+    }
+    bar.finish_and_clear();
+    Ok(summary.finish(&demo.world, &demo.learner.engine.status(demo.world.now)))
+}

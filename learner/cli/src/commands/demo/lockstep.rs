@@ -1,0 +1,102 @@
+//! Moves simulated time on only when every message has come through the broker, so that a run can be repeated.
+
+use super::broker;
+use crate::learner::{Broker, Learner};
+use anyhow::{Context, Result, bail};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    path::Path,
+    time::Duration,
+};
+use trimtab_common::{
+    topic::{Channel, ClusterName},
+    units::MINUTE,
+    wire,
+};
+use trimtab_engine::{Settings, cluster::Object, effect::Event};
+use trimtab_link::{Incoming, Link};
+use trimtab_sim::World;
+
+pub struct Lockstep {
+    pub world: World,
+    pub learner: Learner,
+    cluster: ClusterName,
+    /// Each agent's own connection.
+    links: BTreeMap<String, Link>,
+}
+
+async fn connected(link: &mut Link) -> Result<()> {
+    tokio::time::timeout(MINUTE, async { while link.next().await != Incoming::Connected {} })
+        .await
+        .context("cannot connect to the embedded broker")
+}
+
+async fn message(link: &mut Link) -> Result<(String, Vec<u8>)> {
+    match tokio::time::timeout(MINUTE, link.next()).await.context("the embedded broker does not answer")? {
+        Incoming::Message { topic, payload } => Ok((topic, payload)),
+        Incoming::Connected | Incoming::Disconnected => bail!("lost the connection to the embedded broker"),
+    }
+}
+
+impl Lockstep {
+    pub async fn start(mut world: World, policies: Vec<Object>, folder: &Path) -> Result<Self> {
+        let (address, cluster) = (broker::start(world.nodes.len())?, "demo".parse::<ClusterName>()?);
+        let broker = Broker { address: address.clone(), login: None, cluster: cluster.clone() };
+        let mut learner = Learner::open(folder, Settings::default(), broker, world.now)?;
+        learner.writer.stop_waiting_for_the_disk()?;
+        connected(&mut learner.link).await?;
+        let mut links = BTreeMap::new();
+        for (name, node) in &mut world.nodes {
+            node.start_agent(MINUTE);
+            let mut link = Link::open(trimtab_link::Settings {
+                broker: address.clone(),
+                client_id: cluster.identity(name),
+                login: None,
+                subscriptions: [Channel::Orders, Channel::Model].map(|channel| cluster.topic(name, channel)).into(),
+                max_packet: 2 * wire::MAX_BYTES as u32,
+                presence: None,
+            });
+            connected(&mut link).await?;
+            links.insert(name.clone(), link);
+        }
+        let listed = world.list().into_iter().chain(policies.into_iter().map(Event::Put));
+        let events = listed.chain([Event::Synced, Event::Connected]).collect();
+        let mut demo = Self { world, learner, cluster, links };
+        demo.settle(events).await?;
+        Ok(demo)
+    }
+
+    pub async fn step(&mut self, span: Duration) -> Result<()> {
+        let mut sent = 0;
+        for (node, message) in self.world.step(span) {
+            let (topic, retain) = (self.cluster.topic(&node, message.channel()), message.channel().is_retained());
+            sent += usize::from(self.links[&node].publish(topic, message.encode(), retain));
+        }
+        let mut arrived = Vec::new();
+        while arrived.len() < sent {
+            arrived.push(message(&mut self.learner.link).await?);
+        }
+        arrived.sort_by(|a, b| a.0.cmp(&b.0));
+        let reports = arrived.into_iter().map(|(topic, payload)| Incoming::Message { topic, payload });
+        let reports = reports.filter_map(|incoming| self.learner.event_of(incoming));
+        let events = self.world.watch().into_iter().chain([Event::Tick]).chain(reports).collect();
+        self.settle(events).await
+    }
+
+    /// Handles the events, and all that follow from them.
+    async fn settle(&mut self, mut events: VecDeque<Event>) -> Result<()> {
+        while let Some(event) = events.pop_front() {
+            let outcome = self.learner.handle(event, self.world.now);
+            events.extend(outcome.operations.into_iter().filter_map(|operation| self.world.operate(operation)));
+            for name in outcome.published {
+                let (link, node) = self.links.get_mut(&name).zip(self.world.nodes.get_mut(&name)).context("no node")?;
+                let (topic, payload) = message(link).await?;
+                node.deliver(self.cluster.parse_topic(&topic).context("a foreign topic")?.1, &payload);
+            }
+            if let Some(training) = self.learner.training.take() {
+                events.push_back(Event::Retrained(training.await?));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! `trimtab explain`: one workload's advice, risks and journal.
+
+use super::{advise, status::finding};
+use crate::{
+    output::{self, print, section},
+    remote, workload,
+};
+use anyhow::Result;
+use serde_json::json;
+use trimtab_engine::{
+    advice::Advice,
+    cluster::WorkloadId,
+    journal::{Entry, Outcome},
+    status::Status,
+};
+use trimtab_web::{AdviceList, EntryList};
+
+/// JSON has up to a thousand.
+const ENTRIES_SHOWN: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(help = workload::HELP)]
+    workload: String,
+    #[arg(long, short)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    remote: remote::Args,
+}
+
+fn workload_of(advice: &Advice) -> Option<WorkloadId> {
+    let target = advice.target.clone()?;
+    Some(WorkloadId { namespace: target.namespace, kind: target.kind?, name: target.workload })
+}
+
+pub async fn run(args: Args, json: bool) -> Result<()> {
+    let wanted = workload::parse(&args.workload, args.namespace.as_deref())?;
+    let learner = args.remote.find().await?;
+    let AdviceList { workloads: mut advice } = learner.get("advice").await?;
+    let query = serde_urlencoded::to_string(&wanted)?;
+    let EntryList { entries } = learner.get(&format!("journal?{query}")).await?;
+    let known = advice.iter().filter_map(workload_of).chain(entries.iter().map(|entry| entry.workload.clone()));
+    let id = workload::choose(&args.workload, &wanted, known)?;
+    advice.retain(|advice| workload_of(advice).as_ref() == Some(&id));
+    let Status { mut risks, .. } = learner.get("status").await?;
+    risks.retain(|risk| risk.workload.as_ref() == Some(&id));
+    if json {
+        return output::json(&json!({"workload": id, "advice": advice, "risks": risks, "entries": entries}));
+    }
+    print(format!("{id}\n\n{}", advise::table(&advice)))?;
+    section("Notes", advise::notes(&advice))?;
+    section("At risk", risks.iter().map(finding))?;
+    let none = entries.is_empty().then(|| "none".to_owned());
+    section("Changes, newest first", entries.iter().take(ENTRIES_SHOWN).flat_map(change).chain(none))
+}
+
+fn change(entry: &Entry) -> [String; 2] {
+    let outcome = match &entry.outcome {
+        Outcome::Applied => String::new(),
+        Outcome::Pending => " (under way)".into(),
+        Outcome::Failed(error) => format!(" (failed: {error})"),
+    };
+    [format!("{} {}: {entry}{outcome}", output::date(entry.at), entry.pod), format!("  {}", entry.reason)]
+}

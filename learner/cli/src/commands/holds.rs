@@ -1,0 +1,149 @@
+//! `trimtab pause`, `revert` and `resume`. Each writes or deletes `Pause` objects; the learner does the rest.
+
+use super::status;
+use crate::{
+    output::{self, print, section},
+    remote, workload,
+};
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use serde_json::json;
+use std::time::{Duration, Instant};
+use trimtab_cluster::{Client, holds, setup};
+use trimtab_common::units::Time;
+use trimtab_engine::{
+    policy::{Hold, Reference, Revert},
+    status::{Finding, Status},
+};
+
+/// The most that Kubernetes allows.
+const LONGEST_NAME: usize = 253;
+
+#[derive(clap::Args)]
+pub struct ResumeArgs {
+    #[arg(help = workload::HELP)]
+    workload: Option<String>,
+    #[arg(long, short, requires = "workload")]
+    namespace: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct PauseArgs {
+    #[command(flatten)]
+    scope: ResumeArgs,
+    /// How long to wait until the learner and its agents have acted
+    #[arg(long, default_value = "60s", value_name = "DURATION")]
+    wait: humantime::Duration,
+    #[command(flatten)]
+    remote: remote::Args,
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true).args(["workload", "since", "all"]))]
+pub struct RevertArgs {
+    /// The changes since a time ago (2h) or a moment (2026-03-12T09:00:00Z; without an offset, UTC)
+    #[arg(long, value_name = "TIME", value_parser = parse_since)]
+    since: Option<Time>,
+    /// Every change to every workload
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    pause: PauseArgs,
+}
+
+fn parse_since(text: &str) -> Result<Time> {
+    let now = Timestamp::now();
+    let in_utc = || Ok::<_, jiff::Error>(jiff::tz::Offset::UTC.to_timestamp(text.parse()?)?);
+    let time = match humantime::parse_duration(text) {
+        Ok(ago) => now.checked_sub(ago).ok(),
+        Err(_) => text.parse().or_else(|_| in_utc()).ok(),
+    };
+    let time = time.context("expected a time ago such as 2h, or a moment such as 2026-03-12T09:00:00Z")?;
+    ensure!(time <= now, "{time} is in the future");
+    Ok(Time(time.as_second()))
+}
+
+pub async fn pause(args: PauseArgs, json: bool) -> Result<()> {
+    // The object is the stop, so it is in force even if nobody has confirmed it yet.
+    if let Err(error) = hold(&args, None, json).await? {
+        eprintln!("Not confirmed: {error:#}.");
+        eprintln!("Agents keep their orders until the learner reaches them; `trimtab-agent release` frees a node now.");
+    }
+    Ok(())
+}
+
+pub async fn revert(args: RevertArgs, json: bool) -> Result<()> {
+    let confirmed = hold(&args.pause, Some(args.since.map_or(Revert::All, Revert::Since)), json).await?;
+    confirmed.context("the revert is recorded and the learner will carry it out, but it is not confirmed")
+}
+
+/// The outer error is a hold that could not be placed; the inner, one that nobody confirmed.
+async fn hold(args: &PauseArgs, revert: Option<Revert>, json: bool) -> Result<Result<()>> {
+    let client = setup::connect().await?;
+    let scope = scope(&client, &args.scope).await?;
+    let parts = [&scope.namespace, &scope.kind, &scope.name].into_iter().flatten().map(|part| part.to_lowercase());
+    let subject = parts.reduce(|a, b| format!("{a}.{b}")).unwrap_or("all".into());
+    let name = format!("{}.{subject}", if revert.is_some() { "revert" } else { "pause" });
+    let name = name[..name.floor_char_boundary(LONGEST_NAME)].trim_end_matches(['.', '-']).to_owned();
+    let hold = Hold { name, scope, revert };
+    holds::place(&client, &hold).await?;
+
+    let confirmed = confirm(args, &hold).await;
+    let left = confirmed.as_deref().unwrap_or_default();
+    if json {
+        output::json(&json!({"hold": hold, "confirmed": confirmed.is_ok(), "changed": left}))?;
+    } else {
+        print(format!("{}, until `trimtab resume`.", status::hold(&hold)))?;
+        section("Still changed, until the pod is recreated", left.iter().map(status::finding))?;
+    }
+    Ok(confirmed.map(drop))
+}
+
+async fn scope(client: &Client, args: &ResumeArgs) -> Result<Reference> {
+    let Some(text) = &args.workload else { return Ok(Reference::default()) };
+    let wanted = workload::parse(text, args.namespace.as_deref())?;
+    let id = workload::choose(text, &wanted, holds::workloads(client, wanted.namespace.as_deref()).await?)?;
+    Ok(Reference { namespace: Some(id.namespace), kind: Some(id.kind), name: Some(id.name) })
+}
+
+/// Returns what still differs from what was declared, once nothing is under way.
+async fn confirm(args: &PauseArgs, hold: &Hold) -> Result<Vec<Finding>> {
+    let (learner, started) = (args.remote.find().await?, Instant::now());
+    let mut was_quiet = false;
+    loop {
+        let mut status: Status = learner.get("status").await?;
+        let taken = status.nodes.iter().all(|node| node.orders_taken || !node.reporting);
+        let quiet = status.holds.contains(hold) && status.resizing == 0 && taken;
+        ensure!(status.broker_connected, "the learner has no connection to the broker");
+        // Twice, because the learner acts on a new hold only at its next tick.
+        if quiet && was_quiet {
+            let silent = status.nodes.iter().filter(|node| !node.reporting && node.last_report.is_some());
+            silent.for_each(|node| eprintln!("Node {} is silent, and keeps its orders until it is back.", node.name));
+            status.changed.retain(|change| change.workload.as_ref().is_some_and(|id| hold.scope.matches(id)));
+            return Ok(status.changed);
+        }
+        if started.elapsed() >= *args.wait {
+            bail!("still under way after {}; see `trimtab status`", args.wait);
+        }
+        was_quiet = quiet;
+        tokio::time::sleep(Duration::from_millis(1500)).await;
+    }
+}
+
+pub async fn resume(args: ResumeArgs, json: bool) -> Result<()> {
+    let wanted = args.workload.as_ref().map(|text| workload::parse(text, args.namespace.as_deref())).transpose()?;
+    let client = setup::connect().await?;
+    let (lifted, standing): (Vec<_>, Vec<_>) = holds::list(&client)
+        .await?
+        .into_iter()
+        .partition(|hold| wanted.as_ref().is_none_or(|wanted| wanted.includes(&hold.scope)));
+    for hold in &lifted {
+        holds::lift(&client, hold).await?;
+    }
+    if json {
+        return output::json(&json!({"lifted": lifted, "standing": standing}));
+    }
+    print(if lifted.is_empty() { "Nothing to lift." } else { "Resumed." })?;
+    section("Lifted", lifted.iter().map(status::hold))?;
+    section("Still held", standing.iter().map(status::hold))
+}

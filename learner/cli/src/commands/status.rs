@@ -1,0 +1,100 @@
+//! `trimtab status`: what is saved, and what is at risk.
+
+use crate::{
+    output::{self, cores, or_dash, percent, print, section, table},
+    remote,
+};
+use anyhow::Result;
+use trimtab_engine::{
+    policy::{Hold, Revert},
+    status::{Finding, Status, Totals},
+};
+
+pub async fn run(args: remote::Args, json: bool) -> Result<()> {
+    let status: Status = args.find().await?.get("status").await?;
+    if json {
+        return output::json(&status);
+    }
+    print(format!("{} pods on {} nodes; {} managed.", status.pods, status.nodes.len(), status.managed_pods))?;
+    print(format!("\n{}", reserved(&status)))?;
+    print(format!("\n{}", nodes(&status)))?;
+    let policies = status.policies.iter().map(|policy| {
+        let scope = policy.namespace.as_ref().map_or("nodes".into(), |namespace| format!("namespace {namespace}"));
+        format!("{} ({scope}): {:?}, {}", policy.name, policy.phase, policy.reason)
+    });
+    let none = status.policies.is_empty().then(|| "none, so Trimtab only advises; see `trimtab advise`".to_owned());
+    section("Policies", policies.chain(none))?;
+    section("Held until `trimtab resume`", status.holds.iter().map(hold))?;
+    section("Model", model(&status))?;
+    section("Changed, until reverted or the pod is recreated", status.changed.iter().map(finding))?;
+    section("At risk", troubles(&status).chain(status.risks.iter().map(finding)))
+}
+
+pub fn finding(finding: &Finding) -> String {
+    format!("{}: {}", finding.subject, finding.text)
+}
+
+pub fn hold(hold: &Hold) -> String {
+    let parts = [&hold.scope.namespace, &hold.scope.kind, &hold.scope.name].into_iter().flatten();
+    let scope = parts.map(|part| part.to_lowercase()).reduce(|a, b| format!("{a}/{b}")).unwrap_or("everything".into());
+    match hold.revert {
+        None => format!("{scope}: paused"),
+        Some(Revert::All) => format!("{scope}: reverted"),
+        Some(Revert::Since(time)) => format!("{scope}: reverted to {}", output::date(time)),
+    }
+}
+
+fn reserved(status: &Status) -> String {
+    let declared = status.reserved.declared;
+    let row = |label: &str, totals: Totals| {
+        let freed = |now: f64, before: f64| or_dash((before > 0.0).then(|| percent(1.0 - now / before, 0)));
+        let freed_memory = freed(totals.memory.0 as f64, declared.memory.0 as f64);
+        [label.into(), cores(totals.cpu), freed(totals.cpu, declared.cpu), totals.memory.to_string(), freed_memory]
+    };
+    let rows = [row("declared", declared), row("now", status.reserved.now), row("advised", status.reserved.advised)];
+    table(["RESERVED", "CPU", "FREED", "MEMORY", "FREED"], rows)
+}
+
+fn nodes(status: &Status) -> String {
+    let rows = status.nodes.iter().map(|node| {
+        let agent = match (node.reporting, node.orders_taken) {
+            (false, _) => "silent",
+            (true, false) => "taking orders",
+            (true, true) => "reporting",
+        };
+        [
+            node.name.clone(),
+            agent.into(),
+            or_dash(node.cpu_quota.map(|quota| format!("{} of {}", cores(node.under_quota.cpu), cores(quota)))),
+            or_dash(node.memory_quota.map(|quota| format!("{} of {quota}", node.under_quota.memory))),
+            node.reapplied.to_string(),
+            node.dropped.total().to_string(),
+        ]
+    });
+    table(["NODE", "AGENT", "CPU QUOTA", "MEMORY QUOTA", "REAPPLIED", "DROPPED"], rows)
+}
+
+fn model(status: &Status) -> impl Iterator<Item = String> {
+    let model = &status.model;
+    let holders = status.nodes.iter().filter(|node| node.model == Some(model.id)).count();
+    let line = format!(
+        "forecaster {:08x}, on {holders} nodes; it makes {} forecasts, and the plain rule stands in for {}",
+        model.id, model.forecasts_by_model, model.forecasts_by_rule
+    );
+    let stale = format!("stale: last tested on {}, so the rule decides everywhere", output::date(model.checked));
+    [line].into_iter().chain(model.stale.then_some(stale))
+}
+
+fn troubles(status: &Status) -> impl Iterator<Item = String> {
+    let dropped = status.dropped;
+    let messages = format!(
+        "dropped {} malformed, {} oversized and {} unknown-version messages",
+        dropped.malformed, dropped.oversized, dropped.unknown_version
+    );
+    let troubles = [
+        (!status.synced, "still listing the cluster; it decides nothing until then".to_owned()),
+        (!status.broker_connected, "no connection to the broker; agents keep their last orders".to_owned()),
+        (dropped.total() > 0, messages),
+    ];
+    troubles.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| format!("learner: {text}"))
+}
