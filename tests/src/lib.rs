@@ -1,1 +1,13 @@
-//! Internal: end-to-end tests against real programs.
+//! What tests of the real programs share.
+//!
+//! Internal to Trimtab; not a stable API.
+#![allow(clippy::unwrap_used)]
+
+mod broker;
+pub mod host;
+pub mod lab;
+mod process;
+pub mod vm;
+
+pub use broker::Broker;
+pub use process::{Process, eventually, program, stdout};
