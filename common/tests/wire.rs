@@ -20,6 +20,7 @@ fn messages() -> Vec<Message> {
             pressure: Some(12),
         }),
         memory: Some(MemoryReport {
+            usage: Bytes::mib(90),
             working_set: Bytes::mib(70),
             held: Bytes::mib(60),
             held_peak: Bytes::mib(61),

@@ -3,16 +3,17 @@
 
 use crate::{cgroup::Depth, host::Host, state::StateDir};
 use anyhow::Result;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::{
     env,
     io::{Read, Write as _},
     os::unix::process::CommandExt,
     path::PathBuf,
     process::{Child, Command, Stdio},
-    sync::mpsc::{self, RecvTimeoutError},
+    sync::{Arc, mpsc::{self, RecvTimeoutError}},
     time::Duration,
 };
-use trimtab_agent_core::{Limit, Write};
+use trimtab_agent_core::{Limit, Memory, Write, brake_under};
 
 /// Leaves time to clear within 5 s of the last heartbeat.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -34,6 +35,10 @@ impl Watchdog {
     /// Each byte on standard input is a heartbeat, and its end is the agent's.
     pub fn run(&self) -> Result<()> {
         rustix::thread::set_name(NAME)?;
+        // A service manager signals every process of a unit whose agent has died, just when there is work to do.
+        for signal in [SIGHUP, SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, Arc::default())?;
+        }
         let (beats, heard) = mpsc::sync_channel(1);
         std::thread::spawn(
             move || while matches!(std::io::stdin().read(&mut [0; 64]), Ok(1..)) && beats.send(()).is_ok() {},
@@ -49,12 +54,11 @@ impl Watchdog {
 
     fn clear_brakes(&self) -> Result<()> {
         let mut host = Host::under(&self.root)?;
-        // With no ledger to say which brakes are ours, all are.
-        let ours = StateDir(self.state_dir.clone()).load().ok().map(|stored| stored.ledger.brakes);
-        let readings =
-            host.read(|found| ours.as_ref().is_none_or(|ids| ids.contains(&found.id)).then_some(Depth::Memory));
-        for reading in readings {
-            if let Some(Limit::At(_)) = reading.memory.and_then(|memory| memory.high) {
+        let listed = StateDir(self.state_dir.clone()).load().unwrap_or_default().ledger.brakes;
+        for reading in host.read(|_| Some(Depth::Memory)) {
+            let Some(Memory { high: Some(high @ Limit::At(_)), max, .. }) = reading.memory else { continue };
+            // Should the ledger be lost, a brake of ours still shows by its level.
+            if listed.contains(&reading.id) || high == max.map(brake_under) {
                 host.write(&reading.id, Write::LIFT_BRAKE);
                 tracing::warn!(container = reading.id, "the agent is silent; brake cleared");
             }
@@ -76,13 +80,18 @@ impl Watchdog {
 
 /// The agent's end of the pipe.
 pub struct Heartbeat {
-    watchdog: Watchdog,
+    watchdog: Option<Watchdog>,
     child: Option<Child>,
 }
 
 impl Heartbeat {
     pub fn to(watchdog: Watchdog) -> Self {
-        Self { watchdog, child: None }
+        // When process 1 of a container dies the kernel kills the rest, the watchdog too.
+        let outlived = std::process::id() != 1;
+        if !outlived {
+            tracing::warn!("no watchdog can outlive process 1, so no brakes; run the agent as a service of the host");
+        }
+        Self { watchdog: outlived.then_some(watchdog), child: None }
     }
 
     /// Whether a watchdog took an earlier beat and is still there. One that has died is replaced.
@@ -92,8 +101,8 @@ impl Heartbeat {
         {
             return child.stdin.as_mut().is_some_and(|pipe| pipe.write_all(b".").is_ok());
         }
-        self.child =
-            self.watchdog.spawn().inspect_err(|error| tracing::warn!(%error, "no watchdog, so no brakes")).ok();
+        let spawned = self.watchdog.iter().map(Watchdog::spawn);
+        self.child = spawned.flat_map(|child| child.inspect_err(|error| tracing::warn!(%error, "no watchdog, so no brakes"))).next();
         false
     }
 }

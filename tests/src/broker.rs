@@ -33,7 +33,7 @@ impl Broker {
     pub fn restart(&mut self) {
         self.stop();
         self.process = Some(Process::start(Command::new("mosquitto").args(["-p", &self.port.to_string()])));
-        eventually(|| TcpStream::connect(self.address()), Result::is_ok);
+        eventually(|| TcpStream::connect(self.address()).is_ok(), |up| *up);
     }
 
     fn client(&self, name: &str, topic: &str) -> Command {

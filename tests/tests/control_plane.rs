@@ -37,7 +37,7 @@ impl Node {
         self.start(name);
     }
 
-    /// The status has no applied sizes in it, so that every resize counts as landed.
+    /// The applied sizes are empty, so that every resize counts as landed. Without them the API server takes none.
     fn start(&self, workload: &str) {
         let pod = eventually(|| self.lab.pod(workload), |pod| pod["spec"]["nodeName"].is_string());
         let statuses = |list: &str| {
@@ -46,7 +46,7 @@ impl Node {
                 let name = container["name"].as_str().unwrap();
                 let id = self.host.add(pod["metadata"]["uid"].as_str().unwrap(), &format!("{workload}{name}"), Some(name)).id;
                 json!({
-                    "name": name, "image": "i", "imageID": "", "ready": true, "restartCount": 0,
+                    "name": name, "image": "i", "imageID": "", "ready": true, "restartCount": 0, "resources": {},
                     "containerID": format!("containerd://{id}"), "state": {"running": {"startedAt": "2020-01-01T00:00:00Z"}},
                 })
             });
@@ -65,7 +65,7 @@ impl Node {
     }
 
     fn wait_until_resized(&self, workload: &str) -> Value {
-        eventually(|| self.size(workload), |size| *size != declared())
+        eventually(|| self.size(workload), |size| size["requests"]["cpu"] != declared()["requests"]["cpu"])
     }
 
     fn status(&self) -> Value {

@@ -42,7 +42,7 @@ pub struct ContainerReport {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CpuReport {
     pub usage: Millicores,
-    /// Usage plus what throttling withheld.
+    /// Usage plus what throttling withheld, up to as much again: a wait is not all work.
     pub demand: Millicores,
     /// Periods that were throttled, in thousandths.
     pub throttled: u16,
@@ -54,6 +54,8 @@ pub struct CpuReport {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MemoryReport {
+    /// With all of its cache.
+    pub usage: Bytes,
     pub working_set: Bytes,
     /// Anonymous, shared and unreclaimable kernel memory; never cache.
     pub held: Bytes,

@@ -247,6 +247,7 @@ impl Agent {
                 name: reading.name.clone(),
                 cpu: cpu.map(|cpu| CpuReport { cap, pressure: reading.cpu_pressure, ..cpu }),
                 memory: reading.memory.map(|memory| MemoryReport {
+                    usage: memory.current,
                     working_set: memory.working_set,
                     held: memory.held,
                     held_peak,

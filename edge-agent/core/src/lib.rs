@@ -22,3 +22,4 @@ pub use agent::Agent;
 pub use effect::{Effect, Write};
 pub use ledger::{Ledger, Stored};
 pub use reading::{Bandwidth, CpuStat, Limit, Memory, NodeReading, Reading};
+pub use rescue::brake_under;

@@ -82,7 +82,7 @@ impl Meter {
         let start = std::mem::replace(&mut self.report_start, self.last);
         let cpu = start.zip(self.last).and_then(|(start, last)| Spent::between(start, last)).map(|spent| CpuReport {
             usage: Millicores::from_cores(spent.usage()),
-            demand: Millicores::from_cores(spent.demand()),
+            demand: Millicores::from_cores(spent.demand().min(2.0 * spent.usage())),
             throttled: (1000.0 * spent.cpu.nr_throttled as f64 / spent.cpu.nr_periods.max(1) as f64) as u16,
             ..CpuReport::default()
         });

@@ -82,9 +82,3 @@ pub struct Memory {
     pub pod_max: Option<Limit<Bytes>>,
     pub high: Option<Limit<Bytes>>,
 }
-
-impl Memory {
-    pub fn cache(&self) -> Bytes {
-        self.current - self.held
-    }
-}

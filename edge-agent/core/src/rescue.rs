@@ -16,6 +16,13 @@ const CACHE_FILLED: f64 = 0.70;
 const GRAIN: Bytes = Bytes(64 * 1024);
 /// How long the brake may hold a container while a resize lands. A brake gives way after some 25 s.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// How long the brake may squeeze the cache of a container that is not growing.
+const LONGEST_SQUEEZE: Duration = Duration::from_secs(3);
+
+/// Where the agent sets the brake under this limit.
+pub fn brake_under(limit: Bytes) -> Bytes {
+    limit.times(BRAKE).floor_to(GRAIN)
+}
 
 /// The memory that rescues may still hand out on this node.
 pub struct Budget {
@@ -30,8 +37,8 @@ impl Budget {
         Self { node: node.memory_available - reserve - promised, quota: left_of_quota.map(|left| left - promised) }
     }
 
-    /// Doubles the limit if it can, since every further rescue is a stall. Half of the node's budget stays for others.
-    fn grant(&mut self, limit: Bytes, ceiling: Bytes, under_quota: bool) -> Result<Bytes, Obstacle> {
+    /// As much again if it can, since every further rescue is a stall. Half of the node's budget stays for others.
+    fn offer(&self, limit: Bytes, ceiling: Bytes, under_quota: bool) -> Result<Bytes, Obstacle> {
         let quota = self.quota.filter(|_| under_quota).unwrap_or(Bytes(u64::MAX));
         let mut more = limit;
         for (room, obstacle) in [
@@ -44,9 +51,12 @@ impl Budget {
                 return Err(obstacle);
             }
         }
+        Ok(more)
+    }
+
+    fn spend(&mut self, more: Bytes, under_quota: bool) {
         self.node = self.node - more;
         self.quota = self.quota.map(|left| if under_quota { left - more } else { left });
-        Ok(limit + more)
     }
 }
 
@@ -57,6 +67,18 @@ pub struct Watch {
     pub obstacle: Option<Obstacle>,
     seen: bool,
     waiting_since: Option<Duration>,
+    squeezed_since: Option<Duration>,
+}
+
+impl Watch {
+    /// Whether a brake would only take cache from a container that needs no rescue.
+    fn is_full_of_cache(&mut self, now: Duration, memory: Memory, limit: Bytes, growth: Bytes) -> bool {
+        let holds_under = |share| memory.held < limit.times(share);
+        let squeezed = memory.current > limit.times(BRAKE - 0.03) && holds_under(TRIGGER) && growth < limit.times(0.02);
+        self.squeezed_since = squeezed.then(|| self.squeezed_since.unwrap_or(now));
+        self.squeezed_since.is_some_and(|since| now - since >= LONGEST_SQUEEZE)
+            || (memory.current > limit.times(CACHE_FILLED + 0.1) && holds_under(CACHE_FILLED))
+    }
 }
 
 /// One look at some of a node's containers.
@@ -100,14 +122,18 @@ impl<'a> Pass<'a> {
         // A `memory.high` that is not ours belongs to the kubelet's memory QoS.
         let has_brake = self.may_brake && (memory.high == Some(Limit::Max) || plan.ledger.brakes.contains(id));
         // Without a brake, only looking ahead buys time.
-        let expected = if has_brake { memory.held } else { memory.held + growth.min(limit.times(0.15)) };
+        let braked = has_brake && memory.high != Some(Limit::Max);
+        let expected = if braked { memory.held } else { memory.held + growth.min(limit.times(0.15)) };
         let near = expected >= limit.times(TRIGGER);
-        let must_wait = near && has_brake && order.resizing && limit < ceiling;
+        let offer = self.budget.offer(limit, ceiling, order.under_quota);
+        let must_wait = near && braked && order.resizing && offer.is_ok();
         watch.waiting_since = must_wait.then(|| watch.waiting_since.unwrap_or(self.now));
         if near && watch.waiting_since.is_none_or(|since| self.now - since >= LONGEST_WAIT) {
-            match self.budget.grant(limit, ceiling, order.under_quota) {
-                Ok(to) => {
-                    pod_limit = pod_limit.map(|pod| pod + (to - limit));
+            match offer {
+                Ok(more) => {
+                    self.budget.spend(more, order.under_quota);
+                    let to = limit + more;
+                    pod_limit = pod_limit.map(|pod| pod + more);
                     let from = earlier.map_or(limit, |rescue| rescue.from);
                     let rescue = Rescue { from, to, pod_to: pod_limit, ordered: order.memory_limit, kept: false };
                     plan.ledger.rescues.insert(id.to_owned(), rescue);
@@ -125,9 +151,9 @@ impl<'a> Pass<'a> {
         if limit > found {
             plan.write(id, Write::MemoryMax(limit));
         }
-        let cache_filled = memory.current > limit.times(CACHE_FILLED + 0.1) && memory.held < limit.times(CACHE_FILLED);
-        let brake = has_brake && limit < ceiling && watch.obstacle.is_none() && !cache_filled;
-        set_brake(id, memory, brake.then(|| limit.times(BRAKE).floor_to(GRAIN)), plan);
+        let may_raise = self.budget.offer(limit, ceiling, order.under_quota).is_ok();
+        let brake = !watch.is_full_of_cache(self.now, memory, limit, growth) && has_brake && may_raise;
+        set_brake(id, memory, brake.then(|| brake_under(limit)), plan);
     }
 
     /// Undoes our writes, except for a limit that the container now needs.

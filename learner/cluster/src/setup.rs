@@ -14,6 +14,8 @@ use trimtab_engine::ResizeSupport;
 pub async fn connect() -> Result<Client, Error> {
     let mut config = Config::infer().await.map_err(|error| Error::Config(error.into()))?;
     config.connect_timeout = Some(Duration::from_secs(10));
+    // A resize must not be repeated late, and a learner's pod that is down should be reported at once.
+    config.default_retry = false;
     Client::try_from(config).map_err(failed("use the kubeconfig"))
 }
 

@@ -40,9 +40,9 @@ pub fn admit(case: &Case<'_>, proposal: &Proposal, room: &dyn Fn() -> Room) -> V
     }
 }
 
-/// Only a container with a memory limit can have been rescued, or be hurt by a stale reading.
+/// Only a running container with a memory limit can have been rescued, or be hurt by a stale reading.
 pub fn needs_reading(case: &Case<'_>) -> bool {
-    case.parts.iter().any(|part| part.container.spec.memory_limit.is_some())
+    case.parts.iter().any(|part| part.container.running.is_some() && part.container.spec.memory_limit.is_some())
 }
 
 struct Arbiter<'a> {
@@ -92,7 +92,7 @@ impl Arbiter<'_> {
                 "its node's agent is silent, so its memory use is unknown",
             ),
             (!self.cause.is_urgent() && !pod.is_settled(), "an earlier resize has not been applied yet"),
-            (!self.cause.is_urgent() && withdrawn, "its node had no room for the last resize"),
+            (!self.cause.is_urgent() && withdrawn, "the kubelet could not apply the last resize"),
         ];
         refusals.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, why)| Err(format!("not resized: {why}")))
     }
@@ -159,11 +159,13 @@ impl Arbiter<'_> {
 
     /// The first safety rule: never below what the container holds, not even to undo something.
     fn lower_memory_limit(&mut self, part: &Part<'_>, current: u64, wanted: u64) -> u64 {
-        let held = part.memory().map(|memory| memory.held.max(memory.held_peak));
-        let obstacle = match held {
+        let used = part.memory().map(|memory| (memory.held.max(memory.held_peak), memory.usage));
+        let obstacle = match used {
             _ if self.case.settings.resize != ResizeSupport::Full => "Kubernetes 1.33 cannot lower it".into(),
-            Some(held) if held.times(HEADROOM).0 <= wanted => return wanted,
-            Some(held) => format!("it holds {held}"),
+            Some((held, _)) if held.times(HEADROOM).0 > wanted => format!("it holds {held}"),
+            // The kubelet would put the cut off, and every later resize with it.
+            Some((_, usage)) if usage.times(1.1).0 > wanted => format!("with its cache it uses {usage}"),
+            Some(_) => return wanted,
             None => "its memory use is unknown".into(),
         };
         let name = &part.container.name;

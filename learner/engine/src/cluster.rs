@@ -74,6 +74,7 @@ pub struct Pod {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Container {
     pub name: String,
+    /// The ID of the image that it runs, which a reused tag does not hide. Empty before its first start.
     pub image: String,
     pub sidecar: bool,
     pub spec: Resources,

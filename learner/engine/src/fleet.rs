@@ -2,7 +2,8 @@
 
 use crate::{
     cluster::{Container, Pod},
-    resources::PerResource,
+    means::Means,
+    resources::{PerResource, RESOURCES},
 };
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
@@ -19,14 +20,11 @@ pub struct Agent {
     pub online: bool,
     pub version: Option<String>,
     pub report: Option<(Time, Report)>,
-    /// Since when it has reported without a break.
-    pub reporting_since: Time,
     /// `None` until this learner has issued some.
     pub orders: Option<Orders>,
     pub orders_sent: Option<Time>,
     pub model_sent: Option<Time>,
-    /// By container ID: a running mean of use in the resource's own unit.
-    pub means: BTreeMap<String, PerResource<Option<f64>>>,
+    pub means: PerResource<Means>,
     /// When each container last had an event with each reason.
     events: BTreeMap<(String, &'static str), Time>,
 }
@@ -48,26 +46,14 @@ impl Agent {
     /// Takes a report, and returns what it shows the agent to have done since the last.
     pub fn take(&mut self, report: Report, now: Time, mean_over: Duration) -> Vec<Deed> {
         if self.current(now).is_none() {
-            self.reporting_since = now;
+            self.means = PerResource::default();
         }
-        let weight =
-            f64::from(report.span_ms) / 1000.0 / now.since(self.reporting_since).min(mean_over).as_secs_f64().max(1.0);
-        let mut means = std::mem::take(&mut self.means);
         let earlier = self.report.take().map(|(_, report)| report.containers).unwrap_or_default();
+        for resource in RESOURCES {
+            self.means[resource].add(resource, &earlier, &report, now, mean_over);
+        }
         let mut done = Vec::new();
         for container in &report.containers {
-            let old = means.remove(&container.id).unwrap_or_default();
-            let new = PerResource {
-                cpu: container.cpu.map(|cpu| cpu.usage.0 as f64),
-                memory: container.memory.map(|memory| memory.working_set.0 as f64),
-            };
-            let blend = |old: Option<f64>, new: Option<f64>| match (old, new) {
-                (Some(old), Some(new)) => Some(old + (new - old) * weight.min(1.0)),
-                _ => old.or(new),
-            };
-            self.means
-                .insert(container.id.clone(), PerResource::from_fn(|resource| blend(old[resource], new[resource])));
-
             let before = earlier.iter().find(|before| before.id == container.id);
             for deed in deeds(before.unwrap_or(&ContainerReport::default()), container) {
                 let last = self.events.get(&(container.id.clone(), deed.reason));
@@ -77,7 +63,7 @@ impl Agent {
                 }
             }
         }
-        self.events.retain(|(id, _), _| self.means.contains_key(id));
+        self.events.retain(|(id, _), _| report.containers.iter().any(|container| container.id == *id));
         (self.report, self.online) = (Some((now, report)), true);
         done
     }

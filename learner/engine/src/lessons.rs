@@ -54,7 +54,7 @@ impl Witness<'_> {
     }
 
     fn of_image(&self, memo: &mut Memo) {
-        if !memo.images.contains(&self.container.image) {
+        if !self.container.image.is_empty() && !memo.images.contains(&self.container.image) {
             memo.new_image_at = (!memo.images.is_empty()).then_some(self.now);
             remember(&mut memo.images, self.container.image.clone(), 4);
         }

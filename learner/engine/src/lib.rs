@@ -19,6 +19,7 @@ pub mod history;
 pub mod journal;
 mod lessons;
 mod machine;
+mod means;
 mod orders;
 mod phase;
 pub mod policy;

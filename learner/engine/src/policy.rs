@@ -59,9 +59,13 @@ impl Reference {
 
     /// Whether this matches everything that `other` does.
     pub fn includes(&self, other: &Self) -> bool {
-        let Self { namespace, kind, name } = other.clone();
-        let [namespace, kind, name] = [namespace, kind, name].map(Option::unwrap_or_default);
-        self.matches(&WorkloadId { namespace, kind, name })
+        self.matches(&other.named())
+    }
+
+    /// With an empty text for each part that is left out.
+    pub fn named(&self) -> WorkloadId {
+        let [namespace, kind, name] = [&self.namespace, &self.kind, &self.name].map(|part| part.clone().unwrap_or_default());
+        WorkloadId { namespace, kind, name }
     }
 }
 

@@ -18,6 +18,9 @@ use trimtab_engine::{
 };
 use trimtab_sizing::trace::{Column, Trace};
 
+/// Bounds the memory of a start. `revert --since` reaches no further back after one; `revert --all` needs no journal.
+const ENTRIES_RESTORED: usize = 10_000;
+
 pub struct Reader(Connection);
 
 impl Reader {
@@ -34,7 +37,7 @@ impl Reader {
             self.0.query_row("SELECT baselines FROM baselines", [], |row| row.get::<_, String>(0)).optional()?;
         let query = "SELECT file, checked FROM models WHERE name = 'forecaster'";
         let model = self.0.query_row(query, [], |row| Ok((row.get::<_, Vec<u8>>(0)?, Time(row.get(1)?)))).optional()?;
-        let mut entries = self.journal(&Reference::default(), usize::MAX)?;
+        let mut entries = self.journal(&Reference::default(), ENTRIES_RESTORED)?;
         entries.reverse();
         Ok(Restored {
             memos: self.series()?.into_values().collect(),

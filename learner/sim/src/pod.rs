@@ -114,11 +114,11 @@ impl Pod {
         braked
     }
 
-    /// Writes the spec over every cgroup, also where it did not change. A cut below what is held has to wait.
+    /// Writes the spec over every cgroup, also where it did not change. A cut below use, cache included, has to wait.
     pub(crate) fn land_resize(&mut self) {
         let cut_too_far = |(slot, container): (&Slot, &cluster::Container)| {
             let limit = container.spec.memory_limit;
-            limit < container.in_force().memory_limit && slot.cgroup.as_ref().map(|cgroup| cgroup.held) > limit
+            limit < container.in_force().memory_limit && slot.cgroup.as_ref().map(|cgroup| cgroup.held + cgroup.cache) > limit
         };
         if self.slots.iter().zip(&self.object.containers).any(cut_too_far) {
             return;

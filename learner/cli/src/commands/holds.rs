@@ -137,6 +137,9 @@ pub async fn resume(args: ResumeArgs, json: bool) -> Result<()> {
         .await?
         .into_iter()
         .partition(|hold| wanted.as_ref().is_none_or(|wanted| wanted.includes(&hold.scope)));
+    if let Some((text, wanted)) = args.workload.as_ref().zip(wanted.as_ref()).filter(|_| !lifted.is_empty()) {
+        workload::choose(text, wanted, lifted.iter().map(|hold| hold.scope.named()))?;
+    }
     for hold in &lifted {
         holds::lift(&client, hold).await?;
     }

@@ -89,7 +89,7 @@ fn container(spec: &core::Container, sidecar: bool, pod: &PodStatus) -> Containe
     };
     Container {
         name: spec.name.clone(),
-        image: spec.image.clone().unwrap_or_default(),
+        image: status.map(|status| status.image_id.clone()).unwrap_or_default(),
         sidecar,
         spec: spec.resources.as_ref().map(quantity::resources).unwrap_or_default(),
         applied: status.and_then(|status| status.resources.as_ref()).map(quantity::resources),

@@ -91,7 +91,9 @@ impl Engine {
     }
 
     pub(super) fn note_readiness(&mut self, pod: &Pod, now: Time) {
-        if !pod.ready && self.cluster.pod_on(&pod.node, &pod.uid).is_some_and(|before| before.ready) {
+        // Kubernetes marks the pods of a silent node as not ready, which no throttle caused.
+        let heard = self.agents.get(&pod.node).is_some_and(|agent| agent.current(now).is_some());
+        if heard && !pod.ready && self.cluster.pod_on(&pod.node, &pod.uid).is_some_and(|before| before.ready) {
             self.progress.entry(pod.uid.clone()).or_default().lost_readiness = Some(now);
         }
     }

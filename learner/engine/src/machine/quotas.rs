@@ -50,15 +50,10 @@ impl Engine {
     }
 
     pub(super) fn measure_baselines(&mut self, node: &Node, now: Time) {
-        if self.agents.get(&node.name).is_none_or(|agent| now.since(agent.reporting_since) < self.settings.warm_up) {
-            return;
-        }
         for (resource, policy_uid) in self.unmeasured(node) {
             let mut usage = PerResource::default();
-            let means = self
-                .under_quota(node, now)
-                .filter_map(|reading| self.agents[&node.name].means.get(&reading.id)?[resource]);
-            usage[resource] = means.reduce(|a, b| a + b).map(|sum| sum as u64);
+            let (ids, settled) = (self.under_quota(node, now).map(|reading| &*reading.id), now - self.settings.warm_up);
+            usage[resource] = self.agents.get(&node.name).and_then(|agent| agent.means[resource].total(ids, settled));
             if usage[resource].is_some() {
                 self.baselines.push(Baseline { policy_uid, node: node.name.clone(), usage });
                 self.persist(Record::Baselines(self.baselines.clone()));

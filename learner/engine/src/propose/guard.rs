@@ -3,11 +3,12 @@
 use super::{Proposal, proposal};
 use crate::{
     case::{Case, Part},
+    cluster::Container,
     journal::{self, Cause, Outcome},
     policy::Revert,
     resources::{Field, MEMORY_LIMIT, Resources},
 };
-use trimtab_common::units::{Bytes, Resource};
+use trimtab_common::units::{Bytes, MINUTE, Resource};
 
 fn memory_limit(limit: Bytes) -> Resources {
     Resources { memory_limit: Some(limit), ..Resources::default() }
@@ -86,14 +87,23 @@ pub fn answer_kills(case: &Case<'_>) -> Option<Proposal> {
     )
 }
 
-/// Takes back a larger request of ours that the kubelet has no room for. It would hold up every later resize.
+/// Takes back a resize of ours that the kubelet does not apply. It would hold up every later one.
 pub fn withdraw(case: &Case<'_>) -> Option<Proposal> {
     let last = case.journal.iter().rfind(|entry| entry.outcome == Outcome::Applied);
-    let last = last.filter(|entry| case.pod.resize_pending && entry.cause == Cause::Sizing)?;
+    let last = last.filter(|entry| entry.cause == Cause::Sizing)?;
+    let cut_hangs = |part: &Part<'_>| {
+        let Container { name, spec, .. } = part.container;
+        last.touches(name, MEMORY_LIMIT) && spec.memory_limit < part.container.in_force().memory_limit
+    };
+    let reason = match case.pod.resize_pending {
+        true => "the node has no room for the larger request",
+        false if case.now.since(last.at) > MINUTE && case.parts.iter().any(cut_hangs) => "the lower memory limit was not applied",
+        false => return None,
+    };
     proposal(
         case,
         Cause::Withdrawal,
-        || "the node has no room for the larger request".into(),
+        || reason.into(),
         |part| last.from.get(&part.container.name).copied(),
     )
 }

@@ -118,11 +118,48 @@ fn a_release_holds_against_the_retained_orders_until_new_ones_come() {
 }
 
 #[test]
-fn over_a_memory_quota_cache_is_reclaimed_and_nothing_is_killed() {
-    let files = pod("files", size(100, 32, 0), Rc::new(|_| Demand { cache: Bytes::mib(400), ..using(0.05, 300) }));
-    let mut bench = Bench::new(vec![files], vec![quota(None, Some(Quota::Limit(Bytes::mib(200).0)))]);
+fn over_a_memory_quota_cache_is_reclaimed_where_that_can_meet_it_and_nothing_is_killed() {
+    for (limit, reclaimed) in [(500, true), (200, false)] {
+        let files = pod("files", size(100, 32, 0), Rc::new(|_| Demand { cache: Bytes::mib(400), ..using(0.05, 300) }));
+        let mut bench = Bench::new(vec![files], vec![quota(None, Some(Quota::Limit(Bytes::mib(limit).0)))]);
+        bench.run(MINUTE);
+        assert_eq!(bench.has_event("CacheReclaimed"), reclaimed);
+        assert_eq!((bench.cgroup("files").max, bench.restarts("files")), (Limit::Max, 0));
+        bench.assert_at_risk("only cache is reclaimed");
+    }
+}
+
+#[test]
+fn a_quota_of_usage_waits_for_pods_that_come_after_it() {
+    let mut bench = Bench::new(vec![], vec![quota(Some(Quota::OfUsage(0.5)), None)]);
+    bench.run(HOUR);
+    let slow_start = Rc::new(|moment: Moment| using(if moment.age < MINUTE / 2 { 0.01 } else { 2.0 }, 20));
+    bench.node().pods.push(with(pod("late", size(100, 32, 0), slow_start), |pod| pod.node = "pi".into()));
+    bench.run(20 * MINUTE);
+    assert_near(bench.cores_over(MINUTE, &["late"]), 1.0);
+}
+
+#[test]
+fn a_quota_of_usage_that_is_applied_again_is_not_of_throttled_use() {
+    let half = || quota(Some(Quota::OfUsage(0.5)), None);
+    let mut bench = Bench::new(vec![busy("a"), busy("b")], vec![half()]);
+    bench.run(HOUR);
+    bench.remove(half());
+    bench.run(SECOND);
+    bench.put(half());
+    bench.run(20 * MINUTE);
+    assert_near(bench.cores_over(MINUTE, &["a", "b"]), 1.5);
+}
+
+#[test]
+fn pods_that_only_seemed_unready_during_a_partition_stay_under_the_quota() {
+    let mut bench = one_core(vec![busy("a")]);
+    bench.set_broker(false);
+    bench.run(3 * MINUTE);
+    bench.pod("a").failing = true;
     bench.run(MINUTE);
-    assert!(bench.has_event("CacheReclaimed"));
-    assert_eq!((bench.cgroup("files").max, bench.restarts("files")), (Limit::Max, 0));
-    bench.assert_at_risk("only cache is reclaimed");
+    bench.pod("a").failing = false;
+    bench.set_broker(true);
+    bench.run(30 * SECOND);
+    assert_near(bench.cores_over(MINUTE, &["a"]), 1.0);
 }

@@ -132,3 +132,22 @@ fn a_guaranteed_pod_is_rescued_and_stays_guaranteed() {
     let expected = Resources { memory_request: mib(128), memory_limit: mib(128), ..declared };
     assert_eq!((bench.spec("db"), bench.restarts("db")), (expected, 0));
 }
+
+#[test]
+fn a_container_that_fits_its_limit_with_its_files_is_not_left_braked() {
+    let load = Rc::new(|_| Demand { cache: Bytes::mib(40), ..using(0.05, 205) });
+    let mut bench = Bench::new(vec![pod("db", size(100, 32, 256), load)], vec![enforce()]);
+    bench.run(MINUTE);
+    let writes = bench.node().writes;
+    bench.run(MINUTE);
+    assert_eq!((bench.cgroup("db").high, bench.cgroup("db").cache, bench.node().writes), (Limit::Max, Bytes::mib(40), writes));
+}
+
+#[test]
+fn a_resize_does_not_brake_a_container_that_can_get_no_rescue() {
+    let full = with(pod("full", size(100, 32, 0), steady(0.05, 1900)), |pod| pod.ignored = true);
+    let pods = vec![pod("cart", size(1000, 32, 64), steady(0.05, 60)), full];
+    let mut bench = Bench::of(vec![node("pi", 4, 2048, pods)], vec![enforce()]);
+    bench.run(20 * MINUTE);
+    assert_eq!((bench.applied().is_empty(), bench.node().writes), (false, 0));
+}

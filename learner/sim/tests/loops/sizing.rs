@@ -162,3 +162,33 @@ fn no_day_has_more_than_24_changes_of_a_resource() {
         bench.applied().into_iter().filter(|e| e.to["app"].cpu_request.is_some()).map(|e| e.at).collect();
     assert!(!times.is_empty() && times.windows(25).all(|run| run[24].since(run[0]) >= DAY), "{times:?}");
 }
+
+#[test]
+fn a_cut_that_kills_is_rolled_back_even_with_the_agent_gone() {
+    let mut bench = Bench::new(vec![pod("cart", size(100, 512, 1024), growing(200, 600, 8 * DAY))], vec![enforce_limits_too()]);
+    bench.skim(8 * DAY - MINUTE);
+    bench.node().stop_agent();
+    bench.run(5 * MINUTE);
+    assert_eq!((bench.world.tally.oom_kills, bench.spec("cart").memory_limit), (1, mib(1024)));
+}
+
+#[test]
+fn a_lower_limit_that_cache_keeps_the_kubelet_from_applying_is_withdrawn() {
+    let run = |cache_from: Time| {
+        let load = move |moment: Moment| Demand { cache: Bytes::mib(700 * u64::from(moment.now > cache_from)), ..using(0.05, 200) };
+        let soon = policy(|policy| {
+            policy.rules.manage.memory = Manage::RequestsAndLimits;
+            policy.rules.lower_limits_after = Duration::ZERO;
+        });
+        let mut bench = Bench::new(vec![pod("files", size(100, 512, 1024), Rc::new(load))], vec![soon]);
+        bench.run(20 * MINUTE);
+        bench
+    };
+    let cut_at = run(START + DAY).applied()[0].at;
+    let mut bench = run(cut_at);
+    assert_eq!((bench.applied().last().unwrap().cause, bench.spec("files").memory_limit), (Cause::Withdrawal, mib(1024)));
+    assert!(bench.pod("files").object.is_settled());
+    let mut bench = run(START);
+    assert_eq!(bench.spec("files").memory_limit, mib(1024));
+    bench.assert_at_risk("with its cache it uses");
+}
