@@ -24,6 +24,9 @@ struct Cli {
     /// A TOML file whose keys are the long flags
     #[arg(long, global = true, env = "TRIMTAB_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// For `sample` and `release`
+    #[arg(long, short, global = true, value_enum, default_value_t)]
+    output: Format,
     #[command(flatten)]
     options: Options,
     #[command(subcommand)]
@@ -33,24 +36,28 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Print one reading of this host
-    Sample {
-        #[arg(long, short, value_enum, default_value_t)]
-        output: sample::Format,
-    },
+    Sample,
     /// Drop the stored orders and lift every throttle and brake, with no network
     Release,
 }
 
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Table,
+    Json,
+}
+
 fn main() -> anyhow::Result<()> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).with_target(false).init();
     if let Some(watchdog) = watchdog::Watchdog::from_env() {
         return watchdog.run();
     }
     let cli = Cli::parse();
     let config = Config::load(cli.options, cli.config.as_deref())?;
     match cli.command {
-        Some(Command::Sample { output }) => sample::print(&config.root, output),
-        Some(Command::Release) => release::run(&config),
+        Some(Command::Sample) => sample::print(&config.root, cli.output),
+        Some(Command::Release) => release::run(&config, cli.output),
         None => tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(daemon::run(&config)),
     }
 }

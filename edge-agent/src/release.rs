@@ -1,11 +1,12 @@
 //! `trimtab-agent release`: the way out that needs no network and no learner.
 
-use crate::{cgroup::Depth, config::Config, host::Host, state::StateDir};
+use crate::{Format, cgroup::Depth, config::Config, host::Host, state::StateDir};
 use anyhow::{Context, Result, ensure};
+use serde_json::json;
 use std::{fs, thread, time::Duration};
 use trimtab_agent_core::{Agent, Effect, NodeReading};
 
-pub fn run(config: &Config) -> Result<()> {
+pub fn run(config: &Config, format: Format) -> Result<()> {
     let mut host = Host::under(&config.root)?;
     let state = StateDir::create(&config.state_dir)?;
     let lock = state.lock()?;
@@ -16,7 +17,7 @@ pub fn run(config: &Config) -> Result<()> {
         for _ in 0..30 {
             thread::sleep(Duration::from_millis(100));
             if !request.exists() {
-                return report(&state);
+                return report(&state, format);
             }
         }
     }
@@ -33,12 +34,18 @@ pub fn run(config: &Config) -> Result<()> {
         }
     }
     ensure!(refused == 0, "{refused} writes were refused; run this as root");
-    report(&state)
+    report(&state, format)
 }
 
-fn report(state: &StateDir) -> Result<()> {
+fn report(state: &StateDir, format: Format) -> Result<()> {
+    let kept = state.load()?.ledger.rescues;
+    if let Format::Json = format {
+        let kept = kept.iter().map(|(id, rescue)| json!({"id": id, "memory_limit": rescue.to}));
+        println!("{:#}", json!({"kept": kept.collect::<Vec<_>>()}));
+        return Ok(());
+    }
     println!("Orders dropped; every throttle and brake is lifted. The agent acts again only on new orders.");
-    for (id, rescue) in state.load()?.ledger.rescues {
+    for (id, rescue) in kept {
         println!("Container {id} keeps its raised memory limit of {}, which it needs.", rescue.to);
     }
     Ok(())

@@ -1,18 +1,11 @@
 //! `trimtab-agent sample`: one reading, changing nothing.
 
-use crate::{cgroup::Depth, host::Host, node};
+use crate::{Format, cgroup::Depth, host::Host, node};
 use anyhow::Result;
 use serde::Serialize;
 use std::{io::Write, path::Path};
 use trimtab_agent_core::Reading;
 use trimtab_common::units::{Bytes, Millicores};
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-pub enum Format {
-    #[default]
-    Table,
-    Json,
-}
 
 #[derive(Serialize)]
 struct Sample {

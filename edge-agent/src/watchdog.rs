@@ -10,7 +10,10 @@ use std::{
     os::unix::process::CommandExt,
     path::PathBuf,
     process::{Child, Command, Stdio},
-    sync::{Arc, mpsc::{self, RecvTimeoutError}},
+    sync::{
+        Arc,
+        mpsc::{self, RecvTimeoutError},
+    },
     time::Duration,
 };
 use trimtab_agent_core::{Limit, Memory, Write, brake_under};
@@ -102,7 +105,9 @@ impl Heartbeat {
             return child.stdin.as_mut().is_some_and(|pipe| pipe.write_all(b".").is_ok());
         }
         let spawned = self.watchdog.iter().map(Watchdog::spawn);
-        self.child = spawned.flat_map(|child| child.inspect_err(|error| tracing::warn!(%error, "no watchdog, so no brakes"))).next();
+        self.child = spawned
+            .flat_map(|child| child.inspect_err(|error| tracing::warn!(%error, "no watchdog, so no brakes")))
+            .next();
         false
     }
 }

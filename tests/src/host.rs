@@ -1,6 +1,6 @@
 //! A folder that looks like a node's file system, for an agent that must not touch this machine's cgroups.
 
-use crate::{Process, program};
+use crate::{Process, process::agent};
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -108,7 +108,7 @@ impl Host {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = Command::new(program("trimtab-agent"));
+        let mut command = Command::new(agent());
         command.arg("--root").arg(self.root());
         command
     }

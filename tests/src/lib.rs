@@ -10,4 +10,4 @@ mod process;
 pub mod vm;
 
 pub use broker::Broker;
-pub use process::{Process, eventually, program, stdout};
+pub use process::{Process, eventually, program, refusal, stdout};

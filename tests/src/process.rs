@@ -15,11 +15,24 @@ pub fn program(name: &str) -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name)
 }
 
+/// The agent under test, which `TRIMTAB_TEST_AGENT` can name.
+pub fn agent() -> PathBuf {
+    std::env::var_os("TRIMTAB_TEST_AGENT").map_or_else(|| program("trimtab-agent"), Into::into)
+}
+
 #[track_caller]
 pub fn stdout(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// What a command that must fail says.
+#[track_caller]
+pub fn refusal(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(!output.status.success() && output.stdout.is_empty(), "{command:?}: {output:?}");
+    String::from_utf8(output.stderr).unwrap()
 }
 
 /// Looks until what it sees is `wanted`, and returns that. The patience only ends a test that has failed.
@@ -49,6 +62,10 @@ impl Process {
         let file = log.reopen().unwrap();
         let child = command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn();
         Self { child: child.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}")), log }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn log(&self) -> String {

@@ -1,6 +1,6 @@
 //! The lab's node, and the agent on it.
 
-use crate::{eventually, lab::Lab, program};
+use crate::{eventually, lab::Lab, process::agent};
 use serde_json::Value;
 use std::{
     fs::File,
@@ -23,8 +23,7 @@ impl Vm {
         let vm = Self { lab: Lab::new(namespace) };
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
-        let agent = std::env::var_os("TRIMTAB_TEST_AGENT").map_or_else(|| program("trimtab-agent"), Into::into);
-        thread::spawn(move || io::copy(&mut File::open(agent)?, &mut listener.accept()?.0));
+        thread::spawn(move || io::copy(&mut File::open(agent())?, &mut listener.accept()?.0));
         vm.shell("rm -rf /usr/bin/trimtab-agent /var/lib/trimtab-agent /var/log/agent.log /run/flags/*");
         vm.shell(&format!(
             "nc {OUTSIDE} {port} -e sh -c 'cat >/usr/bin/trimtab-agent'; chmod +x /usr/bin/trimtab-agent"

@@ -9,7 +9,7 @@ use trimtab_e2e::{
     Process, eventually,
     host::{Driver, Host},
     lab::{Lab, workload},
-    program, stdout,
+    program, refusal, stdout,
 };
 
 struct Node {
@@ -169,8 +169,7 @@ fn pause_and_revert_hold_until_resume() {
 
     node.lab.trimtab(&["resume"]);
     node.wait_until_resized("web");
-    let slip = Command::new(program("trimtab")).args(["revert", "wbe"]).output().unwrap();
-    assert!(!slip.status.success() && String::from_utf8_lossy(&slip.stderr).contains("found no workload"));
+    assert!(refusal(Command::new(program("trimtab")).args(["revert", "wbe"])).contains("found no workload"));
     for how in [&["revert", "--since", "1h"][..], &["revert", "--all"]] {
         assert_eq!((&node.lab.trimtab(how)["changed"], node.size("web")), (&json!([]), declared()));
         assert_eq!(node.lab.trimtab(&["resume"])["lifted"].as_array().unwrap().len(), 1);
@@ -209,6 +208,7 @@ fn commands_reach_a_learner_in_a_pod_through_the_api_server_and_only_with_its_to
     lab.start_learner(&["--listen", "192.0.2.9:8480", "--pod", &lab.namespace.clone()]);
     assert!(lab.learner.as_ref().unwrap().log().contains("/proxy"));
 
-    let stranger = Command::new(program("trimtab")).args(["status", "--learner", "192.0.2.9:8480"]).output().unwrap();
-    assert!(!stranger.status.success() && String::from_utf8_lossy(&stranger.stderr).contains("token"), "{stranger:?}");
+    assert!(
+        refusal(Command::new(program("trimtab")).args(["status", "--learner", "192.0.2.9:8480"])).contains("token")
+    );
 }

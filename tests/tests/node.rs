@@ -73,7 +73,8 @@ fn busy_pods_are_held_to_the_node_quota_also_with_the_broker_stopped() {
     names.iter().for_each(|name| deploy(&vm, name, "50m", BUSY));
     let cgroups = names.map(|name| vm.cgroup(name));
     let assert_held = |vm: &Vm, when: &str| {
-        let quota = |cgroup: &String| vm.read(cgroup, "cpu.max").split(' ').next().unwrap().parse::<u32>().unwrap_or(u32::MAX);
+        let quota =
+            |cgroup: &String| vm.read(cgroup, "cpu.max").split(' ').next().unwrap().parse::<u32>().unwrap_or(u32::MAX);
         eventually(|| cgroups.each_ref().map(quota), |quotas| quotas.iter().all(|quota| *quota < 30_000));
         let used = cores(vm, &cgroups);
         println!("{when}: {used:.3} cores of 0.400");

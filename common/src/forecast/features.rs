@@ -15,12 +15,13 @@ const LAGS: usize = 12;
 const LONG: f32 = 288.0;
 /// The spread of a constant load: 0.2%.
 const LEAST_SPREAD: f32 = 0.002;
+/// Slots that the spread spans, and the record of rises.
+const MIDDLE: f32 = 36.0;
+const EXCESS_SPAN: f32 = 600.0;
+/// Distances are near linear up to this many spreads, and logarithmic beyond.
 const KNEE: f32 = 3.0;
-const OUT: f32 = 1.8;
-const ORIGIN: f32 = 0.0;
-const OSLOTS: f32 = 3.0;
-const XSPAN: f32 = 600.0;
-const MID: f32 = 36.0;
+/// Spreads to one unit of the network's inputs and outputs.
+const UNIT: f32 = 1.8;
 
 /// Where a workload stands and how much it usually moves. Features and forecasts are relative to this.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,12 +37,12 @@ impl Frame {
     }
 
     pub fn decode(self, encoded: f32) -> f32 {
-        self.origin + self.spread * (((encoded.abs() * OUT / KNEE).exp() - 1.0) * KNEE).copysign(encoded)
+        self.origin + self.spread * (((encoded.abs() * UNIT / KNEE).exp() - 1.0) * KNEE).copysign(encoded)
     }
 }
 
 fn compress(value: f32) -> f32 {
-    ((1.0 + value.abs() / KNEE).ln() * KNEE / OUT).copysign(value)
+    ((1.0 + value.abs() / KNEE).ln() * KNEE / UNIT).copysign(value)
 }
 
 /// What earlier days say about this time of day. Only the learner remembers that far.
@@ -80,7 +81,6 @@ pub struct Recent {
 
 impl Default for Recent {
     fn default() -> Self {
-        let frame = Frame::default();
         Self {
             levels: [0.0; KEPT],
             count: 0,
@@ -90,7 +90,7 @@ impl Default for Recent {
             momentum: 0.0,
             excess: Default::default(),
             marks: [0.0; 2],
-            frame,
+            frame: Frame::default(),
         }
     }
 }
@@ -107,21 +107,14 @@ impl Recent {
         self.levels[0] = level;
         self.count = self.count.saturating_add(1);
         self.marks = [self.average(LAGS), self.peak(LAGS)];
-        self.frame = Frame {
-            origin: match ORIGIN as u8 {
-                0 => level.max(self.average(OSLOTS as usize)),
-                1 => self.peak(OSLOTS as usize),
-                _ => self.average(OSLOTS as usize),
-            },
-            spread: spread(self.roughness[1]),
-        };
+        self.frame = Frame { origin: level.max(self.average(3)), spread: spread(self.roughness[1]) };
     }
 
     fn learn_move(&mut self, level: f32) {
         // Plain means at first, so that a young average is not pulled towards zero.
         let rate = |slots: f32| 1.0 / slots.min(self.count as f32);
         let moved = level - self.levels[0];
-        for (roughness, slots) in self.roughness.iter_mut().zip([6.0, MID, LONG]) {
+        for (roughness, slots) in self.roughness.iter_mut().zip([6.0, MIDDLE, LONG]) {
             *roughness += (moved.abs().sqrt() - *roughness) * rate(slots);
         }
         let landed = self.frame.encode(level);
@@ -129,7 +122,7 @@ impl Recent {
             *rise += ((landed - beyond).clamp(0.0, 1.5) - *rise) * rate(2.0 * LONG);
         }
         for (excess, mark) in self.excess.iter_mut().zip(self.marks) {
-            excess.push(level - mark, rate(XSPAN));
+            excess.push(level - mark, rate(EXCESS_SPAN));
         }
         let followed = (moved * (self.levels[0] - self.levels[1]) / self.frame.spread.powi(2)).clamp(-2.0, 2.0);
         self.momentum += (followed - self.momentum) * rate(LONG);

@@ -15,12 +15,6 @@ const SHADOW_TOLERANCE: f32 = 1.25;
 /// Keeps a few unlucky slots, or two negligible losses, from deciding the comparison.
 const SHADOW_GRACE: f32 = 0.05;
 
-const RULE_SLOTS: f32 = 12.0;
-const RULE_PEAK: f32 = 0.5;
-const RULE_BASE: f32 = 0.0;
-const RULE_SLOPE: f32 = 0.7;
-const RULE_CURVE: f32 = 0.05;
-
 /// Where a forecast comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -146,10 +140,10 @@ impl Predictor {
 /// The plain rule: from between the present level and the recent peak, more spreads up for each rarer quantile.
 fn rule(recent: &Recent) -> Quantiles {
     let frame = recent.frame();
-    let anchor = frame.origin + RULE_PEAK * (recent.peak(RULE_SLOTS as usize) - frame.origin);
+    let anchor = frame.origin.midpoint(recent.peak(12));
     TAILS.map(|tail| {
         let rarity = (0.5 / tail).ln();
         let from = frame.origin + (anchor - frame.origin) * (rarity / 2.0).min(1.0);
-        frame.encode(from + frame.spread * (RULE_BASE + RULE_SLOPE * rarity + RULE_CURVE * rarity * rarity))
+        frame.encode(from + frame.spread * rarity * (0.7 + 0.05 * rarity))
     })
 }

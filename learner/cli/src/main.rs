@@ -55,7 +55,7 @@ enum Command {
 async fn main() -> ExitCode {
     let cli = Cli::parse();
     let level = if matches!(cli.command, Command::Run(_)) { Level::INFO } else { Level::WARN };
-    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_ansi(false).with_target(false);
     tracing_subscriber::registry().with(log).with(Targets::new().with_target("trimtab", level)).init();
 
     let Err(error) = dispatch(cli).await else { return ExitCode::SUCCESS };

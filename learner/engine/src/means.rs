@@ -17,7 +17,9 @@ impl Means {
         let reclaimed = |container: &ContainerReport| container.memory.map(|memory| memory.reclaimed);
         let held_back = |container: &ContainerReport| match resource {
             Resource::Cpu => container.cpu.is_some_and(|cpu| cpu.cap.is_some()),
-            Resource::Memory => earlier.iter().any(|old| old.id == container.id && reclaimed(old) < reclaimed(container)),
+            Resource::Memory => {
+                earlier.iter().any(|old| old.id == container.id && reclaimed(old) < reclaimed(container))
+            }
         };
         if report.containers.iter().any(held_back) {
             return;

@@ -64,7 +64,8 @@ impl Reference {
 
     /// With an empty text for each part that is left out.
     pub fn named(&self) -> WorkloadId {
-        let [namespace, kind, name] = [&self.namespace, &self.kind, &self.name].map(|part| part.clone().unwrap_or_default());
+        let [namespace, kind, name] =
+            [&self.namespace, &self.kind, &self.name].map(|part| part.clone().unwrap_or_default());
         WorkloadId { namespace, kind, name }
     }
 }

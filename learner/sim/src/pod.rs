@@ -118,7 +118,8 @@ impl Pod {
     pub(crate) fn land_resize(&mut self) {
         let cut_too_far = |(slot, container): (&Slot, &cluster::Container)| {
             let limit = container.spec.memory_limit;
-            limit < container.in_force().memory_limit && slot.cgroup.as_ref().map(|cgroup| cgroup.held + cgroup.cache) > limit
+            limit < container.in_force().memory_limit
+                && slot.cgroup.as_ref().map(|cgroup| cgroup.held + cgroup.cache) > limit
         };
         if self.slots.iter().zip(&self.object.containers).any(cut_too_far) {
             return;

@@ -30,7 +30,7 @@ pub fn examples(
         if series.push(at, value).flatten().is_none() {
             continue;
         }
-        // A long slot fills several places, so that the horizon stays about half an hour.
+        // A long slot fills several places, so that the horizon stays about twenty minutes.
         let places = series.stretch().round() as usize;
         for (example, frame, filled) in &mut waiting {
             let end = HORIZON.min(*filled + places);

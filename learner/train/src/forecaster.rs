@@ -17,7 +17,7 @@ use trimtab_sizing::{
     trace::Trace,
 };
 
-const WIDTHS: [usize; 4] = [FEATURES, 48, 32, TAILS.len()];
+const WIDTHS: [usize; 4] = [FEATURES, 64, 48, TAILS.len()];
 /// Generated traces: the resource, seconds between samples, days, and sixteenths of the workloads.
 const CURRICULUM: [(Resource, u64, u32, usize); 7] = [
     (Resource::Cpu, 300, 8, 8),
@@ -30,6 +30,7 @@ const CURRICULUM: [(Resource, u64, u32, usize); 7] = [
 ];
 /// Neighbouring slots say nearly the same, so only this share of the generated ones is kept.
 const GENERATED_SHARE: f64 = 0.125;
+const MOST_REPEATS: usize = 4;
 const REPORTS: usize = 100;
 const REPORTS_PER_CHECKPOINT: usize = 10;
 
@@ -56,7 +57,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { seed: 1, steps: 20_000, batch: 256, rate: 4e-3, workloads: 3200 }
+        Self { seed: 1, steps: 60_000, batch: 256, rate: 4e-3, workloads: 2400 }
     }
 }
 
@@ -98,7 +99,10 @@ pub fn train(
     let layers = start.map_or_else(|| random_layers(&mut random), |start| start.network().layers().to_vec());
     let mut pool = generated_examples(settings.workloads, &mut random);
     let most = pool.len().max(RETRAIN_EXAMPLES);
-    pool.extend(recorded_examples(extra, usize::MAX, Duration::MAX, most, &mut random));
+    let recorded = recorded_examples(extra, usize::MAX, Duration::MAX, most, &mut random);
+    // Real traces are few, so they are repeated until they weigh about as much as the generated ones.
+    let wanted = (recorded.len() * MOST_REPEATS).min(most * 3 / 4).max(recorded.len());
+    pool.extend(recorded.iter().cycle().take(wanted).cloned());
     fit(&layers, &pool, settings, &mut random, progress)
 }
 

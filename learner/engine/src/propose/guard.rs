@@ -97,13 +97,10 @@ pub fn withdraw(case: &Case<'_>) -> Option<Proposal> {
     };
     let reason = match case.pod.resize_pending {
         true => "the node has no room for the larger request",
-        false if case.now.since(last.at) > MINUTE && case.parts.iter().any(cut_hangs) => "the lower memory limit was not applied",
+        false if case.now.since(last.at) > MINUTE && case.parts.iter().any(cut_hangs) => {
+            "the lower memory limit was not applied"
+        }
         false => return None,
     };
-    proposal(
-        case,
-        Cause::Withdrawal,
-        || reason.into(),
-        |part| last.from.get(&part.container.name).copied(),
-    )
+    proposal(case, Cause::Withdrawal, || reason.into(), |part| last.from.get(&part.container.name).copied())
 }

@@ -6,7 +6,7 @@ use crate::{
     case::{Case, Part},
     history::{Floor, Series},
     journal::Cause,
-    resources::{Field, Resources},
+    resources::{Field, MEMORY_LIMIT, Resources},
 };
 use trimtab_common::units::{Bytes, Resource};
 
@@ -31,6 +31,9 @@ pub fn size(case: &Case<'_>) -> Option<Proposal> {
                 part.container.spec.get(field).zip(advised.get(field)).filter(|_| case.sizes(part, field))?;
             Some(if advised < current {
                 advised.max(lowest(case, part, series, field).unwrap_or(current)).min(current)
+            } else if field == MEMORY_LIMIT && series.learned < case.governance.rules.lower_limits_after {
+                // Young advice is generous for lack of knowledge. Until then a rescue meets any real need.
+                current
             } else if let Field::Limit(resource) = field {
                 advised.min(case.ceiling(part, resource, true)?).max(current)
             } else {
@@ -57,7 +60,8 @@ fn lowest(case: &Case<'_>, part: &Part<'_>, series: &Series, field: Field) -> Op
         }
         Field::Limit(Resource::Memory) => {
             let floor = Floor::at(series.memo.limit_floors.memory, case.now).unwrap_or(0);
-            (knows_limits && !part.container.follows_limit).then_some(floor)
+            let clear_of_a_rescue = part.memory()?.held.times(1.5).ceil_to(Bytes::mib(1)).0;
+            (knows_limits && !part.container.follows_limit).then_some(floor.max(clear_of_a_rescue))
         }
     }
 }

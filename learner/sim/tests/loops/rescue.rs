@@ -140,7 +140,10 @@ fn a_container_that_fits_its_limit_with_its_files_is_not_left_braked() {
     bench.run(MINUTE);
     let writes = bench.node().writes;
     bench.run(MINUTE);
-    assert_eq!((bench.cgroup("db").high, bench.cgroup("db").cache, bench.node().writes), (Limit::Max, Bytes::mib(40), writes));
+    assert_eq!(
+        (bench.cgroup("db").high, bench.cgroup("db").cache, bench.node().writes),
+        (Limit::Max, Bytes::mib(40), writes)
+    );
 }
 
 #[test]

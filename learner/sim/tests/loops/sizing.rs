@@ -165,7 +165,8 @@ fn no_day_has_more_than_24_changes_of_a_resource() {
 
 #[test]
 fn a_cut_that_kills_is_rolled_back_even_with_the_agent_gone() {
-    let mut bench = Bench::new(vec![pod("cart", size(100, 512, 1024), growing(200, 600, 8 * DAY))], vec![enforce_limits_too()]);
+    let mut bench =
+        Bench::new(vec![pod("cart", size(100, 512, 1024), growing(200, 600, 8 * DAY))], vec![enforce_limits_too()]);
     bench.skim(8 * DAY - MINUTE);
     bench.node().stop_agent();
     bench.run(5 * MINUTE);
@@ -175,7 +176,10 @@ fn a_cut_that_kills_is_rolled_back_even_with_the_agent_gone() {
 #[test]
 fn a_lower_limit_that_cache_keeps_the_kubelet_from_applying_is_withdrawn() {
     let run = |cache_from: Time| {
-        let load = move |moment: Moment| Demand { cache: Bytes::mib(700 * u64::from(moment.now > cache_from)), ..using(0.05, 200) };
+        let load = move |moment: Moment| Demand {
+            cache: Bytes::mib(700 * u64::from(moment.now > cache_from)),
+            ..using(0.05, 200)
+        };
         let soon = policy(|policy| {
             policy.rules.manage.memory = Manage::RequestsAndLimits;
             policy.rules.lower_limits_after = Duration::ZERO;
@@ -186,7 +190,10 @@ fn a_lower_limit_that_cache_keeps_the_kubelet_from_applying_is_withdrawn() {
     };
     let cut_at = run(START + DAY).applied()[0].at;
     let mut bench = run(cut_at);
-    assert_eq!((bench.applied().last().unwrap().cause, bench.spec("files").memory_limit), (Cause::Withdrawal, mib(1024)));
+    assert_eq!(
+        (bench.applied().last().unwrap().cause, bench.spec("files").memory_limit),
+        (Cause::Withdrawal, mib(1024))
+    );
     assert!(bench.pod("files").object.is_settled());
     let mut bench = run(START);
     assert_eq!(bench.spec("files").memory_limit, mib(1024));

@@ -28,6 +28,7 @@ pub(crate) struct Series {
     season: Season,
     day_peaks: Peaks,
     day_peak: f64,
+    usual: f64,
 }
 
 impl Series {
@@ -46,6 +47,7 @@ impl Series {
             season: Season::new(),
             day_peaks: Peaks::new(DAY),
             day_peak: 0.0,
+            usual: 0.0,
         }
     }
 
@@ -72,6 +74,7 @@ impl Series {
         }
         self.recent.push(level);
         self.day_peak = self.day_peaks.push(at, peak);
+        self.usual += (peak - self.usual) / f64::from(self.recent.count()).min(DAY.div_duration_f64(SLOT));
         self.closed_at = at;
         Some(Some(peak))
     }
@@ -91,6 +94,11 @@ impl Series {
         self.slot_length().div_duration_f32(SLOT)
     }
 
+    /// The share of a slot that one sample covers, from a fifth to all.
+    pub fn fineness(&self) -> f64 {
+        self.step.unwrap_or(SLOT).div_duration_f64(SLOT).clamp(0.2, 1.0)
+    }
+
     pub fn features(&self) -> Features {
         let daily = self.season.daily(self.closed_at, self.slot_length(), self.level(self.day_peak));
         self.recent.features(daily.as_ref(), self.stretch())
@@ -98,6 +106,11 @@ impl Series {
 
     pub fn recent(&self) -> &Recent {
         &self.recent
+    }
+
+    /// The mean of about a day's slots.
+    pub fn usual(&self) -> f64 {
+        self.usual
     }
 
     pub fn day_peak(&self) -> f64 {

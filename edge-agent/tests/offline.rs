@@ -1,0 +1,126 @@
+//! The daemon on a made-up host, acting on stored orders with no broker to talk to.
+#![allow(clippy::unwrap_used)]
+
+use std::{fs, net::TcpListener};
+use trimtab_e2e::{
+    Process, eventually,
+    host::{Container, Driver, Host, MIB},
+    refusal, stdout,
+};
+
+/// Orders for container `aaa` under a quota of 200m, and a ledger of writes to `bbb`.
+const STATE_V1: &str = include_str!("samples/state-v1.json");
+
+struct Node {
+    host: Host,
+    app: Container,
+    /// Never answers.
+    broker: TcpListener,
+}
+
+impl Node {
+    fn new(host: Host) -> Self {
+        host.store_state(STATE_V1);
+        Self { app: host.add("pod-a", "aaa", Some("app")), host, broker: TcpListener::bind("127.0.0.1:0").unwrap() }
+    }
+
+    fn start(&self) -> Process {
+        self.host.start_agent("pi", &self.broker.local_addr().unwrap().to_string())
+    }
+
+    fn braked() -> (Self, Process) {
+        let node = Self::new(Host::v2(Driver::Systemd));
+        let agent = node.start();
+        eventually(|| node.app.get("memory.high"), |high| high == "60358656");
+        (node, agent)
+    }
+
+    #[track_caller]
+    fn wait_for(&self, file: &str, text: &str) {
+        eventually(|| self.app.get(file), |found| found == text);
+    }
+}
+
+#[test]
+fn a_version_1_state_gives_both_the_orders_to_hold_and_the_writes_to_undo() {
+    let node = Node::new(Host::v2(Driver::Cgroupfs));
+    let earlier = node.host.add("pod-b", "bbb", Some("app"));
+    earlier.set("cpu.max", "10001 100000");
+    earlier.set("memory.high", 50 * MIB);
+    let _agent = node.start();
+    node.wait_for("cpu.max", "20001 100000");
+    let undone = ["70000 100000", "max", "33554432", "33554432"];
+    eventually(
+        || ["cpu.max", "memory.high", "memory.max", "../memory.max"].map(|file| earlier.get(file)),
+        |now| *now == undone,
+    );
+}
+
+#[test]
+fn a_state_from_a_newer_agent_is_left_alone_and_a_damaged_one_is_set_aside() {
+    let node = Node::new(Host::v2(Driver::Cgroupfs));
+    node.host.store_state(r#"{"version": 2}"#);
+    assert!(refusal(node.host.command().arg("release")).contains("format version 2"));
+    node.host.store_state(&STATE_V1[..100]);
+    stdout(node.host.command().arg("release"));
+    assert_eq!(
+        fs::read_to_string(node.host.state_file().with_extension("damaged")).unwrap().trim(),
+        STATE_V1[..100].trim()
+    );
+}
+
+#[test]
+fn on_cgroup_v1_the_quota_is_held_and_a_rescue_raises_the_pod_too() {
+    let node = Node::new(Host::v1(Driver::Cgroupfs));
+    let _agent = node.start();
+    node.wait_for("cpu.cfs_quota_us", "20001");
+    node.app.hold(60 * MIB);
+    node.wait_for("memory.limit_in_bytes", "134217728");
+    assert_eq!(node.app.get("../memory.limit_in_bytes"), "134217728");
+}
+
+#[test]
+fn a_rescue_is_read_back_and_a_stop_undoes_all_but_the_limit_that_is_needed() {
+    let (node, mut agent) = Node::braked();
+    node.app.hold(60 * MIB);
+    node.wait_for("memory.max", "134217728");
+    assert_eq!(node.app.get("../memory.max"), "134217728");
+    node.app.set("../memory.max", 64 * MIB);
+    node.wait_for("../memory.max", "134217728");
+
+    assert!(agent.end("TERM").success());
+    assert_eq!(
+        ["cpu.max", "memory.high", "memory.max"].map(|file| node.app.get(file)),
+        ["50000 100000", "max", "134217728"]
+    );
+}
+
+#[test]
+fn the_watchdog_clears_the_brake_of_an_agent_that_hangs_or_is_killed_even_with_no_ledger() {
+    let (node, mut agent) = Node::braked();
+    agent.signal("STOP");
+    node.wait_for("memory.high", "max");
+    agent.signal("CONT");
+    node.wait_for("memory.high", "60358656");
+
+    let of_the_kubelet = node.host.add("pod-c", "ccc", Some("app"));
+    of_the_kubelet.set("memory.high", 62 * MIB);
+    fs::remove_file(node.host.state_file()).unwrap();
+    agent.end("KILL");
+    node.wait_for("memory.high", "max");
+    assert_eq!(of_the_kubelet.get("memory.high"), (62 * MIB).to_string());
+}
+
+#[test]
+fn release_lifts_everything_whether_the_daemon_runs_or_has_died() {
+    for dies in [false, true] {
+        let (node, mut agent) = Node::braked();
+        assert!(refusal(node.host.command().args(["--node", "pi"])).contains("another agent"));
+        if dies {
+            agent.end("KILL");
+        }
+        stdout(node.host.command().arg("release"));
+        eventually(|| ["cpu.max", "memory.high"].map(|file| node.app.get(file)), |now| *now == ["50000 100000", "max"]);
+        assert!(!fs::read_to_string(node.host.state_file()).unwrap().contains("pod-a"));
+    }
+}

@@ -1,0 +1,126 @@
+//! What is stored comes back, from this release and from every earlier one.
+#![allow(clippy::unwrap_used)]
+
+use std::path::PathBuf;
+use tempfile::TempDir;
+use trimtab_common::units::{Bytes, Millicores, Time};
+use trimtab_engine::{
+    cluster::WorkloadId,
+    effect::{Baseline, Record, StoredModel},
+    history::{Floor, Memo, Sample, SeriesKey},
+    journal::{Cause, Entry, Outcome},
+    resources::{PerResource, Resources},
+};
+use trimtab_history::{Error, Reader, Writer};
+
+fn key(name: &str) -> SeriesKey {
+    let workload = WorkloadId { namespace: "shop".into(), kind: "DaemonSet".into(), name: name.into() };
+    SeriesKey { workload, container: "app".into(), node_class: Some("4cpu-8Gi".into()) }
+}
+
+fn sample(name: &str, at: i64) -> (SeriesKey, Sample) {
+    (key(name), Sample { at: Time(at), amounts: PerResource { cpu: Some(0.25), memory: (at > 60).then_some(5e7) } })
+}
+
+/// One of each kind with every field set, in the order of [`contents`].
+fn records() -> Vec<Record> {
+    let floor = |amount| Some(Floor { amount, until: Time(900) });
+    let memo = Memo {
+        images: vec!["app@sha256:1".into()],
+        new_image_at: Some(Time(10)),
+        rolled_back_until: Some(Time(800)),
+        limit_floors: PerResource { cpu: floor(1), memory: floor(2) },
+        wanted_by_kills: floor(3),
+        killed_at_start: true,
+        kills: 4,
+        known_kills: vec![("c1".into(), 4)],
+    };
+    let sizes = |n| {
+        let (cpu, memory) = (Some(Millicores(n)), Some(Bytes::mib(n)));
+        [("app".into(), Resources { cpu_request: cpu, cpu_limit: cpu, memory_request: memory, memory_limit: memory })]
+            .into()
+    };
+    let causes = [Cause::Revert, Cause::Rescue, Cause::Rollback, Cause::Kill, Cause::Withdrawal, Cause::Sizing];
+    let outcomes = [Outcome::Pending, Outcome::Applied, Outcome::Failed("refused".into())].into_iter().cycle();
+    let entries = causes.into_iter().zip(outcomes).zip(1..).map(|((cause, outcome), id)| {
+        let (workload, pod, pod_uid, reason) = (key("logs").workload, "logs-x".into(), "u1".into(), "why".into());
+        Record::Entry(Entry {
+            id,
+            at: Time(100),
+            workload,
+            pod,
+            pod_uid,
+            cause,
+            reason,
+            from: sizes(500),
+            to: sizes(100),
+            outcome,
+        })
+    });
+    let baseline =
+        Baseline { policy_uid: "p".into(), node: "pi".into(), usage: PerResource { cpu: Some(7), memory: None } };
+    let model = trimtab_common::forecast::Forecaster::from_bytes(include_bytes!("samples/forecaster-v1.ttm")).unwrap();
+    let rest = [
+        Record::Memo(key("logs"), memo),
+        Record::Samples(vec![sample("logs", 60), sample("logs", 120)]),
+        Record::Baselines(vec![baseline]),
+        Record::Model(StoredModel { model, checked: Time(50) }),
+    ];
+    entries.chain(rest).collect()
+}
+
+struct Database(PathBuf, #[expect(dead_code)] TempDir);
+
+fn database(sql: &str) -> Database {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("trimtab.db");
+    rusqlite::Connection::open(&path).unwrap().execute_batch(sql).unwrap();
+    Database(path, folder)
+}
+
+fn contents(database: &Database) -> Vec<Record> {
+    let (reader, mut samples) = (Reader::open(&database.0).unwrap(), Vec::new());
+    reader.samples(|key, sample| samples.push((key.clone(), sample))).unwrap();
+    let restored = reader.restore().unwrap();
+    let entries = restored.entries.into_iter().map(Record::Entry);
+    let memos = restored.memos.into_iter().map(|(key, memo)| Record::Memo(key, memo));
+    let rest = [Record::Samples(samples), Record::Baselines(restored.baselines)];
+    entries.chain(memos).chain(rest).chain(restored.model.map(Record::Model)).collect()
+}
+
+#[test]
+fn what_is_stored_comes_back_even_if_the_writer_never_closed() {
+    let database = database("");
+    let mut writer = Writer::open(&database.0).unwrap();
+    writer.store(&records()).unwrap();
+    assert_eq!(contents(&database), records());
+}
+
+#[test]
+fn a_version_1_database_opens_whole() {
+    let database = database(include_str!("samples/v1.sql"));
+    drop(Writer::open(&database.0).unwrap());
+    assert_eq!(contents(&database), records());
+}
+
+#[test]
+fn an_expired_series_leaves_no_sample_for_the_one_that_takes_its_number() {
+    let database = database("");
+    let records = [
+        Record::Samples(vec![sample("kept", 60), sample("kept", 120), sample("gone", 120)]),
+        Record::Expiry { before: Time(100), series: vec![key("gone")] },
+        Record::Samples(vec![sample("new", 180)]),
+    ];
+    Writer::open(&database.0).unwrap().store(&records).unwrap();
+    assert!(contents(&database).contains(&Record::Samples(vec![sample("kept", 120), sample("new", 180)])));
+}
+
+#[test]
+fn a_newer_or_foreign_database_and_a_second_learner_are_refused() {
+    let open = |sql: &str| Writer::open(&database(sql).0).err();
+    assert!(matches!(open("CREATE TABLE notes (text)"), Some(Error::Foreign)));
+    assert!(matches!(open("PRAGMA user_version = 99"), Some(Error::TooNew { found: 99, .. })));
+    let database = database("");
+    let _first = Writer::open(&database.0).unwrap();
+    assert!(matches!(Writer::open(&database.0), Err(Error::Locked(_))));
+}

@@ -1,0 +1,29 @@
+# shellcheck shell=bash
+# Installs programs for tests, CI and benchmarks. Each function fails with the cause on standard error.
+
+# shellcheck source=tests/lab/settings.sh
+source tests/lab/settings.sh
+PATH=$PATH:/usr/sbin:/sbin
+
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
+# One of the scripts in tests/lab, and its arguments.
+lab() { as_root env TRIMTAB_LAB="$LAB" "tests/lab/$1" "${@:2}"; }
+
+# Each argument is PROGRAM:PACKAGE, or one name for both. A server that comes with a package is not started.
+from_debian() {
+  local wanted missing=()
+  for wanted; do command -v "${wanted%:*}" >/dev/null || missing+=("${wanted#*:}"); done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}" >&2
+  as_root apt-get update -qq &&
+    as_root env DEBIAN_FRONTEND=noninteractive SYSTEMD_OFFLINE=1 \
+      apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# FOLDER PACKAGE...
+from_conda() {
+  [[ -f $1/packages && $(<"$1/packages") == "${*:2}" ]] && return
+  echo "Installing ${*:2} with micromamba" >&2
+  micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$@" && echo "${*:2}" >"$1/packages"
+}
