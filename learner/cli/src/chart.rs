@@ -21,11 +21,14 @@ const PANEL: (u32, u32) = (1100, 260);
 const COLOURS: [RGBColor; 4] =
     [RGBColor(170, 170, 170), RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115)];
 
+/// `None` breaks it.
+type Line = Vec<Option<(f64, f64)>>;
+
 pub struct Panel {
     pub title: String,
     pub axes: [&'static str; 2],
-    /// Each with its label. `None` breaks a line.
-    pub lines: Vec<(String, Vec<Option<(f64, f64)>>)>,
+    /// Each with its label.
+    pub lines: Vec<(String, Line)>,
 }
 
 pub fn write(path: &Path, panels: &[Panel]) -> Result<()> {

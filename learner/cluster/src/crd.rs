@@ -1,4 +1,6 @@
 //! The resources of `trimtab.dev/v1alpha1`. Doc comments here become their descriptions in the API.
+// Each printer column names its type, which clippy takes for a repeated attribute.
+#![expect(clippy::duplicated_attributes)]
 
 use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,

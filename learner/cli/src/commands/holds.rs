@@ -53,7 +53,7 @@ pub struct RevertArgs {
 
 fn parse_since(text: &str) -> Result<Time> {
     let now = Timestamp::now();
-    let in_utc = || Ok::<_, jiff::Error>(jiff::tz::Offset::UTC.to_timestamp(text.parse()?)?);
+    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse()?);
     let time = match humantime::parse_duration(text) {
         Ok(ago) => now.checked_sub(ago).ok(),
         Err(_) => text.parse().or_else(|_| in_utc()).ok(),

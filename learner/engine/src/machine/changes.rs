@@ -69,7 +69,7 @@ impl Progress {
 enum Step {
     Rest,
     Ask,
-    Write(Entry, Resize),
+    Write(Box<Entry>, Resize),
     Tidy(PodRef, Sizes),
 }
 
@@ -123,8 +123,8 @@ impl Engine {
                 Step::Ask => progress.stage = Some((Stage::Asking(None), now)),
                 Step::Write(entry, resize) => {
                     progress.stage = Some((Stage::Writing, now));
-                    self.journal.add(entry.clone());
-                    self.persist(Record::Entry(entry));
+                    self.journal.add(*entry.clone());
+                    self.persist(Record::Entry(*entry));
                     self.effects.push(Effect::Cluster(Operation::Resize(resize)));
                 }
                 Step::Tidy(pod, originals) => {
@@ -180,7 +180,7 @@ impl Engine {
             outcome: Outcome::Pending,
         };
         let resize = Resize { entry: entry.id, pod: pod.into(), originals, containers, sidecars };
-        Step::Write(entry, resize)
+        Step::Write(entry.into(), resize)
     }
 
     pub(super) fn resized(&mut self, id: u64, result: Result<(), Failure>, now: Time) {

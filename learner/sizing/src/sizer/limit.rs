@@ -38,7 +38,8 @@ impl Limit {
     /// `spare` is how many changes the budget has left. If the request has `moved`, the limit goes along for free.
     pub fn review(&mut self, request: f64, moved: bool, observed: Duration, spare: f64) {
         let share = LASTING + WHILE_YOUNG / (1.0 + observed.div_duration_f64(DAY).powi(2));
-        let wanted = (self.peak * OVER_PEAK + share * (self.peak * self.terms.headroom).sqrt()).max(request);
+        let wanted =
+            (self.peak * OVER_PEAK + share * (self.peak * self.terms.headroom).sqrt()).max(request * OVER_PEAK);
         let moves = |size: f64| {
             let (in_danger, off) = (size < self.peak * 1.05, !(size * BAND.0..size * BAND.1).contains(&wanted));
             (moved && (off || wanted > size)) || (in_danger && spare >= 1.0) || (off && spare >= PLENTY)

@@ -28,11 +28,13 @@ pub(super) struct Request {
     regret: [f64; 2],
     /// Grows with each raise, halves with each cut, and fades over a day.
     streak: f64,
+    /// The use that the last raise answered.
+    raised_for: f64,
 }
 
 impl Request {
     pub fn new(terms: &'static Terms) -> Self {
-        Self { terms, size: None, risk: None, regret: [0.0; 2], streak: 0.0 }
+        Self { terms, size: None, risk: None, regret: [0.0; 2], streak: 0.0, raised_for: 0.0 }
     }
 
     pub fn size(&self) -> Option<f64> {
@@ -72,15 +74,16 @@ impl Request {
         let cost = terms.change_cost * scarcity;
         if wanted < size {
             self.regret = [self.regret[0] * (1.0 - 1.0 / CUT_PATIENCE) + missed.min(terms.lull), 0.0];
+            let growing = self.stride() > 0.0 && least > self.raised_for * (1.0 + LEAST_CUT);
             // A cut leaves a change over, to take it back with.
-            if spare >= 2.0 && self.regret[0] > cost && wanted * (1.0 + self.stride()) < size * (1.0 - LEAST_CUT) {
+            if spare >= 2.0 && self.regret[0] > cost && wanted < size * (1.0 - LEAST_CUT) && !growing {
                 self.streak /= 2.0;
                 self.set(wanted);
             }
         } else {
             self.regret = [0.0, self.regret[1] * (1.0 - 1.0 / terms.patience) + missed];
             if spare >= 1.0 && (self.regret[1] > cost || least > size * (1.0 + terms.shortfall)) {
-                self.streak += 1.0;
+                (self.streak, self.raised_for) = (self.streak + 1.0, least);
                 self.set(wanted * (1.0 + terms.ahead * scarcity.sqrt() + self.stride()));
             }
         }
