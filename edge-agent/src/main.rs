@@ -13,7 +13,7 @@ mod watchdog;
 
 use clap::{Parser, Subcommand};
 use config::{Config, Options};
-use std::path::PathBuf;
+use std::{path::PathBuf, process::ExitCode};
 
 /// Measures this node's containers, holds its quota and rescues pods that outgrow their memory.
 ///
@@ -48,7 +48,13 @@ enum Format {
     Json,
 }
 
-fn main() -> anyhow::Result<()> {
+fn main() -> ExitCode {
+    let Err(error) = run() else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run() -> anyhow::Result<()> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).with_target(false).init();
     if let Some(watchdog) = watchdog::Watchdog::from_env() {
         return watchdog.run();

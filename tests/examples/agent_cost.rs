@@ -93,7 +93,7 @@ fn on_the_node() {
     eventually(braked, |count| *count == CONTAINERS.to_string());
     let pid = |name: &str| vm.shell(&format!("pidof -s {name}"));
     let agent = vm.shell("cat /run/agent.pid");
-    let watchdog = vm.shell("ps | awk '$3 == \"trimtab-watchdog\" || $4 == \"trimtab-watchdog\" { print $1 }'");
+    let watchdog = vm.shell(&format!("cat /proc/{agent}/task/{agent}/children"));
     let processes =
         [("agent", agent), ("watchdog", watchdog), ("kubelet", pid("kubelet")), ("containerd", pid("containerd"))];
     measure(&processes, |script| vm.shell(script), || thread::sleep(Duration::from_secs(SECONDS)));

@@ -34,13 +34,15 @@ impl fmt::Display for Confidence {
     }
 }
 
-/// One container of one workload. CPU is in cores and memory in bytes.
+/// One container of one workload, in sizes that can stand in a manifest. CPU is in cores and memory in bytes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Advice {
     pub name: String,
     pub cpu_request: Option<f64>,
     pub memory_request: Option<Bytes>,
     pub memory_limit: Option<Bytes>,
+    /// The requests for this moment, which a policy in `Enforce` mode follows.
+    pub now: Option<Current>,
     /// Why any of the three is missing.
     pub reason: Option<String>,
     pub confidence: Confidence,
@@ -80,11 +82,23 @@ pub struct Target {
     pub autoscaled: PerResource<bool>,
 }
 
+/// How long a request must last.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Span {
+    /// Until the next resize in place.
+    Now,
+    Lasting,
+}
+
 /// Rounded up to whole millicores and mebibytes. A resource with too little history has no size.
-pub fn sizes(sizers: PerResource<Option<&Sizer>>, warm_up: Duration) -> Resources {
+pub fn sizes(sizers: PerResource<Option<&Sizer>>, warm_up: Duration, span: Span) -> Resources {
     Resources::from_fn(|field| {
         let sizer = sizers[field.resource()].filter(|sizer| sizer.observed() >= warm_up)?;
-        let amount = if matches!(field, Field::Request(_)) { sizer.request() } else { sizer.limit() }?;
+        let amount = match (field, span) {
+(Field::Request(_), Span::Now) => sizer.request(),
+(Field::Request(_), Span::Lasting) => sizer.lasting_request(),
+(Field::Limit(_), _) => sizer.limit(),
+}?;
         let amount = match field.resource() {
             Resource::Cpu => (amount * 1000.0).ceil() as u64,
             Resource::Memory => Bytes(amount as u64).ceil_to(Bytes::mib(1)).0,
@@ -94,8 +108,8 @@ pub fn sizes(sizers: PerResource<Option<&Sizer>>, warm_up: Duration) -> Resource
 }
 
 /// The same, with limits raised by what kills and throttling have shown, which needs no history.
-pub(crate) fn of_series(series: &Series, warm_up: Duration, now: Time) -> Resources {
-    let sizes = sizes(PerResource::from_fn(|resource| Some(&series.sizers[resource])), warm_up);
+pub(crate) fn of_series(series: &Series, warm_up: Duration, now: Time, span: Span) -> Resources {
+    let sizes = sizes(PerResource::from_fn(|resource| Some(&series.sizers[resource])), warm_up, span);
     Resources {
         cpu_limit: sizes.cpu_limit.max(Floor::at(series.memo.limit_floors.cpu, now).map(Millicores)),
         memory_limit: sizes.memory_limit.max(Floor::at(series.memo.wanted_by_kills, now).map(Bytes)),
@@ -123,6 +137,7 @@ impl Advice {
             cpu_request: sizes.cpu_request.map(Millicores::cores),
             memory_request: sizes.memory_request,
             memory_limit: sizes.memory_limit,
+            now: Some(Resources { cpu_limit: None, memory_limit: None, ..self::sizes(sizers, warm_up, Span::Now) }).filter(|now| !now.is_empty()).map(Into::into),
             reason: (!reason.is_empty()).then_some(reason),
             confidence: match history {
                 _ if history < warm_up => Confidence::None,

@@ -73,6 +73,11 @@ impl Sizer {
         self.request.size()
     }
 
+    /// What to reserve if the size cannot follow the load, as in a manifest: enough for the last day's busy hours.
+    pub fn lasting_request(&self) -> Option<f64> {
+        Some(self.request()?.max(1.05 * self.series.day_percentile(self.request.terms.covered)))
+    }
+
     /// What to allow at most, in cores or bytes; `None` before the first sample.
     pub fn limit(&self) -> Option<f64> {
         self.limit.size()

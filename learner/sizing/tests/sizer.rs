@@ -159,6 +159,15 @@ fn a_load_that_never_stops_growing_is_never_left_far_behind() {
 }
 
 #[test]
+fn at_night_the_request_falls_and_the_lasting_one_still_covers_the_day() {
+    for mut rig in Rig::both(Resource::Cpu) {
+        rig.hold(1.0, 8 * HOUR);
+        rig.hold(0.1, 10 * HOUR);
+        assert!(rig.request() < 0.2 && (1.0..1.1).contains(&rig.sizer.lasting_request().expect("a request")));
+    }
+}
+
+#[test]
 fn a_gap_is_neither_observed_time_nor_idleness() {
     for mut rig in Rig::both(Resource::Cpu) {
         rig.hold(1.0, HOUR);

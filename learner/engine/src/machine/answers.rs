@@ -2,7 +2,7 @@
 
 use super::{Engine, learning::MOST_SERIES};
 use crate::{
-    advice::{self, Advice, Target},
+    advice::{self, Advice, Span, Target},
     case::{Case, Part},
     cluster::Node,
     history::SeriesKey,
@@ -42,7 +42,7 @@ impl Engine {
             for (part, series) in case.parts.iter().filter_map(|part| Some((part, part.series?))) {
                 let key = SeriesKey::of(case.pod, part.container, case.node);
                 let sizers = PerResource::from_fn(|resource| Some(&series.sizers[resource]));
-                let sizes = advice::of_series(series, self.settings.warm_up, now);
+                let sizes = advice::of_series(series, self.settings.warm_up, now, Span::Lasting);
                 let target = Target {
                     namespace: key.workload.namespace.clone(),
                     kind: Some(key.workload.kind.clone()),
@@ -119,7 +119,7 @@ impl Engine {
     fn reserved(&self, case: &Case<'_>, resource: Resource) -> [u64; 3] {
         let advised = |name: &str| {
             let series = case.parts.iter().find(|part| part.container.name == name)?.series?;
-            advice::of_series(series, self.settings.warm_up, case.now).get(Field::Request(resource))
+            advice::of_series(series, self.settings.warm_up, case.now, Span::Now).get(Field::Request(resource))
         };
         [
             case.pod.reserves(resource, |container| case.pod.declared(container).request(resource)),

@@ -2,7 +2,7 @@
 
 use super::{Proposal, proposal};
 use crate::{
-    advice,
+    advice::{self, Span},
     case::{Case, Part},
     history::{Floor, Series},
     journal::Cause,
@@ -25,7 +25,7 @@ pub fn size(case: &Case<'_>) -> Option<Proposal> {
     proposal(case, Cause::Sizing, reason, |part| {
         let run = part.container.running.as_ref()?;
         let series = part.series.filter(|_| case.now.since(run.since) >= case.settings.settle())?;
-        let advised = advice::of_series(series, case.settings.warm_up, case.now);
+        let advised = advice::of_series(series, case.settings.warm_up, case.now, Span::Now);
         Some(Resources::from_fn(|field| {
             let (current, advised) =
                 part.container.spec.get(field).zip(advised.get(field)).filter(|_| case.sizes(part, field))?;

@@ -21,7 +21,7 @@ const FINE_DISCOUNT: f64 = 0.7;
 
 #[derive(Clone, Debug)]
 pub(super) struct Request {
-    terms: &'static Terms,
+    pub terms: &'static Terms,
     size: Option<f64>,
     risk: Option<Risk>,
     /// Towards a cut and towards a raise, in slots of usual use.

@@ -63,6 +63,13 @@ impl Season {
         }
     }
 
+    /// The level that this share of the last day's bins stayed at or under.
+    pub fn percentile(&self, share: f32) -> Option<f32> {
+        let mut levels: Vec<_> = self.bins.iter().filter(|bin| bin.days > 0).map(|bin| bin.latest).collect();
+        let rank = (levels.len().checked_sub(1)? as f32 * share) as usize;
+        Some(*levels.select_nth_unstable_by(rank, f32::total_cmp).1)
+    }
+
     /// `None` until the coming time of day has been seen.
     pub fn daily(&self, at: Time, length: Duration, peak: f32) -> Option<Daily> {
         let now = index(at);

@@ -113,6 +113,10 @@ impl Series {
         self.usual
     }
 
+    pub fn day_percentile(&self, share: f32) -> f64 {
+        self.season.percentile(share).map_or(0.0, |level| self.amount(level))
+    }
+
     pub fn day_peak(&self) -> f64 {
         self.day_peak
     }

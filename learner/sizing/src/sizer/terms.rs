@@ -24,6 +24,8 @@ pub(super) struct Terms {
     pub shortfall: f64,
     /// The share added to a raise, times the scarcity of changes.
     pub ahead: f64,
+    /// The share of a day that a request which cannot change must cover.
+    pub covered: f32,
     /// The peak whose limit gets as much again at first. Headroom grows with the square root of the peak.
     pub headroom: f64,
 }
@@ -41,6 +43,7 @@ impl Terms {
                 lull: 0.18,
                 shortfall: 0.14,
                 ahead: 0.0,
+                covered: 0.95,
                 headroom: 0.4,
             },
             Resource::Memory => &Self {
@@ -53,6 +56,7 @@ impl Terms {
                 lull: 0.38,
                 shortfall: 0.06,
                 ahead: 0.005,
+                covered: 0.99,
                 headroom: 512.0 * MIB,
             },
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use trimtab_common::{forecast::Forecaster, units::Millicores};
 use trimtab_engine::{
     Settings,
-    advice::{self, Advice, Current, Target},
+    advice::{self, Advice, Current, Span, Target},
     resources::{PerResource, RESOURCES},
 };
 use trimtab_sizing::sizer::Sizer;
@@ -36,7 +36,7 @@ pub fn advice(usage: &Usage, model: &Forecaster) -> Vec<Advice> {
             memory_limit: current.memory_limit,
         });
         let target = target(name, usage.kinds.get(name));
-        Advice { current, target, ..Advice::new(name.clone(), sizers, advice::sizes(sizers, warm_up), warm_up) }
+        Advice { current, target, ..Advice::new(name.clone(), sizers, advice::sizes(sizers, warm_up, Span::Lasting), warm_up) }
     };
     names.into_iter().map(of_name).collect()
 }

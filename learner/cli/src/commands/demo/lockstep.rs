@@ -32,6 +32,8 @@ async fn connected(link: &mut Link) -> Result<()> {
 }
 
 async fn message(link: &mut Link) -> Result<(String, Vec<u8>)> {
+    // The broker holds a small packet back until its last is acknowledged, which TCP delays unless there is a reply.
+    link.publish("demo/nudge".into(), Vec::new(), false);
     match tokio::time::timeout(MINUTE, link.next()).await.context("the embedded broker does not answer")? {
         Incoming::Message { topic, payload } => Ok((topic, payload)),
         Incoming::Connected | Incoming::Disconnected => bail!("lost the connection to the embedded broker"),
