@@ -4,6 +4,7 @@
 
 pub mod forecast;
 pub mod model;
+pub mod remedy;
 pub mod topic;
 pub mod units;
 pub mod wire;

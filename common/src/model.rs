@@ -19,6 +19,8 @@ pub const MAX_WIDTH: usize = 256;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Forecaster = 1,
+    Meta = 2,
+    Specialist = 3,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Error)]

@@ -46,10 +46,14 @@ pub enum Channel {
     Presence,
     Orders,
     Model,
+    Specialists,
 }
 
 impl Channel {
-    const ALL: [Self; 4] = [Self::Reports, Self::Presence, Self::Orders, Self::Model];
+    const ALL: [Self; 5] = [Self::Reports, Self::Presence, Self::Orders, Self::Model, Self::Specialists];
+
+    /// What an agent subscribes to.
+    pub const DOWN: [Self; 3] = [Self::Orders, Self::Model, Self::Specialists];
 
     fn name(self) -> &'static str {
         match self {
@@ -57,6 +61,7 @@ impl Channel {
             Self::Presence => "presence",
             Self::Orders => "orders",
             Self::Model => "model",
+            Self::Specialists => "specialists",
         }
     }
 

@@ -63,6 +63,10 @@ impl Bytes {
         Self(count << 20)
     }
 
+    pub fn mebibytes(self) -> f64 {
+        self.0 as f64 / 1_048_576.0
+    }
+
     pub fn floor_to(self, step: Self) -> Self {
         Self(self.0 - self.0 % step.0)
     }

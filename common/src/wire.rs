@@ -6,8 +6,8 @@
 mod orders;
 mod report;
 
-pub use orders::{ContainerOrder, Orders};
-pub use report::{ContainerReport, CpuReport, Lack, MemoryReport, NodeReport, Obstacle, Report};
+pub use orders::{ContainerOrder, Orders, Probe, Specialists};
+pub use report::{ContainerReport, CpuReport, Lack, Latency, MemoryReport, NodeReport, Obstacle, Report};
 
 use crate::topic::Channel;
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,7 @@ pub enum Message {
     Orders(Orders),
     /// A forecaster's model file.
     Forecaster(Vec<u8>),
+    Specialists(Specialists),
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
@@ -68,6 +69,7 @@ impl Message {
             Self::Online { .. } | Self::Offline => Channel::Presence,
             Self::Orders(_) => Channel::Orders,
             Self::Forecaster(_) => Channel::Model,
+            Self::Specialists(_) => Channel::Specialists,
         }
     }
 

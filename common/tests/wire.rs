@@ -51,10 +51,13 @@ fn messages() -> Vec<Message> {
         memory_limit: Some(Bytes::mib(64)),
         rescue_ceiling: Some(Bytes::mib(128)),
         resizing: false,
+        workload: "shop/deployment/cart".into(),
+        cpu_cap: Some(Millicores(300)),
+        memory_cap: Some(Bytes::mib(100)),
     };
     let containers = vec![container];
     vec![
-        Message::Report(Report { orders: 7, released: false, model: Some(9), span_ms: 10_000, node, containers }),
+        Message::Report(Report { orders: 7, released: false, model: Some(9), specialists: Some(8), span_ms: 10_000, node, containers, latencies: vec![Latency { pod_uid: "p1".into(), micros: 1500 }] }),
         Message::Online { agent_version: "0.1.0".into() },
         Message::Offline,
         Message::Orders(Orders {
@@ -62,8 +65,10 @@ fn messages() -> Vec<Message> {
             cpu_quota: Some(Millicores(3200)),
             memory_quota: Some(Bytes::mib(2048)),
             containers: vec![order],
+            probes: vec![Probe { pod_uid: "p1".into(), address: ([10, 42, 0, 7], 8080).into(), path: "/".into() }],
         }),
         Message::Forecaster(vec![1, 2, 3]),
+        Message::Specialists(Specialists { meta: vec![4], by_workload: vec![("w".into(), vec![5])] }),
     ]
 }
 
@@ -91,7 +96,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_truncated_message_is_refused(which in 0..5usize, cut in any::<prop::sample::Index>()) {
+    fn a_truncated_message_is_refused(which in 0..6usize, cut in any::<prop::sample::Index>()) {
         let message = &messages()[which];
         let bytes = message.encode();
         prop_assert!(Message::decode(message.channel(), &bytes[..cut.index(bytes.len())]).is_err());

@@ -5,6 +5,7 @@ use crate::{
     config::Config,
     host::Host,
     node::{self, Node},
+    probe,
     state::StateDir,
     wake::{Waker, Woken},
     watchdog::{Heartbeat, Watchdog},
@@ -14,6 +15,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::{collections::BTreeSet, time::Duration};
 use tokio::{
     signal::unix::{SignalKind, signal},
+    task::JoinSet,
     time::{Instant, MissedTickBehavior},
 };
 use trimtab_agent_core::{Agent, Effect, Reading, Stored, Write};
@@ -45,6 +47,9 @@ struct Daemon<'a> {
     unstored: Option<Stored>,
     /// Containers with no name in a pod that has names.
     sandboxes: BTreeSet<String>,
+    /// Probes under way, and the pods that they are of: a slow pod gets no second one on top.
+    probes: JoinSet<(String, Option<Duration>)>,
+    probing: BTreeSet<String>,
     started: Instant,
     next_scan: Instant,
     changing_until: Instant,
@@ -60,7 +65,7 @@ pub async fn run(config: &Config) -> Result<()> {
     let (name, started) = (config.node()?, Instant::now());
     tracing::info!(node = name, cluster = %config.cluster, "starting");
     let mut daemon = Daemon {
-        agent: Agent::new(state.load()?, state.load_model(), config.report_every),
+        agent: Agent::new(state.load()?, state.load_models(), config.report_every),
         link: connect(config, &name),
         node: Node::new()?,
         waker: Waker::new().context("cannot use inotify")?,
@@ -68,6 +73,8 @@ pub async fn run(config: &Config) -> Result<()> {
         watched: false,
         unstored: None,
         sandboxes: BTreeSet::new(),
+        probes: JoinSet::new(),
+        probing: BTreeSet::new(),
         next_scan: started,
         changing_until: started,
         config,
@@ -89,6 +96,10 @@ pub async fn run(config: &Config) -> Result<()> {
                 next_wake = Instant::now() + BETWEEN_WAKES;
             }
             incoming = daemon.link.next() => daemon.receive(incoming),
+            Some(Ok((pod_uid, took))) = daemon.probes.join_next() => {
+                daemon.probing.remove(&pod_uid);
+                took.into_iter().for_each(|took| daemon.agent.handle_probe(&pod_uid, took));
+            }
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         }
@@ -109,7 +120,7 @@ fn connect(config: &Config, node: &str) -> Link {
         broker: config.broker.clone(),
         client_id: config.cluster.identity(node),
         login: config.login.clone(),
-        subscriptions: vec![topic(Channel::Orders), topic(Channel::Model)],
+        subscriptions: Channel::DOWN.map(topic).into(),
         max_packet: 8 * wire::MAX_BYTES as u32,
         presence: Some(Presence {
             topic: topic(Channel::Presence),
@@ -141,6 +152,11 @@ impl Daemon<'_> {
             false => (!self.sandboxes.contains(&found.id)).then_some(Depth::Usage),
         });
         self.step(Agent::handle_tick, &readings);
+        // Once a pod is gone its address may be another's.
+        let running = self.agent.probes().iter().filter(|probe| readings.iter().any(|reading| reading.pod_uid == probe.pod_uid));
+        for wire::Probe { pod_uid, address, path } in running.filter(|probe| self.probing.insert(probe.pod_uid.clone())).cloned() {
+            self.probes.spawn(async move { (pod_uid, probe::time(address, &path).await) });
+        }
     }
 
     fn wake(&mut self, woken: &Woken) {
@@ -216,7 +232,7 @@ impl Daemon<'_> {
                 Effect::Persist(stored) => {
                     self.unstored = self.state.store(&stored).inspect_err(complain).is_err().then_some(stored);
                 }
-                Effect::PersistModel(file) => drop(self.state.store_model(&file).inspect_err(complain)),
+                Effect::PersistModels(message) => drop(self.state.store_models(&message).inspect_err(complain)),
                 // A cap carries its own mark, so `release` finds it without the ledger. A brake does not.
                 Effect::Write(_, write @ Write::MemoryHigh { .. })
                     if self.unstored.is_some() && write != Write::LIFT_BRAKE => {}

@@ -5,6 +5,7 @@ mod config;
 mod daemon;
 mod host;
 mod node;
+mod probe;
 mod release;
 mod sample;
 mod state;

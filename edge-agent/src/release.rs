@@ -4,7 +4,7 @@ use crate::{Format, cgroup::Depth, config::Config, host::Host, state::StateDir};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use std::{fs, thread, time::Duration};
-use trimtab_agent_core::{Agent, Effect, NodeReading};
+use trimtab_agent_core::{Agent, Effect, Models, NodeReading};
 
 pub fn run(config: &Config, format: Format) -> Result<()> {
     let mut host = Host::under(&config.root)?;
@@ -22,7 +22,7 @@ pub fn run(config: &Config, format: Format) -> Result<()> {
         }
     }
 
-    let mut agent = Agent::new(state.load()?, None, config.report_every);
+    let mut agent = Agent::new(state.load()?, Models::default(), config.report_every);
     let readings = host.read(|_| Some(Depth::Full));
     let mut refused = 0;
     for effect in agent.handle_release(Duration::ZERO, &NodeReading::default(), &readings) {

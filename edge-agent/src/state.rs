@@ -1,4 +1,4 @@
-//! The agent's folder: `state.json`, the model, and the lock that keeps out a second daemon.
+//! The agent's folder: `state.json`, the models, and the lock that keeps out a second daemon.
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -7,12 +7,13 @@ use std::{
     io::{ErrorKind, Write},
     path::{Path, PathBuf},
 };
-use trimtab_agent_core::Stored;
-use trimtab_common::forecast::Forecaster;
+use trimtab_agent_core::{Models, Stored};
+use trimtab_common::{topic::Channel, wire::Message};
 
 const VERSION: u32 = 1;
 const STATE: &str = "state.json";
-const MODEL: &str = "forecaster.ttm";
+/// Each file is the last message of its channel.
+const MODELS: [(Channel, &str); 2] = [(Channel::Model, "model.message"), (Channel::Specialists, "specialists.message")];
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -72,13 +73,20 @@ impl StateDir {
         self.replace(STATE, &serde_json::to_vec(&Versioned { version: VERSION, content: stored })?)
     }
 
-    pub fn load_model(&self) -> Option<Forecaster> {
-        let model = Forecaster::from_bytes(&fs::read(self.0.join(MODEL)).ok()?);
-        model.inspect_err(|error| tracing::warn!(%error, "the stored model is unusable; the rule stands in")).ok()
+    pub fn load_models(&self) -> Models {
+        let mut models = Models::default();
+        for (channel, name) in MODELS {
+            let Ok(bytes) = fs::read(self.0.join(name)) else { continue };
+            if let Err(error) = Message::decode(channel, &bytes).and_then(|message| models.take(&message)) {
+                tracing::warn!(%error, "the stored {name} is unusable; the rule stands in");
+            }
+        }
+        models
     }
 
-    pub fn store_model(&self, file: &[u8]) -> Result<()> {
-        self.replace(MODEL, file)
+    pub fn store_models(&self, message: &Message) -> Result<()> {
+        let mut names = MODELS.into_iter().filter(|(channel, _)| *channel == message.channel());
+        names.try_for_each(|(_, name)| self.replace(name, &message.encode()))
     }
 
     /// A power cut leaves the old file or the new one, whole.

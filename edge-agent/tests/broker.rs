@@ -48,7 +48,7 @@ fn retained_orders_and_the_model_are_stored_and_outlast_both_the_agent_and_the_b
         cpu_floor: Some(Millicores(50)),
         ..ContainerOrder::default()
     };
-    let orders = Orders { sequence: 5, cpu_quota: Some(Millicores(300)), memory_quota: None, containers: vec![order] };
+    let orders = Orders { sequence: 5, cpu_quota: Some(Millicores(300)), containers: vec![order], ..Orders::default() };
     broker.publish("trimtab/default.pi/orders", &Message::Orders(orders).encode(), true);
     broker.publish("trimtab/default.pi/model", &Message::Forecaster(MODEL.into()).encode(), true);
     let mut agent = host.start_agent("pi", &broker.address());

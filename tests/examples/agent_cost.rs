@@ -52,7 +52,7 @@ fn on_a_made_up_host() {
         ..ContainerOrder::default()
     });
     let orders =
-        Orders { sequence: 1, cpu_quota: Some(Millicores(2000)), memory_quota: None, containers: orders.collect() };
+        Orders { sequence: 1, cpu_quota: Some(Millicores(2000)), containers: orders.collect(), ..Orders::default() };
     let model = Message::Forecaster(include_bytes!("../../models/forecaster.ttm").into());
     broker.publish("trimtab/default.pi/orders", &Message::Orders(orders).encode(), true);
     broker.publish("trimtab/default.pi/model", &model.encode(), true);

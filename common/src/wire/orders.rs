@@ -2,6 +2,7 @@
 
 use crate::units::{Bytes, Millicores};
 use serde::{Deserialize, Serialize};
+use std::net::SocketAddr;
 
 /// The whole of what a node may do. A container that is not listed is only measured.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -11,6 +12,35 @@ pub struct Orders {
     pub cpu_quota: Option<Millicores>,
     pub memory_quota: Option<Bytes>,
     pub containers: Vec<ContainerOrder>,
+    pub probes: Vec<Probe>,
+}
+
+/// An HTTP request to time every second.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Probe {
+    pub pod_uid: String,
+    pub address: SocketAddr,
+    pub path: String,
+}
+
+/// Model files: the meta model, and the specialists of the workloads on one node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Specialists {
+    pub meta: Vec<u8>,
+    pub by_workload: Vec<(String, Vec<u8>)>,
+}
+
+impl Specialists {
+    /// From the checksums that end the files.
+    pub fn id(&self) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        let named = self.by_workload.iter().map(|(name, file)| (name.as_str(), file));
+        for (name, file) in named.chain([("", &self.meta)]) {
+            hasher.update(name.as_bytes());
+            hasher.update(file.last_chunk::<4>().unwrap_or(&[0; 4]));
+        }
+        hasher.finalize()
+    }
 }
 
 /// Named by pod and container, not by container ID, so that it holds through a restart while offline.
@@ -32,4 +62,10 @@ pub struct ContainerOrder {
     pub rescue_ceiling: Option<Bytes>,
     /// A resize is on its way and would reset a limit raised now, so the brake should hold for a moment.
     pub resizing: bool,
+    /// The name of its specialist, or empty.
+    pub workload: String,
+    /// Its own share of its workload's CPU quota.
+    pub cpu_cap: Option<Millicores>,
+    /// Cache above this is reclaimed.
+    pub memory_cap: Option<Bytes>,
 }

@@ -13,10 +13,20 @@ pub struct Report {
     pub released: bool,
     /// The ID of the forecaster in use.
     pub model: Option<u32>,
+    /// [`super::Specialists::id`] of those in use.
+    pub specialists: Option<u32>,
     /// How long the means and peaks cover, in milliseconds.
     pub span_ms: u32,
     pub node: NodeReport,
     pub containers: Vec<ContainerReport>,
+    pub latencies: Vec<Latency>,
+}
+
+/// The mean time of a pod's probes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    pub pod_uid: String,
+    pub micros: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,7 +56,7 @@ pub struct CpuReport {
     pub demand: Millicores,
     /// Periods that were throttled, in thousandths.
     pub throttled: u16,
-    /// The node quota's cap, while it is below the container's own limit.
+    /// A quota's cap, while it is below the container's own limit.
     pub cap: Option<Millicores>,
     /// Time spent waiting for a CPU over the last 10 s, in thousandths.
     pub pressure: Option<u16>,
@@ -69,7 +79,7 @@ pub struct MemoryReport {
     pub rescued: Option<Bytes>,
     /// Why a container that is near its limit gets no more.
     pub obstacle: Option<Obstacle>,
-    /// Cache taken back for the node's memory quota since the agent started.
+    /// Cache taken back for a memory quota since the agent started.
     pub reclaimed: Bytes,
     /// Time spent waiting for memory over the last 10 s, in thousandths.
     pub pressure: Option<u16>,

@@ -1,7 +1,8 @@
 //! Joins orders, readings and the parts that act on them.
 
 use crate::{
-    Effect, Ledger, Limit, NodeReading, Reading, Stored, Write,
+    Effect, Ledger, Limit, Models, NodeReading, Reading, Stored, Write,
+    latency::Probes,
     meter::Meter,
     quota::{self, CpuQuota, Member},
     reclaim,
@@ -9,22 +10,24 @@ use crate::{
 };
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
-    forecast::Forecaster,
     topic::Channel,
     units::Bytes,
     wire::{
-        ContainerOrder, ContainerReport, CpuReport, Dropped, Lack, MemoryReport, Message, NodeReport, Orders, Report,
+        ContainerOrder, ContainerReport, CpuReport, Dropped, Lack, MemoryReport, Message, NodeReport, Orders, Probe, Report,
         WireError,
     },
 };
 
 const RECLAIM_EVERY: Duration = Duration::from_secs(10);
+/// While a probed pod is throttled, so that harm is known within seconds.
+const WATCHFUL_REPORT_EVERY: Duration = Duration::from_secs(4);
 
 /// All times are since some fixed moment on a monotonic clock: a board's wall clock can jump by weeks.
 #[derive(Debug)]
 pub struct Agent {
     stored: Stored,
-    model: Option<Forecaster>,
+    models: Models,
+    probes: Probes,
     containers: BTreeMap<String, Tracked>,
     cpu_quota: CpuQuota,
     report_every: Duration,
@@ -71,14 +74,15 @@ fn order_of<'a>(orders: &'a Orders, reading: &Reading) -> Option<&'a ContainerOr
 /// Orders without the parts that change with every resize, which are not worth wearing an SD card for.
 fn lasting(orders: &Orders) -> Orders {
     let containers = orders.containers.iter().map(|order| ContainerOrder { resizing: false, ..order.clone() });
-    Orders { sequence: 0, containers: containers.collect(), ..*orders }
+    Orders { sequence: 0, containers: containers.collect(), probes: orders.probes.clone(), ..*orders }
 }
 
 impl Agent {
-    pub fn new(stored: Stored, model: Option<Forecaster>, report_every: Duration) -> Self {
+    pub fn new(stored: Stored, models: Models, report_every: Duration) -> Self {
         Self {
             stored,
-            model,
+            models,
+            probes: Probes::default(),
             containers: BTreeMap::new(),
             cpu_quota: CpuQuota::default(),
             report_every,
@@ -95,15 +99,20 @@ impl Agent {
         order_for(&self.stored.orders, id, pod_uid, name).is_some() || self.stored.ledger.mentions(id)
     }
 
+    /// The requests to time now. Each result comes back through [`Self::handle_probe`].
+    pub fn probes(&self) -> &[Probe] {
+        &self.stored.orders.probes
+    }
+
+    pub fn handle_probe(&mut self, pod_uid: &str, took: Duration) {
+        self.probes.add(pod_uid, took);
+    }
+
     /// Takes a message from the broker. A bad one is counted and changes nothing else.
     pub fn handle_message(&mut self, channel: Channel, payload: &[u8]) -> Result<Option<Effect>, WireError> {
         let effect = Message::decode(channel, payload).and_then(|message| match message {
             Message::Orders(orders) => Ok(self.take_orders(orders)),
-            Message::Forecaster(file) => {
-                let model = Some(Forecaster::from_bytes(&file).map_err(|_| WireError::Malformed)?);
-                Ok((std::mem::replace(&mut self.model, model) != self.model).then_some(Effect::PersistModel(file)))
-            }
-            _ => Err(WireError::Malformed),
+            models => Ok(self.models.take(&models)?.then_some(Effect::PersistModels(models))),
         });
         effect.inspect_err(|error| self.dropped.count(*error))
     }
@@ -126,7 +135,7 @@ impl Agent {
             let tracked = self.containers.entry(reading.id.clone()).or_default();
             tracked.under_quota = order_of(&self.stored.orders, reading).is_some_and(|order| order.under_quota);
             let forecast = tracked.under_quota && self.stored.orders.cpu_quota.is_some();
-            tracked.meter.observe(now, reading, forecast, self.model.as_ref());
+            tracked.meter.observe(now, reading, forecast, self.models.forecaster.as_ref());
         }
         let mut effects = self.step(|agent, plan| {
             plan.ledger.retain(|id| agent.containers.contains_key(id));
@@ -135,8 +144,11 @@ impl Agent {
             agent.hold_memory(now, node, readings, plan);
         });
         let last_report = *self.last_report.get_or_insert(now);
+        let probed = |reading: &&Reading| self.probes().iter().any(|probe| probe.pod_uid == reading.pod_uid);
+        let watchful = readings.iter().filter(probed).any(|reading| self.containers[&reading.id].meter.was_throttled());
+        let every = if watchful { self.report_every.min(WATCHFUL_REPORT_EVERY) } else { self.report_every };
         // Ticks jitter; without the allowance a report would often be a whole tick late.
-        if now > last_report && (self.report_due || now - last_report >= self.report_every.mul_f32(0.95)) {
+        if now > last_report && (self.report_due || now - last_report >= every.mul_f32(0.95)) {
             effects.push(Effect::Publish(Message::Report(self.report(now - last_report, node, readings))));
             (self.last_report, self.report_due) = (Some(now), false);
         }
@@ -209,28 +221,33 @@ impl Agent {
         let orders = &self.stored.orders;
         let mut members = Vec::new();
         for reading in readings {
-            let order = order_of(orders, reading).filter(|order| order.under_quota && orders.cpu_quota.is_some());
+            let capped = |order: &&ContainerOrder| order.cpu_cap.is_some() || (order.under_quota && orders.cpu_quota.is_some());
+            let order = order_of(orders, reading).filter(capped);
             if let Some((order, tracked)) = order.zip(self.containers.get(&reading.id)) {
-                members.push(Member { reading, order, meter: &tracked.meter });
+                let (meter, mib) = (&tracked.meter, reading.memory.map_or(0.0, |memory| memory.working_set.mebibytes()));
+                let feared = self.models.weight(&order.workload, meter.forecast().unwrap_or(0.1), mib);
+                members.push(Member { reading, order, meter, weight: f64::from(order.weight.max(1)) * feared });
             } else if reading.bandwidth.is_some() {
                 quota::restore(reading, plan);
                 plan.ledger.bandwidths.remove(&reading.id);
             }
         }
-        match orders.cpu_quota {
-            Some(quota) => self.cpu_quota.hold(quota, &members, plan),
-            None => self.cpu_quota = CpuQuota::default(),
-        }
+        self.cpu_quota.hold(orders.cpu_quota, &members, plan);
     }
 
     fn hold_memory(&mut self, now: Duration, node: &NodeReading, readings: &[Reading], plan: &mut Plan<'_>) {
-        let Some(quota) = self.stored.orders.memory_quota else { return };
         if node.lacks.contains(&Lack::Reclaim) || self.last_reclaim.is_some_and(|last| now - last < RECLAIM_EVERY) {
             return;
         }
         self.last_reclaim = Some(now);
+        let orders = &self.stored.orders;
         let members: Vec<_> = readings.iter().filter(|reading| self.containers[&reading.id].under_quota).collect();
-        for (id, amount) in reclaim::takings(quota, &members) {
+        let own = readings.iter().filter_map(|reading| Some(reclaim::takings(order_of(orders, reading)?.memory_cap?, &[reading])));
+        let mut takings = BTreeMap::new();
+        for (id, amount) in own.chain(orders.memory_quota.map(|quota| reclaim::takings(quota, &members))).flatten() {
+            takings.entry(id).and_modify(|most| *most = amount.max(*most)).or_insert(amount);
+        }
+        for (id, amount) in takings {
             plan.write(id, Write::Reclaim(amount));
             self.containers.entry(id.to_owned()).and_modify(|tracked| tracked.reclaimed = tracked.reclaimed + amount);
         }
@@ -265,7 +282,9 @@ impl Agent {
             containers: containers.collect(),
             orders: self.stored.orders.sequence,
             released: self.stored.released,
-            model: self.model.as_ref().map(Forecaster::id),
+            model: self.models.ids().0,
+            specialists: self.models.ids().1,
+            latencies: self.probes.take(),
             span_ms: u32::try_from(span.as_millis()).unwrap_or(u32::MAX),
             node: NodeReport {
                 cpu_usage: node.cpu_usage,

@@ -7,7 +7,8 @@ use trimtab_common::{units::Bytes, wire::Message};
 pub enum Effect {
     /// Comes before the writes that it makes undoable.
     Persist(Stored),
-    PersistModel(Vec<u8>),
+    /// A message with models, for [`crate::Models::take`] at the next start.
+    PersistModels(Message),
     /// A write to the cgroup of the container with this ID.
     Write(String, Write),
     Publish(Message),

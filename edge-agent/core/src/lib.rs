@@ -10,8 +10,10 @@
 
 mod agent;
 mod effect;
+mod latency;
 mod ledger;
 mod meter;
+mod models;
 mod quota;
 mod reading;
 mod reclaim;
@@ -21,5 +23,6 @@ mod share;
 pub use agent::Agent;
 pub use effect::{Effect, Write};
 pub use ledger::{Ledger, Stored};
+pub use models::Models;
 pub use reading::{Bandwidth, CpuStat, Limit, Memory, NodeReading, Reading};
 pub use rescue::brake_under;

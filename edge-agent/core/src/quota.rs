@@ -1,4 +1,4 @@
-//! Holds managed containers to the node's CPU quota. Only containers are capped, never their pods:
+//! Holds managed containers to the node's CPU quota and their own. Only containers are capped, never their pods:
 //! on cgroup v1 a lowered pod quota can stop a container from restarting.
 
 use crate::{
@@ -22,6 +22,7 @@ pub struct Member<'a> {
     pub reading: &'a Reading,
     pub order: &'a ContainerOrder,
     pub meter: &'a Meter,
+    pub weight: f64,
 }
 
 #[derive(Debug, Default)]
@@ -36,12 +37,13 @@ fn is_ours(bandwidth: &Bandwidth) -> bool {
 }
 
 impl CpuQuota {
-    pub fn hold(&mut self, quota: Millicores, members: &[Member<'_>], plan: &mut Plan<'_>) {
-        let quota = quota.cores();
-        let claims: Vec<Claim> = members.iter().map(claim).collect();
+    pub fn hold(&mut self, quota: Option<Millicores>, members: &[Member<'_>], plan: &mut Plan<'_>) {
+        let sharing = || members.iter().filter(|member| member.order.under_quota);
+        let quota = quota.map_or(f64::INFINITY, Millicores::cores);
+        let claims: Vec<Claim> = sharing().map(claim).collect();
         let level = share::level(&claims, quota * (1.0 + self.trim));
-        let used: f64 = members.iter().filter_map(|member| member.meter.usage()).sum();
-        let held_back = members.iter().any(|m| m.meter.was_throttled() && self.capped.contains(&m.reading.id));
+        let used: f64 = sharing().filter_map(|member| member.meter.usage()).sum();
+        let held_back = sharing().any(|m| m.meter.was_throttled() && self.capped.contains(&m.reading.id));
         self.trim = match level {
             Some(level) if level > 0.0 && held_back => self.trim + 0.3 * (1.0 - used / quota).clamp(-0.2, 0.2),
             _ => self.trim * 0.7,
@@ -49,15 +51,16 @@ impl CpuQuota {
         .clamp(-0.3, 0.5);
 
         let was_capped = std::mem::take(&mut self.capped);
-        for (member, claim) in members.iter().zip(&claims) {
-            let id = &member.reading.id;
+        for member in members {
+            let (id, claim) = (&member.reading.id, claim(member));
             let Some(found) = member.reading.bandwidth else { continue };
             adopt(member.reading, plan.ledger);
             if !is_ours(&found) {
                 plan.reapplied += u64::from(was_capped.contains(id));
                 remember(id, found, plan);
             }
-            let cap = claim.cap(level.unwrap_or(quota)).min(quota.max(claim.floor));
+            let share = member.order.under_quota.then(|| claim.cap(level.unwrap_or(quota)).min(quota.max(claim.floor)));
+            let cap = share.unwrap_or(f64::INFINITY).min(own_cap(member));
             if cap < plan.ledger.bandwidths[id].cores().unwrap_or(f64::INFINITY) {
                 self.capped.insert(id.clone());
                 // Every write unthrottles the group, and an idle container does not feel a small change.
@@ -77,11 +80,15 @@ impl CpuQuota {
     }
 }
 
+fn own_cap(member: &Member<'_>) -> f64 {
+    member.order.cpu_cap.map_or(f64::INFINITY, |cap| cap.max(LEAST_FLOOR).cores())
+}
+
 fn claim(member: &Member<'_>) -> Claim {
     let floor = member.order.cpu_floor.map_or(f64::INFINITY, |floor| floor.max(LEAST_FLOOR).cores());
     let own_limit = member.reading.bandwidth.filter(|found| !is_ours(found)).and_then(|found| found.cores());
     let demand = member.meter.forecast().unwrap_or(LEAST_FLOOR.cores()).min(own_limit.unwrap_or(f64::INFINITY));
-    Claim { demand, floor, weight: f64::from(member.order.weight.max(1)) }
+    Claim { demand: demand.min(own_cap(member)), floor, weight: member.weight }
 }
 
 /// Whatever another writer set is the new value to go back to. The burst that we lowered is not theirs.

@@ -21,7 +21,7 @@ pub fn level(claims: &[Claim], total: f64) -> Option<f64> {
     if expected(f64::INFINITY) <= total {
         return None;
     }
-    let (mut low, mut high) = (0.0, total);
+    let (mut low, mut high) = (0.0, total / claims.iter().map(|claim| claim.weight).fold(1.0, f64::min));
     for _ in 0..24 {
         let middle = (low + high) / 2.0;
         *(if expected(middle) > total { &mut high } else { &mut low }) = middle;
@@ -39,7 +39,7 @@ mod tests {
 
         #[test]
         fn all_that_is_wanted_is_handed_out_up_to_the_total_unless_floors_need_more(
-            claims in prop::collection::vec((0.0..2.0, 0.05..0.5, 1.0..4.0), 1..30),
+            claims in prop::collection::vec((0.0..2.0, 0.05..0.5, 0.25..4.0), 1..30),
             total in 0.1..8.0f64,
         ) {
             let claims: Vec<_> = claims.into_iter().map(|(demand, floor, weight)| Claim { demand, floor, weight }).collect();

@@ -3,7 +3,8 @@
 use crate::{
     ResizeSupport,
     case::{Case, Part},
-    journal::{Cause, Outcome},
+    fight,
+    journal::{self, Cause, Outcome},
     propose::Proposal,
     resources::{Field, MEMORY_LIMIT, PerResource, RESOURCES, Resources, Sizes, show},
 };
@@ -33,7 +34,7 @@ pub struct Verdict {
 
 /// `room` is asked only if a request grows, as it takes a look at the whole node.
 pub fn admit(case: &Case<'_>, proposal: &Proposal, room: &dyn Fn() -> Room) -> Verdict {
-    let mut arbiter = Arbiter { case, cause: proposal.cause, room: LazyCell::new(room), notes: Vec::new() };
+    let mut arbiter = Arbiter { case, cause: proposal.cause, left: case.limits.left, room: LazyCell::new(room), notes: Vec::new() };
     match arbiter.admit(&proposal.sizes) {
         Ok(sizes) => Verdict { sizes, notes: arbiter.notes },
         Err(refusal) => Verdict { sizes: Sizes::new(), notes: vec![refusal] },
@@ -49,6 +50,8 @@ struct Arbiter<'a> {
     case: &'a Case<'a>,
     cause: Cause,
     room: LazyCell<Room, &'a dyn Fn() -> Room>,
+    /// Of the namespace's ResourceQuotas.
+    left: Resources,
     notes: Vec<String>,
 }
 
@@ -85,7 +88,7 @@ impl Arbiter<'_> {
         let refusals = [
             (!permitted, "it is not managed"),
             (pod.terminating, "it is terminating"),
-            (settings.resize == ResizeSupport::None, "resizing in place needs Kubernetes 1.33"),
+            (settings.resize == ResizeSupport::None && self.cause != Cause::Admission, "resizing in place needs Kubernetes 1.33"),
             (pod.sized_as_a_whole, "a pod with pod-level resources cannot be resized"),
             (
                 self.case.report.is_none() && needs_reading(self.case),
@@ -94,15 +97,17 @@ impl Arbiter<'_> {
             (!self.cause.is_urgent() && !pod.is_settled(), "an earlier resize has not been applied yet"),
             (!self.cause.is_urgent() && withdrawn, "the kubelet could not apply the last resize"),
         ];
-        refusals.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, why)| Err(format!("not resized: {why}")))
+        let refusal = refusals.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why.to_owned());
+        let fight = || (!self.cause.is_urgent() && journal::is_fight(journal, *now)).then(|| fight::over_sizes(pod));
+        refusal.or_else(fight).map_or(Ok(()), |why| Err(format!("not resized: {why}")))
     }
 
-    /// What one container becomes. A field that is not set stays so: once added, it could never be removed.
+    /// What one container becomes. A field that is not set stays so in a running pod: once added, it could never be removed.
     fn shape(&mut self, part: &Part<'_>, change: Resources) -> Resources {
         let spec = part.container.spec;
         let mut size = Resources::from_fn(|field| {
-            let current = spec.get(field)?;
-            Some(change.get(field).map_or(current, |wanted| self.shape_field(part, field, current, wanted)))
+            let current = spec.get(field).or(change.get(field).filter(|_| self.cause == Cause::Admission).map(|_| 0))?;
+            Some(change.get(field).map_or(current, |wanted| self.shape_field(part, field, current, wanted))).filter(|size| *size > 0)
         });
         for resource in RESOURCES {
             let (request, limit) = (Field::Request(resource), Field::Limit(resource));
@@ -110,8 +115,13 @@ impl Arbiter<'_> {
             if let Some(limit) = size.get(limit) {
                 wanted = if self.case.pod.is_guaranteed() { limit } else { wanted.min(limit) };
             }
+            let least = self.case.limits.ratio[resource].zip(size.get(limit)).map(|(ratio, limit)| (limit as f64 / ratio).ceil() as u64);
+            if let Some(least) = least.filter(|least| *least > wanted) {
+                self.notes.push(format!("{}: a LimitRange's ratio keeps its {request} at {}", part.container.name, show(resource, least)));
+                wanted = least;
+            }
             let granted = self.fit(part, resource, wanted);
-            size.set(request, Some(granted));
+            size.set(request, Some(granted).filter(|granted| *granted > 0));
             if self.case.pod.is_guaranteed() {
                 size.set(limit, Some(granted));
             }
@@ -128,23 +138,39 @@ impl Arbiter<'_> {
         let bounds = self.case.bounds(resource);
         let (min, max) = (bounds.min.unwrap_or(0), bounds.max.unwrap_or(u64::MAX));
         let bounded = match self.cause {
-            Cause::Sizing => wanted.max(min).min(max),
-            Cause::Rollback | Cause::Kill => wanted.min(max.max(current)),
+            Cause::Sizing | Cause::Quota | Cause::Admission => wanted.max(min).min(max),
+            Cause::Rollback | Cause::Kill | Cause::Start => wanted.min(max.max(current)),
             Cause::Revert | Cause::Rescue | Cause::Withdrawal => wanted,
         };
-        if bounded < wanted {
+        if bounded > wanted && self.case.limits.bounds[resource].min == Some(bounded) {
+            self.notes.push(format!("{name}: a LimitRange keeps its {field} at {}", show(resource, bounded)));
+        } else if bounded < wanted {
             let (wanted, max) = (show(resource, wanted), show(resource, max));
             self.notes.push(format!("{name}: the bound of {max} is too low for the {field} of {wanted} that it needs"));
         }
+        let bounded = self.fit_namespace(part, field, current, bounded);
         let outside_bounds = current < min || current > max;
-        if !self.cause.is_urgent() && !outside_bounds && !self.is_worth_it(resource, current, bounded) {
+        if !self.cause.is_urgent() && current > 0 && !outside_bounds && !self.is_worth_it(resource, current, bounded) {
             return current;
         }
-        if field == MEMORY_LIMIT && bounded < current {
+        if field == MEMORY_LIMIT && bounded < current && self.cause != Cause::Admission {
             self.lower_memory_limit(part, current, bounded)
         } else {
             bounded
         }
+    }
+
+    /// Grants as much of an increase as the namespace's ResourceQuotas have left.
+    fn fit_namespace(&mut self, part: &Part<'_>, field: Field, current: u64, wanted: u64) -> u64 {
+        let Some(left) = self.left.get(field).filter(|_| wanted > current) else { return wanted };
+        // A new pod is not counted yet, nor are those created with it, and one that does not fit is refused.
+        let more = if self.cause == Cause::Admission { 0 } else { left.min(wanted - current) };
+        self.left.set(field, Some(left - more));
+        if current + more < wanted {
+            let (name, wanted) = (&part.container.name, show(field.resource(), wanted));
+            self.notes.push(format!("{name}: needs a {field} of {wanted}, for which a ResourceQuota has no room"));
+        }
+        current + more
     }
 
     fn is_worth_it(&self, resource: Resource, current: u64, wanted: u64) -> bool {

@@ -6,8 +6,12 @@ use crate::{
     governance::Governance,
     history::{Floor, Series},
     journal::Entry,
+    lessons::START,
+    limits::Limits,
+    means::Mean,
     policy::{Bounds, Manage},
-    resources::{Field, Resources},
+    resources::{Field, PerResource, Resources},
+    standing::{Harm, Plan, Standing},
 };
 use trimtab_common::{
     units::{Bytes, Resource, Time},
@@ -27,6 +31,8 @@ pub struct Case<'a> {
     pub pod: &'a Pod,
     pub governance: Governance<'a>,
     pub journal: &'a [Entry],
+    pub standing: Option<&'a Standing>,
+    pub limits: Limits,
     pub parts: Vec<Part<'a>>,
 }
 
@@ -36,6 +42,9 @@ pub struct Part<'a> {
     pub declared: Resources,
     pub reading: Option<&'a ContainerReport>,
     pub series: Option<&'a Series>,
+    pub means: PerResource<Option<Mean>>,
+    /// By the last report, a cut of ours throttles it or takes its cache.
+    pub held_back: PerResource<bool>,
 }
 
 impl Part<'_> {
@@ -50,14 +59,38 @@ impl Case<'_> {
     }
 
     pub fn bounds(&self, resource: Resource) -> Bounds {
-        self.governance.rules.bounds[resource]
+        self.governance.rules.bounds[resource].within(self.limits.bounds[resource])
+    }
+
+    /// How its workload's quota is being met.
+    pub fn plan(&self) -> Option<&Plan> {
+        self.standing?.plan.as_ref().filter(|plan| plan.in_force && !self.governance.held)
+    }
+
+    /// This container's part in that.
+    pub fn share(&self, part: &Part<'_>) -> Option<Resources> {
+        self.plan()?.sizes.get(&part.container.name).copied()
+    }
+
+    pub fn harm(&self) -> Option<&Harm> {
+        self.standing?.harm(self.governance.latency().max_increase, self.now)
+    }
+
+    pub fn is_starting(&self, part: &Part<'_>) -> bool {
+        part.container.running.as_ref().is_none_or(|run| self.now.since(run.since) < START)
+    }
+
+    /// The pods of a Job get their size when they are created, and a bare pod only if a policy names it.
+    pub fn is_resized_in_place(&self) -> bool {
+        let named = || self.cluster.index.rule(&self.cluster.subject(self.pod)).main.is_some_and(|policy| policy.target.name.is_some());
+        self.pod.workload.is_sized_kind() || named()
     }
 
     pub fn may_rescue(&self, part: &Part<'_>) -> bool {
         self.governance.managed && self.manage(part, Resource::Memory) != Manage::Off
     }
 
-    /// Whether right-sizing decides this field.
+    /// Whether right-sizing decides this field. One that a quota sets, it does not.
     pub fn sizes(&self, part: &Part<'_>, field: Field) -> bool {
         let resource = field.resource();
         let wanted = match self.manage(part, resource) {
@@ -65,7 +98,8 @@ impl Case<'_> {
             Manage::Requests => field == Field::Request(resource) && !self.pod.is_guaranteed(),
             Manage::RequestsAndLimits => true,
         };
-        wanted && self.governance.right_sized && self.cluster.autoscaler_of(&self.pod.workload, resource).is_none()
+        let pinned = self.share(part).is_some_and(|share| share.get(field).is_some());
+        wanted && !pinned && self.governance.right_sized[resource] && self.cluster.autoscaler_of(&self.pod.workload, resource).is_none()
     }
 
     /// How high a limit may go, from what was declared: a ceiling that followed the limit would be none.

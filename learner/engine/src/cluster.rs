@@ -1,17 +1,26 @@
 //! The learner's view of the cluster, in its own terms. Watches keep it current.
 
 use crate::{
+    limits::Limits,
+    moving::{Placement, Taint},
     policy::{Hold, NodePolicy, WorkloadPolicy},
+    resolve::{Index, NodeRule, Subject},
     resources::{Amounts, PerResource, Resources, Sizes},
 };
 use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
+    net::IpAddr,
+    sync::Arc,
 };
 use trimtab_common::units::{Resource, Time};
 
 pub type Labels = BTreeMap<String, String>;
+
+/// Storage and network plugins, and whatever else a node cannot do without.
+const SYSTEM_PRIORITY: i32 = 1_000_000_000;
+static NO_LABELS: Labels = Labels::new();
 
 /// What owns a pod; for a bare pod, the pod itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -43,6 +52,24 @@ pub struct Workload {
     pub ignored: bool,
     /// An operator owns it.
     pub operated: bool,
+    pub uid: String,
+    pub version: String,
+    /// Of its pod template.
+    pub pod_labels: Labels,
+    /// `None` where the count is not the user's to set, as in a DaemonSet.
+    pub replicas: Option<u32>,
+    pub scaled: Option<Scaled>,
+    /// The field manager that owns `replicas`.
+    pub scaled_by: Option<String>,
+    /// Its strategy is Recreate.
+    pub one_at_a_time: bool,
+}
+
+/// The note that a workload carries while Trimtab has changed its replicas.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scaled {
+    pub from: u32,
+    pub to: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -69,6 +96,15 @@ pub struct Pod {
     pub originals: Sizes,
     /// The kubelet has put off or refused the last resize.
     pub resize_pending: bool,
+    pub created: Time,
+    pub ip: Option<IpAddr>,
+    pub placement: Placement,
+    /// The webhook sized it. These are the fields that it added, which cannot be removed.
+    pub admitted: Option<Sizes>,
+    /// The other field manager that last wrote its resources.
+    pub resized_by: Option<String>,
+    /// The UID of the pod that Trimtab started this one to replace, until its ReplicaSet has it.
+    pub replaces: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -76,6 +112,8 @@ pub struct Container {
     pub name: String,
     /// The ID of the image that it runs, which a reused tag does not hide. Empty before its first start.
     pub image: String,
+    /// That image as the spec names it.
+    pub tag: String,
     pub sidecar: bool,
     pub spec: Resources,
     /// What the kubelet has applied, where it says.
@@ -141,6 +179,9 @@ pub struct Node {
     pub labels: Labels,
     pub capacity: Amounts,
     pub allocatable: Amounts,
+    /// Cordoned, or not ready.
+    pub closed: bool,
+    pub taints: Vec<Taint>,
 }
 
 impl Node {
@@ -167,57 +208,131 @@ pub struct Autoscaler {
 pub enum Object {
     Pod(Box<Pod>),
     Node(Node),
-    Workload(Workload),
+    Workload(Box<Workload>),
     Autoscaler(Autoscaler),
     WorkloadPolicy(Box<WorkloadPolicy>),
-    NodePolicy(NodePolicy),
+    NodePolicy(Box<NodePolicy>),
     Hold(Hold),
+    /// With its namespace, and its kind and name.
+    Limits((String, String), Limits),
 }
 
 #[derive(Debug, Default)]
 pub struct Cluster {
-    /// By node, then UID.
+    /// By node, then UID. Of the pods with no node, only replacements are kept.
     pods: BTreeMap<String, BTreeMap<String, Pod>>,
     pub nodes: BTreeMap<String, Node>,
     pub workloads: BTreeMap<WorkloadId, Workload>,
     /// By namespace and name.
     pub autoscalers: BTreeMap<(String, String), Autoscaler>,
     /// By UID.
-    pub workload_policies: BTreeMap<String, WorkloadPolicy>,
+    pub workload_policies: BTreeMap<String, Arc<WorkloadPolicy>>,
+    /// Of those policies, as of the last [`Self::reindex`].
+    pub index: Index,
+    index_is_stale: bool,
     pub node_policies: BTreeMap<String, NodePolicy>,
     pub holds: BTreeMap<String, Hold>,
+    limits: BTreeMap<(String, String), Limits>,
 }
 
 impl Cluster {
     pub fn put(&mut self, object: Object) {
+        self.index_is_stale |= matches!(object, Object::WorkloadPolicy(_));
         match object {
-            Object::Pod(pod) if pod.node.is_empty() => {}
-            Object::Pod(pod) => drop(self.pods.entry(pod.node.clone()).or_default().insert(pod.uid.clone(), *pod)),
+            Object::Pod(pod) if pod.node.is_empty() && pod.replaces.is_none() => self.forget("", &pod.uid),
+            Object::Pod(pod) => {
+                self.forget("", &pod.uid);
+ drop(self.pods.entry(pod.node.clone()).or_default().insert(pod.uid.clone(), *pod));
+}
             Object::Node(node) => drop(self.nodes.insert(node.name.clone(), node)),
-            Object::Workload(workload) => drop(self.workloads.insert(workload.id.clone(), workload)),
+            Object::Workload(workload) => drop(self.workloads.insert(workload.id.clone(), *workload)),
             Object::Autoscaler(scaler) => {
                 drop(self.autoscalers.insert((scaler.target.namespace.clone(), scaler.name.clone()), scaler))
             }
-            Object::WorkloadPolicy(policy) => drop(self.workload_policies.insert(policy.head.uid.clone(), *policy)),
-            Object::NodePolicy(policy) => drop(self.node_policies.insert(policy.head.uid.clone(), policy)),
+            Object::WorkloadPolicy(policy) => drop(self.workload_policies.insert(policy.head.uid.clone(), policy.into())),
+            Object::NodePolicy(policy) => drop(self.node_policies.insert(policy.head.uid.clone(), *policy)),
             Object::Hold(hold) => drop(self.holds.insert(hold.name.clone(), hold)),
+            Object::Limits(key, limits) => drop(self.limits.insert(key, limits)),
         }
     }
 
     /// Takes the object as it was last put.
     pub fn remove(&mut self, object: Object) {
+        self.index_is_stale |= matches!(object, Object::WorkloadPolicy(_));
         match object {
-            Object::Pod(pod) => {
-                self.pods.entry(pod.node).and_modify(|pods| drop(pods.remove(&pod.uid)));
-                self.pods.retain(|_, pods| !pods.is_empty());
-            }
+            Object::Pod(pod) => self.forget(&pod.node, &pod.uid),
             Object::Node(node) => drop(self.nodes.remove(&node.name)),
             Object::Workload(workload) => drop(self.workloads.remove(&workload.id)),
             Object::Autoscaler(scaler) => drop(self.autoscalers.remove(&(scaler.target.namespace, scaler.name))),
             Object::WorkloadPolicy(policy) => drop(self.workload_policies.remove(&policy.head.uid)),
             Object::NodePolicy(policy) => drop(self.node_policies.remove(&policy.head.uid)),
             Object::Hold(hold) => drop(self.holds.remove(&hold.name)),
+            Object::Limits(key, _) => drop(self.limits.remove(&key)),
         }
+    }
+
+    fn forget(&mut self, node: &str, uid: &str) {
+        if self.pods.get_mut(node).is_some_and(|pods| pods.remove(uid).is_some() && pods.is_empty()) {
+            self.pods.remove(node);
+        }
+    }
+
+    /// Apart from `put`, so that listing many policies files them once.
+    pub fn reindex(&mut self) {
+        if std::mem::take(&mut self.index_is_stale) {
+            self.index = Index::of(self.workload_policies.values());
+        }
+    }
+
+    pub fn node_rule(&self, node: &Node) -> NodeRule<'_> {
+        NodeRule::among(self.node_policies.values().filter(|policy| policy.head.is_enforced()), node)
+    }
+
+    pub fn is_any_policy_enforced(&self) -> bool {
+        let heads = self.workload_policies.values().map(|policy| &policy.head);
+        heads.chain(self.node_policies.values().map(|policy| &policy.head)).any(|head| head.is_enforced())
+    }
+
+    pub fn subject<'a>(&'a self, pod: &'a Pod) -> Subject<'a> {
+        let subject = self.subject_of(&pod.workload, &pod.labels);
+        Subject { ignored: subject.ignored || pod.ignored, protected: subject.protected || pod.priority >= SYSTEM_PRIORITY, ..subject }
+    }
+
+    fn subject_of<'a>(&'a self, id: &'a WorkloadId, pod_labels: &'a Labels) -> Subject<'a> {
+        let workload = self.workloads.get(id);
+        let ownerless = matches!(id.kind.as_str(), "Pod" | "ReplicaSet" | "Job" | "CronJob");
+        let operated = workload.map_or(!ownerless, |workload| workload.operated);
+        let is_trimtab = ["app.kubernetes.io/part-of", "app.kubernetes.io/name"]
+            .iter()
+            .any(|key| pod_labels.get(*key).is_some_and(|value| value.starts_with("trimtab")));
+        let in_system = matches!(id.namespace.as_str(), "kube-system" | "trimtab-system");
+        Subject {
+            id,
+            labels: [pod_labels, workload.map_or(&NO_LABELS, |workload| &workload.labels)],
+            ignored: workload.is_some_and(|workload| workload.ignored),
+            protected: operated || is_trimtab || in_system,
+        }
+    }
+
+    /// One for each workload, whether or not it has a pod.
+    pub fn subjects(&self) -> impl Iterator<Item = Subject<'_>> {
+        let running: BTreeMap<_, _> = self.pods().map(|pod| (&pod.workload, self.subject(pod))).collect();
+        let idle = self.workloads.values().filter(|workload| !running.contains_key(&workload.id));
+        let idle: Vec<_> = idle.map(|workload| self.subject_of(&workload.id, &workload.pod_labels)).collect();
+        running.into_values().chain(idle)
+    }
+
+    pub fn limits_in(&self, namespace: &str) -> Limits {
+        let from = self.limits.range((namespace.to_owned(), String::new())..);
+        from.take_while(|((own, _), _)| own == namespace).fold(Limits::default(), |all, (_, limits)| all.and(limits))
+    }
+
+    /// What else sets a workload's replicas, in words.
+    pub fn scaler_of(&self, workload: &Workload) -> Option<String> {
+        let autoscaler = self.autoscalers.values().find(|scaler| scaler.target == workload.id);
+        // KEDA works through an autoscaler too, except at zero replicas and while paused.
+        let keda = workload.scaled_by.as_ref().filter(|manager| manager.starts_with("keda")).map(|_| "KEDA".into());
+        autoscaler.map(|scaler| format!("the autoscaler {}", scaler.name)).or(keda)
     }
 
     pub fn pods(&self) -> impl Iterator<Item = &Pod> {

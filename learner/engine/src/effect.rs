@@ -1,14 +1,15 @@
 //! What goes into the state machine, and what it asks of the world. Effects are carried out in order.
 
 use crate::{
-    cluster::{Object, Pod},
+    cluster::{Object, Pod, Scaled, WorkloadId},
     history::{Memo, Sample, SeriesKey},
     journal::Entry,
     policy::PolicyStatus,
     resources::{PerResource, Sizes},
+    standing::Standing,
 };
 use serde::{Deserialize, Serialize};
-use trimtab_common::{forecast::Forecaster, topic::Channel, units::Time, wire::Message};
+use trimtab_common::{forecast::Forecaster, remedy::{Lesson, Meta}, topic::Channel, units::Time, wire::Message};
 
 #[derive(Debug)]
 pub enum Event {
@@ -26,12 +27,16 @@ pub enum Event {
         channel: Channel,
         payload: Vec<u8>,
     },
-    Resized {
+    /// Of an operation with a journal entry.
+    Answered {
         entry: u64,
         result: Result<(), Failure>,
     },
     /// `None` if there was too little history to train and test on.
-    Retrained(Option<Candidate>),
+    Retrained(Option<Candidate<Forecaster>>),
+    MetaRetrained(Option<Candidate<Meta>>),
+    /// The answer to one of [`crate::Engine::latency_queries`], in seconds.
+    Latency(WorkloadId, Result<f64, String>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,8 +50,8 @@ pub enum Failure {
 
 /// A retrained model, and both models' losses on history that neither was trained on.
 #[derive(Debug)]
-pub struct Candidate {
-    pub model: Forecaster,
+pub struct Candidate<M> {
+    pub model: M,
     pub loss: f64,
     pub current_loss: f64,
 }
@@ -62,6 +67,12 @@ pub enum Effect {
     Cluster(Operation),
     Retrain {
         current: Forecaster,
+        seed: u64,
+    },
+    RetrainMeta {
+        current: Box<Meta>,
+        /// Oldest first.
+        lessons: Vec<Lesson>,
         seed: u64,
     },
 }
@@ -81,9 +92,41 @@ pub enum Operation {
         warning: bool,
     },
     PolicyStatus(PolicyStatus),
+    /// Sets the replicas and the workload's note of them, if it still has this version.
+    Scale { entry: Option<u64>, workload: WorkloadId, version: String, replicas: u32, note: Option<Scaled> },
+    Replace(Replace),
+    /// Honours disruption budgets. If it succeeds, the `heir` is adopted at once.
+    Evict { entry: u64, pod: PodRef, heir: Option<PodRef> },
+    /// Hands a replacement to its ReplicaSet.
+    Adopt(PodRef),
+    /// Deletes a replacement.
+    Discard(PodRef),
+    /// Whether new pods are to be sent to the webhook.
+    Webhook(bool),
 }
 
-/// Answered by [`Event::Resized`].
+impl Operation {
+    /// The journal entry that it carries out, and under which [`Event::Answered`] comes.
+    pub fn entry(&self) -> Option<u64> {
+        match self {
+            Self::Resize(Resize { entry, .. }) | Self::Replace(Replace { entry, .. }) | Self::Evict { entry, .. } => Some(*entry),
+            Self::Scale { entry, .. } => *entry,
+            _ => None,
+        }
+    }
+}
+
+/// Starts a pod like `pod` that its ReplicaSet does not count yet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Replace {
+    pub entry: u64,
+    pub pod: PodRef,
+    pub node: Option<String>,
+    /// Over those of the template. With none, the webhook sizes it.
+    pub sizes: Sizes,
+    pub originals: Sizes,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resize {
     pub entry: u64,
@@ -117,6 +160,9 @@ pub enum Record {
     Entry(Entry),
     Baselines(Vec<Baseline>),
     Model(StoredModel),
+    Meta(Box<Meta>),
+    /// An empty one is deleted.
+    Standing(WorkloadId, Box<Standing>),
     /// Samples from before this time, and these series whole, are no longer needed.
     Expiry {
         before: Time,

@@ -2,12 +2,14 @@
 
 use crate::{
     cluster::{Container, Pod},
+    lessons::THROTTLED,
     means::Means,
+    outlook::Outlook,
     resources::{PerResource, RESOURCES},
 };
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::{BTreeMap, VecDeque}, time::Duration};
 use trimtab_common::{
-    units::{MINUTE, Time},
+    units::{DAY, MINUTE, Resource, Time},
     wire::{ContainerReport, Orders, Report},
 };
 
@@ -24,7 +26,15 @@ pub struct Agent {
     pub orders: Option<Orders>,
     pub orders_sent: Option<Time>,
     pub model_sent: Option<Time>,
+    /// With the ID of what was sent.
+    pub specialists_sent: Option<(Time, u32)>,
     pub means: PerResource<Means>,
+    pub outlook: Outlook,
+    /// The reports of the last day in which it had reapplied something.
+    pub reapplied_at: VecDeque<Time>,
+    reapplied_before: u64,
+    /// Since when its pods have wanted more than a quota.
+    pub over_since: Option<Time>,
     /// When each container last had an event with each reason.
     events: BTreeMap<(String, &'static str), Time>,
 }
@@ -44,14 +54,24 @@ impl Agent {
     }
 
     /// Takes a report, and returns what it shows the agent to have done since the last.
-    pub fn take(&mut self, report: Report, now: Time, mean_over: Duration) -> Vec<Deed> {
-        if self.current(now).is_none() {
-            self.means = PerResource::default();
-        }
+    /// `is_cut` tells whether Trimtab has lowered a container's limit on a resource.
+    pub fn take(&mut self, report: Report, now: Time, mean_over: Duration, is_cut: impl Fn(&ContainerReport, Resource) -> bool) -> Vec<Deed> {
         let earlier = self.report.take().map(|(_, report)| report.containers).unwrap_or_default();
+        let held_back = |resource, container: &ContainerReport| match resource {
+            Resource::Cpu => container.cpu.is_some_and(|cpu| cpu.throttled > THROTTLED && (cpu.cap.is_some() || is_cut(container, resource))),
+            Resource::Memory => container.memory.is_some_and(|memory| {
+                let before = earlier.iter().find(|before| before.id == container.id).and_then(|before| before.memory);
+                before.is_some_and(|before| before.reclaimed < memory.reclaimed) || (memory.pressure > Some(THROTTLED) && is_cut(container, resource))
+            }),
+        };
         for resource in RESOURCES {
-            self.means[resource].add(resource, &earlier, &report, now, mean_over);
+            self.means[resource].add(resource, &report, mean_over, |container| held_back(resource, container));
         }
+        self.outlook.add(now, report.node.memory_available);
+        if std::mem::replace(&mut self.reapplied_before, report.node.reapplied) < report.node.reapplied {
+            self.reapplied_at.push_back(now);
+        }
+        while self.reapplied_at.pop_front_if(|at| now.since(*at) > DAY).is_some() {}
         let mut done = Vec::new();
         for container in &report.containers {
             let before = earlier.iter().find(|before| before.id == container.id);
@@ -84,9 +104,9 @@ fn deeds(before: &ContainerReport, after: &ContainerReport) -> Vec<Deed> {
     };
     match (before.cpu.and_then(|cpu| cpu.cap), after.cpu.map(|cpu| cpu.cap)) {
         (None, Some(Some(cap))) => {
-            add("CPUCapped", false, format!("sharing the node's CPU quota, now capped at {cap}"))
+            add("CPUCapped", false, format!("capped at {cap} for a CPU quota"))
         }
-        (Some(_), Some(None)) => add("CPUReleased", false, "no longer capped by the node's CPU quota".into()),
+        (Some(_), Some(None)) => add("CPUReleased", false, "no longer capped for a CPU quota".into()),
         _ => {}
     }
     if let Some(after) = after.memory {
@@ -101,7 +121,7 @@ fn deeds(before: &ContainerReport, after: &ContainerReport) -> Vec<Deed> {
             add("MemoryRescueStopped", true, format!("holds {}; {obstacle}", after.held));
         }
         if after.reclaimed > before.reclaimed {
-            add("CacheReclaimed", false, format!("{} of cache taken for the node's memory quota", after.reclaimed));
+            add("CacheReclaimed", false, format!("{} of cache taken for a memory quota", after.reclaimed));
         }
     }
     deeds

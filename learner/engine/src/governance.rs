@@ -1,111 +1,83 @@
-//! Which policies govern a pod, and so what may be done to it.
+//! What the policies and holds, taken together, let Trimtab do to a pod.
 
 use crate::{
-    cluster::{Cluster, Labels, Node, Pod},
-    policy::{NodePolicy, Revert, Rules, WorkloadPolicy},
+    cluster::{Cluster, Pod},
+    policy::{Allow, Head, Latency, NodePolicy, Revert, Rules},
+    resolve::NodeRule,
     resources::{PerResource, RESOURCES},
 };
 
-/// Storage and network plugins, and whatever else a node cannot do without.
-const SYSTEM_PRIORITY: i32 = 1_000_000_000;
 static DEFAULT_RULES: Rules = Rules::DEFAULT;
-static NO_LABELS: Labels = Labels::new();
 
 #[derive(Clone, Copy, Debug)]
 pub struct Governance<'a> {
     pub rules: &'a Rules,
+    /// The enforced policy that answers for the pod. Holds do not change this, nor the quotas.
+    pub policy: Option<&'a Head>,
+    /// The enforced policies that set its workload's quotas, and its node's.
+    pub quota: PerResource<Option<&'a Head>>,
+    pub node_quota: PerResource<Option<&'a Head>>,
     /// A policy in `Enforce` mode lets Trimtab rescue and resize it.
     pub managed: bool,
-    pub right_sized: bool,
+    pub right_sized: PerResource<bool>,
+    /// It counts against its node's quotas.
     pub under_quota: bool,
     /// A hold covers it. The three above are then false.
     pub held: bool,
     pub revert: Option<Revert>,
 }
 
-/// The policies in force on a node.
-#[derive(Clone, Copy, Debug)]
-pub struct NodeRule<'a> {
-    pub quota: PerResource<Option<&'a NodePolicy>>,
-    /// One with no quota, which right-sizes.
-    pub plain: Option<&'a NodePolicy>,
-}
-
-impl<'a> NodeRule<'a> {
-    pub fn of(cluster: &'a Cluster, node: &Node) -> Self {
-        let best = |wanted: &dyn Fn(&NodePolicy) -> bool| {
-            let enforced = cluster.node_policies.values().filter(|policy| policy.head.is_enforced());
-            let selected = enforced.filter(|policy| policy.selector.matches(&[&node.labels]) && wanted(policy));
-            selected.max_by_key(|policy| policy.head.rank())
-        };
-        Self {
-            quota: PerResource::from_fn(|resource| best(&|policy| policy.quota[resource].is_some())),
-            plain: best(&|policy| policy.quota == PerResource::default()),
-        }
+impl<'a> Governance<'a> {
+    pub fn policies(&self) -> impl Iterator<Item = &'a Head> + use<'a> {
+        [self.policy, self.quota.cpu, self.quota.memory, self.node_quota.cpu, self.node_quota.memory].into_iter().flatten()
     }
 
-    pub fn with_quota(&self) -> impl Iterator<Item = &'a NodePolicy> + use<'a> {
-        RESOURCES.map(|resource| self.quota[resource]).into_iter().flatten()
+    /// The first that says anything of latency decides.
+    pub fn latency(&self) -> &'a Latency {
+        self.policies().map(|head| &head.latency).find(|latency| **latency != Latency::DEFAULT).unwrap_or(&Latency::DEFAULT)
     }
-}
 
-/// Pods that only a policy naming their workload may manage.
-fn is_protected(cluster: &Cluster, pod: &Pod) -> bool {
-    let operated = match pod.workload.kind.as_str() {
-        "Pod" | "ReplicaSet" | "Job" => false,
-        _ => cluster.workloads.get(&pod.workload).is_none_or(|workload| workload.operated),
-    };
-    let is_trimtab = ["app.kubernetes.io/part-of", "app.kubernetes.io/name"]
-        .iter()
-        .any(|key| pod.labels.get(*key).is_some_and(|value| value.starts_with("trimtab")));
-    let in_system = matches!(pod.workload.namespace.as_str(), "kube-system" | "trimtab-system");
-    operated || is_trimtab || in_system || pod.priority >= SYSTEM_PRIORITY
-}
+    /// How its workload's quotas may be met: what all of their policies allow.
+    pub fn allowed_for_quota(&self) -> Allow {
+        RESOURCES.into_iter().filter_map(|resource| self.quota[resource]).fold(Allow::ALL, |all, head| all.and(head.allow))
+    }
 
-fn is_ignored(cluster: &Cluster, pod: &Pod) -> bool {
-    pod.ignored || cluster.workloads.get(&pod.workload).is_some_and(|workload| workload.ignored)
-}
-
-pub fn covers(cluster: &Cluster, policy: &WorkloadPolicy, pod: &Pod) -> bool {
-    let workload_labels = || cluster.workloads.get(&pod.workload).map_or(&NO_LABELS, |workload| &workload.labels);
-    policy.head.namespace.as_ref() == Some(&pod.workload.namespace)
-        && policy.target.matches(&pod.workload)
-        && policy.selector.matches(&[&pod.labels, workload_labels()])
-        && !policy.head.excludes(&pod.workload)
-        && !is_ignored(cluster, pod)
-        && (policy.target.name.is_some() || !is_protected(cluster, pod))
-}
-
-/// A policy that names the workload refines the others; then priority and age decide.
-pub fn workload_policy<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<&'a WorkloadPolicy> {
-    let covering = cluster.workload_policies.values().filter(|policy| covers(cluster, policy, pod));
-    covering.max_by_key(|policy| {
-        (policy.target.name.is_some(), policy.head.priority, !policy.selector.0.is_empty(), policy.head.rank())
-    })
+    /// A workload's own policy can withhold what its node's allows, by listing what it allows.
+    pub fn allowed_for_node(&self) -> Allow {
+        let own = self.policy.filter(|head| head.namespace.is_some() && head.lists_allowed);
+        let heads = RESOURCES.into_iter().filter_map(|resource| self.node_quota[resource]).chain(own);
+        heads.fold(Allow::ALL, |all, head| all.and(head.allow))
+    }
 }
 
 pub fn govern<'a>(cluster: &'a Cluster, node: &NodeRule<'a>, pod: &Pod) -> Governance<'a> {
-    let policy = workload_policy(cluster, pod);
-    let named = policy.is_some_and(|policy| policy.target.name.is_some());
-    let enforced = policy.is_some_and(|policy| policy.head.is_enforced());
-    let reachable = enforced || !(is_ignored(cluster, pod) || is_protected(cluster, pod));
-    let reaches = |policy: &NodePolicy| reachable && !policy.head.excludes(&pod.workload);
-    let resizes = |policy: &NodePolicy| reaches(policy) && !policy.head.forbids_resize;
+    let subject = cluster.subject(pod);
+    let ruling = cluster.index.rule(&subject);
+    let quota = PerResource::from_fn(|resource| ruling.quota[resource].map(|policy| &policy.head).filter(|head| head.is_enforced()));
+    let main = ruling.main.map(|policy| &policy.head).filter(|head| head.is_enforced());
+    let own = main.or(quota.cpu).or(quota.memory);
 
-    let under_quota = node.with_quota().next().is_some() && node.with_quota().all(reaches);
-    let (managed, right_sized) = match policy {
-        Some(policy) => (enforced && !policy.head.forbids_resize, true),
-        None if node.plain.is_some_and(resizes) => (true, true),
-        None => (under_quota && node.with_quota().all(resizes), false),
-    };
+    let reachable = own.is_some() || !(subject.ignored || subject.protected);
+    let reaches = |policy: &&NodePolicy| reachable && !policy.head.excludes(&pod.workload);
+    let under_quota = node.with_quota().next().is_some() && node.with_quota().all(|policy| reaches(&policy));
+    let node_quota = PerResource::from_fn(|resource| node.quota[resource].filter(|_| under_quota).map(|policy| &policy.head));
+    // A workload's own policy, even one that only advises, keeps its node's from resizing it.
+    let of_node = |head: Option<&'a Head>| head.filter(|_| ruling.main.is_none());
+    let plain = of_node(node.plain.filter(reaches).map(|policy| &policy.head));
+    let policy = own.or(plain).or(of_node(node_quota.cpu.or(node_quota.memory)));
+
     let holds = || cluster.holds.values().filter(|hold| hold.scope.matches(&pod.workload));
     let held = holds().next().is_some();
+    let managed = policy.is_some_and(|head| head.allow.resize) && !held;
     Governance {
-        rules: policy.map_or(&DEFAULT_RULES, |policy| &policy.rules),
-        managed: managed && !held,
-        right_sized: managed && right_sized && !held && (named || pod.workload.is_sized_kind()),
+        rules: ruling.main.map_or(&DEFAULT_RULES, |policy| &policy.rules),
+        right_sized: PerResource::from_fn(|resource| managed && main.or(plain).or(of_node(node_quota[resource])).is_some()),
         under_quota: under_quota && !held,
-        held,
         revert: holds().filter_map(|hold| hold.revert).min(),
+        policy,
+        quota,
+        node_quota,
+        managed,
+        held,
     }
 }

@@ -1,6 +1,7 @@
 //! What each container of each workload has used, and what has been learned about it the hard way.
 
 use crate::{
+    Settings,
     cluster::{Container, Node, Pod, WorkloadId},
     resources::{PerResource, RESOURCES},
 };
@@ -64,8 +65,14 @@ pub struct Memo {
     pub images: Vec<String>,
     /// When the image last changed.
     pub new_image_at: Option<Time>,
+    /// How the spec names the newest.
+    pub tag: String,
+    /// The most CPU that it has wanted while starting.
+    pub start_cpu: Option<Floor>,
     /// Until then nothing is cut, and earlier cuts are taken back.
     pub rolled_back_until: Option<Time>,
+    /// Why, unless it was an OOM kill.
+    pub rolled_back_for: Option<String>,
     /// No limit is lowered past these.
     pub limit_floors: PerResource<Option<Floor>>,
     /// The memory limit that OOM kills call for.
@@ -73,6 +80,7 @@ pub struct Memo {
     /// The last kill came while the container was starting.
     pub killed_at_start: bool,
     pub kills: u32,
+    pub last_kill: Option<Time>,
     /// The latest kills, as container ID and that container's count, so that none is counted twice.
     pub known_kills: Vec<(String, u64)>,
 }
@@ -128,6 +136,10 @@ impl Series {
             self.learned += (self.observed() - before).min(step);
         }
         self.last_seen = sample.at;
+    }
+
+    pub fn knows_its_image(&self, settings: &Settings) -> bool {
+        self.memo.new_image_at.is_none() || self.learned >= settings.relearn()
     }
 
     pub fn observed(&self) -> Duration {

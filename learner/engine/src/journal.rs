@@ -1,12 +1,12 @@
 //! Every change, with its reason and the old values. An entry is stored before its change is made.
 
 use crate::{
-    cluster::WorkloadId,
+    cluster::{Container, Pod, WorkloadId},
     resources::{Field, Resources, Sizes, show},
 };
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
-use trimtab_common::units::Time;
+use trimtab_common::units::{DAY, Time};
 
 /// Some ten days of the busiest pod. Older entries stay in the database.
 const KEPT_PER_POD: usize = 500;
@@ -20,13 +20,17 @@ pub enum Cause {
     Rollback,
     Kill,
     Withdrawal,
+    Start,
+    Quota,
     Sizing,
+    /// Only ever of a pod that does not exist yet.
+    Admission,
 }
 
 impl Cause {
     /// Urgent changes do not wait for another to land, nor count against the daily limit.
     pub fn is_urgent(self) -> bool {
-        self != Self::Sizing
+        !matches!(self, Self::Quota | Self::Sizing | Self::Admission)
     }
 }
 
@@ -45,6 +49,7 @@ pub struct Entry {
     pub at: Time,
     pub workload: WorkloadId,
     pub pod: String,
+    /// Empty for a [`Step`], which is filed under its workload.
     pub pod_uid: String,
     pub cause: Cause,
     pub reason: String,
@@ -52,9 +57,54 @@ pub struct Entry {
     pub from: Sizes,
     pub to: Sizes,
     pub outcome: Outcome,
+    /// What it is, if it is no resize.
+    pub step: Option<Step>,
+    /// It puts back what another writer undid.
+    pub reapplied: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", tag = "kind")]
+pub enum Step {
+    Scale { from: u32, to: u32 },
+    /// A replacement starts, and then the pod with this UID is evicted. With no `to`, the scheduler places it.
+    Move { uid: String, from: String, to: Option<String> },
+    Evict,
+    /// Agents begin to hold the limits in the entry's `to`.
+    Cap,
+    /// They stop.
+    Uncap,
+}
+
+/// After this many reapplications in a day, Trimtab stops fighting.
+const FIGHT: usize = 3;
+
+pub(crate) fn reapplied(entries: &[Entry], now: Time) -> usize {
+    let today = entries.iter().rev().take_while(|entry| now.since(entry.at) < DAY);
+    today.filter(|entry| entry.reapplied && entry.outcome == Outcome::Applied).count()
+}
+
+pub(crate) fn is_fight(entries: &[Entry], now: Time) -> bool {
+    reapplied(entries, now) >= FIGHT
+}
+
+/// Whether a field is not what Trimtab last made it.
+pub(crate) fn is_field_undone(entries: &[Entry], container: &Container, field: Field) -> bool {
+    let last = entries.iter().rfind(|entry| entry.touches(&container.name, field));
+    last.is_some_and(|last| last.outcome == Outcome::Applied && last.to[&container.name].get(field) != container.spec.get(field))
+}
+
+pub(crate) fn is_undone(entries: &[Entry], pod: &Pod) -> bool {
+    pod.containers.iter().any(|container| Field::ALL.into_iter().any(|field| is_field_undone(entries, container, field)))
 }
 
 impl Entry {
+    pub(crate) fn of_step(id: u64, at: Time, workload: &WorkloadId, cause: Cause, step: Step, reason: String) -> Self {
+        let (pod, pod_uid, from, to) = Default::default();
+        let (workload, outcome) = (workload.clone(), Outcome::Pending);
+        Self { id, at, workload, pod, pod_uid, cause, reason, from, to, outcome, step: Some(step), reapplied: false }
+    }
+
     pub fn touches(&self, container: &str, field: Field) -> bool {
         !matches!(self.outcome, Outcome::Failed(_)) && self.to.get(container).is_some_and(|to| to.get(field).is_some())
     }
@@ -63,10 +113,19 @@ impl Entry {
 /// What changed, as in `app: cpu request 500m → 120m`.
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.step {
+            Some(Step::Scale { from, to }) => return write!(f, "replicas {from} → {to}"),
+            Some(Step::Move { from, to: Some(to), .. }) => return write!(f, "node {from} → {to}"),
+            Some(Step::Move { .. } | Step::Evict) => return f.write_str("replaced by a new pod"),
+            Some(Step::Uncap) => return f.write_str("quota lifted"),
+            Some(Step::Cap) => f.write_str("quota of ")?,
+            None => {}
+        }
         let containers = self.to.iter().map(|(name, to)| {
             let changes = to.fields().map(|(field, to)| {
-                let from = self.from.get(name).and_then(|from| from.get(field)).unwrap_or(0);
-                format!("{field} {} → {}", show(field.resource(), from), show(field.resource(), to))
+                let from = self.from.get(name).and_then(|from| from.get(field));
+                let from = from.map(|from| format!("{} → ", show(field.resource(), from))).unwrap_or_default();
+                format!("{field} {from}{}", show(field.resource(), to))
             });
             format!("{name}: {}", changes.collect::<Vec<_>>().join(", "))
         });
@@ -82,10 +141,11 @@ pub(crate) fn as_of(entries: &[Entry], container: &str, time: Time) -> Resources
     })
 }
 
-/// The entries of the pods that exist, oldest first.
+/// The entries of the pods and workloads that exist, oldest first.
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
     by_pod: BTreeMap<String, Vec<Entry>>,
+    by_workload: BTreeMap<WorkloadId, Vec<Entry>>,
     last_id: u64,
 }
 
@@ -96,7 +156,10 @@ impl Journal {
 
     pub fn add(&mut self, entry: Entry) {
         self.last_id = self.last_id.max(entry.id);
-        let entries = self.by_pod.entry(entry.pod_uid.clone()).or_default();
+        let entries = match entry.step {
+None => self.by_pod.entry(entry.pod_uid.clone()).or_default(),
+Some(_) => self.by_workload.entry(entry.workload.clone()).or_default(),
+};
         entries.push(entry);
         entries.drain(..entries.len().saturating_sub(KEPT_PER_POD));
     }
@@ -105,8 +168,20 @@ impl Journal {
         self.by_pod.get(pod_uid).map_or(&[], Vec::as_slice)
     }
 
+    pub fn steps_of(&self, workload: &WorkloadId) -> &[Entry] {
+        self.by_workload.get(workload).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Entry> {
+        self.by_workload.values().flatten()
+    }
+
+    pub fn retain_steps(&mut self, exists: impl Fn(&WorkloadId) -> bool) {
+        self.by_workload.retain(|id, entries| exists(id) || entries.iter().any(|entry| entry.outcome == Outcome::Pending));
+    }
+
     pub fn pending(&mut self) -> impl Iterator<Item = &mut Entry> {
-        self.by_pod.values_mut().flatten().filter(|entry| entry.outcome == Outcome::Pending)
+        self.by_pod.values_mut().chain(self.by_workload.values_mut()).flatten().filter(|entry| entry.outcome == Outcome::Pending)
     }
 
     /// Forgets pods that are gone, once their last change has an outcome.

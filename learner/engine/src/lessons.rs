@@ -17,7 +17,9 @@ const FLOOR_LASTS: Duration = Duration::from_secs(8 * DAY.as_secs());
 /// A limit whose cut ended in a kill is not tried again soon.
 const BLAME_LASTS: Duration = Duration::from_secs(30 * DAY.as_secs());
 /// Thousandths of periods. Less is the noise of any container with a limit.
-const THROTTLED: u16 = 20;
+pub const THROTTLED: u16 = 20;
+/// A container that is not ready after this long is failing, not starting.
+pub const START: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 
 /// One container, as the cluster, its node and the journal show it.
 pub struct Witness<'a> {
@@ -44,6 +46,7 @@ fn remember<T>(list: &mut Vec<T>, item: T, most: usize) {
 impl Witness<'_> {
     pub fn teach(&self, memo: &mut Memo) {
         self.of_image(memo);
+        self.of_start(memo);
         self.of_kills(memo);
         self.of_throttling(memo);
         self.of_restart_under_a_cut(memo);
@@ -57,6 +60,16 @@ impl Witness<'_> {
         if !self.container.image.is_empty() && !memo.images.contains(&self.container.image) {
             memo.new_image_at = (!memo.images.is_empty()).then_some(self.now);
             remember(&mut memo.images, self.container.image.clone(), 4);
+        }
+        if memo.images.last() == Some(&self.container.image) {
+            memo.tag.clone_from(&self.container.tag);
+        }
+    }
+
+    fn of_start(&self, memo: &mut Memo) {
+        let starting = self.container.running.as_ref().is_some_and(|run| self.now.since(run.since) < START);
+        if let Some(cpu) = self.report.and_then(|report| report.cpu).filter(|_| starting && !self.pod.ready) {
+            lift(&mut memo.start_cpu, cpu.demand.0.next_multiple_of(50), self.now + BLAME_LASTS, self.now);
         }
     }
 
@@ -81,10 +94,10 @@ impl Witness<'_> {
 
     fn of_kill(&self, kill: &Kill, limit: Option<Bytes>, memo: &mut Memo) {
         let (now, declared) = (self.now, self.pod.declared(self.container));
-        memo.kills = memo.kills.saturating_add(1);
+        (memo.kills, memo.last_kill) = (memo.kills.saturating_add(1), Some(now));
         // A low request is a suspect too: it ranks a container first when the node runs out.
         if limit < declared.memory_limit || self.container.spec.memory_request < declared.memory_request {
-            memo.rolled_back_until = Some(now + DAY);
+            (memo.rolled_back_until, memo.rolled_back_for) = (Some(now + DAY), None);
         }
         match limit.zip(declared.memory_limit) {
             Some((limit, declared)) if limit < declared => {

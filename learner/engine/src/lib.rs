@@ -1,9 +1,10 @@
 //! The learner's state machine. It has no sockets, files or clock.
 //!
 //! ```text
-//! watches ─► cluster ─► governance ─┐
-//! reports ─► fleet ───► history ────┴─► case ─► guard, sizing ─► arbiter ─► journal ─► Resize
-//!                                          └──► orders ─► Publish
+//! watches ─► cluster ─► resolve ─► governance ─┐      ┌─► propose ─► arbiter ─► journal ─► Resize
+//! reports ─► fleet ───► history ───────────────┴─► case ─► remedy ─► standing ─► journal ─► Scale, Replace
+//!                                                     ├─► pulse ──► standing
+//!                                                     └─► orders ─► Publish
 //! ```
 //!
 //! Internal to Trimtab; not a stable API.
@@ -13,20 +14,27 @@ mod arbiter;
 mod case;
 pub mod cluster;
 pub mod effect;
+mod fight;
 mod fleet;
 mod governance;
 pub mod history;
 pub mod journal;
 mod lessons;
+pub mod limits;
 mod machine;
 mod means;
+pub mod moving;
 mod orders;
-mod phase;
+mod outlook;
 pub mod policy;
 mod propose;
+mod pulse;
+mod remedy;
+pub mod resolve;
 pub mod resources;
 mod settings;
+pub mod standing;
 pub mod status;
 
-pub use machine::{Engine, Restored};
+pub use machine::{Admitted, Engine, FeedbackError, Prediction, Restored, Shipped};
 pub use settings::{ResizeSupport, Settings};

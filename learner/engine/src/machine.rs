@@ -1,26 +1,44 @@
 //! The state machine's state, and where each event goes.
 
+mod admission;
 mod answers;
 mod changes;
+mod guarding;
 mod learning;
+mod moves;
 mod nodes;
+mod phases;
 mod quotas;
+mod remedies;
+mod scaling;
+mod specialists;
+mod steps;
+
+pub use admission::Admitted;
+pub use specialists::{FeedbackError, Prediction};
 
 use crate::{
     Settings,
     case::{Case, Part},
-    cluster::{Cluster, Node, Object},
+    cluster::{Cluster, Node, Object, Pod, WorkloadId},
     effect::{Baseline, Effect, Event, Operation, Record, StoredModel},
     fleet::{self, Agent},
-    governance::{NodeRule, govern},
+    governance::govern,
     history::{Memo, Series, SeriesKey},
     journal::{Entry, Journal},
     policy::PolicyStatus,
+    resolve::NodeRule,
+    resources::PerResource,
+    standing::Standing,
 };
 use changes::Progress;
-use std::collections::BTreeMap;
+use guarding::Watch;
+use moves::Eviction;
+use std::collections::{BTreeMap, VecDeque};
 use trimtab_common::{
     forecast::Forecaster,
+    model::ModelError,
+    remedy::{Meta, Specialist, Squeeze},
     units::{HOUR, Time},
     wire::Dropped,
 };
@@ -33,6 +51,21 @@ pub struct Restored {
     pub entries: Vec<Entry>,
     pub baselines: Vec<Baseline>,
     pub model: Option<StoredModel>,
+    pub meta: Option<Meta>,
+    pub standings: Vec<(WorkloadId, Standing)>,
+}
+
+/// The models that a learner starts with.
+pub struct Shipped {
+    pub forecaster: Forecaster,
+    pub meta: Meta,
+}
+
+impl Shipped {
+    pub fn load() -> Result<Self, ModelError> {
+        let meta = Meta::from_bytes(include_bytes!("../../../models/meta.ttm"))?;
+        Ok(Self { forecaster: trimtab_sizing::shipped_forecaster()?, meta })
+    }
 }
 
 #[derive(Debug)]
@@ -48,6 +81,18 @@ pub struct Engine {
     progress: BTreeMap<String, Progress>,
     baselines: Vec<Baseline>,
     model: StoredModel,
+    meta: Meta,
+    standings: BTreeMap<WorkloadId, Standing>,
+    specialists: BTreeMap<WorkloadId, Specialist>,
+    /// The latest prediction for each name, newest first.
+    questions: VecDeque<(WorkloadId, Squeeze)>,
+    watches: BTreeMap<WorkloadId, Watch>,
+    /// By journal entry.
+    evictions: BTreeMap<u64, Eviction>,
+    /// When something was last asked of each replacement pod.
+    asked: BTreeMap<String, Time>,
+    /// Whether the webhook was last registered or withdrawn.
+    webhook: Option<bool>,
     /// By policy UID: what was last written.
     statuses: BTreeMap<String, PolicyStatus>,
     /// The start of the step of history that is open.
@@ -60,15 +105,14 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// `shipped` is the model to start with if none was stored.
-    pub fn new(settings: Settings, restored: Restored, shipped: Forecaster, now: Time) -> Self {
+    pub fn new(settings: Settings, restored: Restored, shipped: Shipped, now: Time) -> Self {
         let mut journal = Journal::default();
         restored.entries.into_iter().for_each(|entry| journal.add(entry));
         // The first retraining comes early, since the shipped model has never seen this fleet.
         let first_training = now + settings.retrain_every / 4;
         let next_training =
             restored.model.as_ref().map_or(first_training, |model| model.checked + settings.retrain_every);
-        Self {
+        let mut engine = Self {
             cluster: Cluster::default(),
             synced: false,
             connected: false,
@@ -77,7 +121,15 @@ impl Engine {
             journal,
             progress: BTreeMap::new(),
             baselines: restored.baselines,
-            model: restored.model.unwrap_or(StoredModel { model: shipped, checked: now }),
+            model: restored.model.unwrap_or(StoredModel { model: shipped.forecaster, checked: now }),
+            meta: restored.meta.unwrap_or(shipped.meta),
+            standings: restored.standings.into_iter().collect(),
+            specialists: BTreeMap::new(),
+            questions: VecDeque::new(),
+            watches: BTreeMap::new(),
+            evictions: BTreeMap::new(),
+            asked: BTreeMap::new(),
+            webhook: None,
             statuses: BTreeMap::new(),
             step: now,
             next_training: next_training.min(first_training),
@@ -86,7 +138,9 @@ impl Engine {
             dropped: Dropped::default(),
             effects: Vec::new(),
             settings,
-        }
+        };
+        engine.teach_all();
+        engine
     }
 
     pub fn handle(&mut self, event: Event, now: Time) -> Vec<Effect> {
@@ -94,6 +148,7 @@ impl Engine {
             Event::Put(object) => {
                 if let Object::Pod(pod) = &object {
                     self.note_readiness(pod, now);
+                    self.note_admission(pod, now);
                 }
                 self.cluster.put(object);
             }
@@ -104,8 +159,13 @@ impl Engine {
             Event::Connected => self.reconnected(),
             Event::Disconnected => self.connected = false,
             Event::Message { node, channel, payload } => self.receive(node, channel, &payload, now),
-            Event::Resized { entry, result } => self.resized(entry, result, now),
+            Event::Answered { entry, result } => self.answered(entry, result, now),
             Event::Retrained(candidate) => self.retrained(candidate, now),
+            Event::MetaRetrained(candidate) => self.meta_retrained(candidate),
+            Event::Latency(workload, answer) => self.take_latency(&workload, answer, now),
+        }
+        if self.synced {
+            self.cluster.reindex();
         }
         std::mem::take(&mut self.effects)
     }
@@ -117,49 +177,79 @@ impl Engine {
         self.forget_pods(now);
         self.forget_baselines();
         self.forget_agents(now);
-        for node in self.cluster.nodes.keys().cloned().collect::<Vec<_>>() {
+        self.register_webhook();
+        self.guard(now);
+        self.plan_workloads(now);
+        self.advance_moves(now);
+        for node in self.cluster.nodes.values().cloned().collect::<Vec<_>>() {
             self.reconcile(&node, None, now);
+            self.relieve(&node, now);
         }
-        let statuses: BTreeMap<_, _> = self.policy_statuses().collect();
+        self.scale(now);
+        self.restart(now);
+        let statuses = self.policy_statuses(now);
         let changed = statuses.iter().filter(|(uid, status)| self.statuses.get(*uid) != Some(status));
         self.effects.extend(changed.map(|(_, status)| Effect::Cluster(Operation::PolicyStatus(status.clone()))));
         self.statuses = statuses;
     }
 
     /// Looks at every pod of a node. `answered` is the orders that a report has just this moment answered.
-    fn reconcile(&mut self, node: &str, answered: Option<u64>, now: Time) {
-        let Some(node) = self.cluster.nodes.get(node).cloned().filter(|_| self.synced) else { return };
-        self.learn_lessons(&node, now);
-        self.measure_baselines(&node, now);
-        self.advance_changes(&node, answered, now);
-        self.issue_orders(&node, now);
+    fn reconcile(&mut self, node: &Node, answered: Option<u64>, now: Time) {
+        self.learn_lessons(node, now);
+        self.measure_baselines(node, now);
+        self.advance_changes(node, answered, now);
+        self.issue_orders(node, now);
     }
 
     fn persist(&mut self, record: Record) {
         self.effects.push(Effect::Persist(record));
     }
 
-    fn cases<'a>(&'a self, node: &'a Node, now: Time) -> impl Iterator<Item = Case<'a>> {
-        let rule = NodeRule::of(&self.cluster, node);
-        let report = self.agents.get(&node.name).and_then(|agent| agent.current(now));
-        self.cluster.pods_on(&node.name).map(move |pod| {
-            let parts = pod.containers.iter().map(|container| Part {
+    fn case<'a>(&'a self, node: &'a Node, rule: &NodeRule<'a>, pod: &'a Pod, now: Time) -> Case<'a> {
+        let agent = self.agents.get(&node.name);
+        let report = agent.and_then(|agent| agent.current(now));
+        let parts = pod.containers.iter().map(|container| {
+            let reading = report.and_then(|report| fleet::reading(report, pod, container));
+            let measured = agent.zip(reading);
+            Part {
                 container,
                 declared: pod.declared(container),
-                reading: report.and_then(|report| fleet::reading(report, pod, container)),
+                reading,
                 series: self.series.get(&SeriesKey::of(pod, container, node)),
-            });
-            Case {
-                now,
-                settings: &self.settings,
-                cluster: &self.cluster,
-                node,
-                report,
-                pod,
-                governance: govern(&self.cluster, &rule, pod),
-                journal: self.journal.of(&pod.uid),
-                parts: parts.collect(),
+                means: PerResource::from_fn(|resource| measured.and_then(|(agent, reading)| agent.means[resource].of(&reading.id))),
+                held_back: PerResource::from_fn(|resource| measured.is_some_and(|(agent, reading)| agent.means[resource].is_held_back(&reading.id))),
             }
-        })
+        });
+        Case {
+            now,
+            settings: &self.settings,
+            cluster: &self.cluster,
+            node,
+            report,
+            pod,
+            governance: govern(&self.cluster, rule, pod),
+            journal: self.journal.of(&pod.uid),
+            standing: self.standings.get(&pod.workload),
+            limits: self.cluster.limits_in(&pod.workload.namespace),
+            parts: parts.collect(),
+        }
+    }
+
+    fn cases<'a>(&'a self, node: &'a Node, now: Time) -> impl Iterator<Item = Case<'a>> {
+        let rule = self.cluster.node_rule(node);
+        self.cluster.pods_on(&node.name).map(move |pod| self.case(node, &rule, pod, now))
+    }
+
+    fn all_cases(&self, now: Time) -> impl Iterator<Item = Case<'_>> {
+        self.cluster.nodes.values().flat_map(move |node| self.cases(node, now))
+    }
+
+    fn case_of<'a>(&'a self, pod: &'a Pod, now: Time) -> Option<Case<'a>> {
+        let node = self.cluster.nodes.get(&pod.node)?;
+        Some(self.case(node, &self.cluster.node_rule(node), pod, now))
+    }
+
+    fn cases_of<'a>(&'a self, workload: &'a WorkloadId, now: Time) -> impl Iterator<Item = Case<'a>> {
+        self.cluster.pods().filter(move |pod| pod.workload == *workload).filter_map(move |pod| self.case_of(pod, now))
     }
 }

@@ -1,44 +1,58 @@
-//! What a node's containers use when nothing holds them back: the measure of an `ofUsage` quota.
+//! What a node's containers use when no quota holds them back: the measure of an `ofUsage` quota, and of need.
 
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
-    units::{Resource, Time},
+    units::Resource,
     wire::{ContainerReport, Report},
 };
 
-/// By container ID: since when it is measured, and a running mean in the resource's own unit.
+/// In the resource's own unit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mean {
+    pub used: f64,
+    /// How much free running it rests on.
+    pub over: Duration,
+    held_back: bool,
+}
+
+/// By container ID.
 #[derive(Debug, Default)]
-pub struct Means(BTreeMap<String, (Time, f64)>);
+pub struct Means(BTreeMap<String, Mean>);
+
+pub fn used(resource: Resource, container: &ContainerReport) -> Option<f64> {
+    match resource {
+        Resource::Cpu => container.cpu.map(|cpu| cpu.usage.0 as f64),
+        Resource::Memory => container.memory.map(|memory| memory.working_set.0 as f64),
+    }
+}
 
 impl Means {
-    /// Starts over while a quota is at work: a share of what that leaves would ratchet to nothing.
-    pub fn add(&mut self, resource: Resource, earlier: &[ContainerReport], report: &Report, now: Time, over: Duration) {
-        let mut means = std::mem::take(&mut self.0);
-        let reclaimed = |container: &ContainerReport| container.memory.map(|memory| memory.reclaimed);
-        let held_back = |container: &ContainerReport| match resource {
-            Resource::Cpu => container.cpu.is_some_and(|cpu| cpu.cap.is_some()),
-            Resource::Memory => {
-                earlier.iter().any(|old| old.id == container.id && reclaimed(old) < reclaimed(container))
-            }
-        };
-        if report.containers.iter().any(held_back) {
-            return;
-        }
+    /// A mean stands still while its container is `held_back`: a share of what a quota leaves would ratchet to nothing.
+    pub fn add(&mut self, resource: Resource, report: &Report, span: Duration, held_back: impl Fn(&ContainerReport) -> bool) {
+        let (mut means, took) = (std::mem::take(&mut self.0), Duration::from_millis(report.span_ms.into()));
         for container in &report.containers {
-            let used = match resource {
-                Resource::Cpu => container.cpu.map(|cpu| cpu.usage.0 as f64),
-                Resource::Memory => container.memory.map(|memory| memory.working_set.0 as f64),
-            };
-            let Some(used) = used else { continue };
-            let (since, mean) = means.remove(&container.id).unwrap_or((now, used));
-            let weight = f64::from(report.span_ms) / 1000.0 / now.since(since).min(over).as_secs_f64().max(1.0);
-            self.0.insert(container.id.clone(), (since, mean + (used - mean) * weight.min(1.0)));
+            let mut mean = means.remove(&container.id).unwrap_or_default();
+            // The report that lifts a cap still covers some time under it.
+            let was_held_back = std::mem::replace(&mut mean.held_back, held_back(container));
+            if let Some(used) = used(resource, container).filter(|_| !was_held_back && !mean.held_back && !took.is_zero()) {
+                mean.over += took;
+                mean.used += (used - mean.used) * took.div_duration_f64(mean.over.min(span)).min(1.0);
+            }
+            self.0.insert(container.id.clone(), mean);
         }
     }
 
-    /// The sum over some containers, once one of them has been measured from `settled` on.
-    pub fn total<'a>(&self, ids: impl Iterator<Item = &'a str>, settled: Time) -> Option<u64> {
-        let (since, total) = ids.filter_map(|id| self.0.get(id).copied()).reduce(|a, b| (a.0.min(b.0), a.1 + b.1))?;
-        (since <= settled).then_some(total as u64)
+    pub fn is_held_back(&self, id: &str) -> bool {
+        self.0.get(id).is_some_and(|mean| mean.held_back)
     }
+
+    pub fn of(&self, id: &str) -> Option<Mean> {
+        self.0.get(id).copied().filter(|mean| !mean.over.is_zero())
+    }
+}
+
+/// The sum, once every container has a mean and one of them rests on `enough`.
+pub fn settled(means: impl Iterator<Item = Option<Mean>>, enough: Duration) -> Option<u64> {
+    let means: Vec<_> = means.collect::<Option<_>>()?;
+    means.iter().any(|mean| mean.over >= enough).then(|| means.iter().map(|mean| mean.used).sum::<f64>() as u64)
 }

@@ -1,12 +1,12 @@
 //! What users declare: policies, and the holds that `pause` and `revert` leave.
 
 use crate::{
-    cluster::{Labels, WorkloadId},
+    cluster::{Labels, Node, WorkloadId},
     resources::PerResource,
 };
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
-use trimtab_common::units::{DAY, Time};
+use trimtab_common::{remedy::Action, units::{DAY, Time}};
 
 /// What both kinds of policy have.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,7 +20,11 @@ pub struct Head {
     pub enforce: bool,
     pub priority: i32,
     pub exclude: Vec<Reference>,
-    pub forbids_resize: bool,
+    pub allow: Allow,
+    /// It spells out what it allows, rather than take the default.
+    pub lists_allowed: bool,
+    pub quota: PerResource<Option<Quota>>,
+    pub latency: Latency,
     /// Why it cannot be acted on. Such a policy only advises.
     pub fault: Option<String>,
 }
@@ -38,6 +42,70 @@ impl Head {
     pub fn rank(&self) -> impl Ord + use<'_> {
         (self.priority, Reverse(self.created), Reverse(&self.name))
     }
+
+    /// A policy that only advises never keeps a quota from being enforced.
+    pub fn quota_rank(&self) -> impl Ord + use<'_> {
+        (self.is_enforced(), self.rank())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allow {
+    pub resize: bool,
+    pub moves: bool,
+    pub scale: bool,
+    /// Replacing pods whose size cannot be changed in place.
+    pub restart: bool,
+}
+
+impl Default for Allow {
+    fn default() -> Self {
+        Self { resize: true, moves: false, scale: false, restart: false }
+    }
+}
+
+impl Allow {
+    pub const ALL: Self = Self { resize: true, moves: true, scale: true, restart: true };
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            resize: self.resize && other.resize,
+            moves: self.moves && other.moves,
+            scale: self.scale && other.scale,
+            restart: self.restart && other.restart,
+        }
+    }
+
+    pub fn has(self, action: Action) -> bool {
+        match action {
+            Action::Resize => self.resize,
+            Action::Migrate => self.moves,
+            Action::ScaleUp | Action::ScaleDown => self.scale,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Latency {
+    pub max_increase: f64,
+    pub source: Option<Source>,
+}
+
+impl Latency {
+    pub const DEFAULT: Self = Self { max_increase: 0.2, source: None };
+}
+
+impl Default for Latency {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    /// PromQL for seconds, in which `$namespace` and `$name` stand for the workload's.
+    Query(String),
+    Probe { port: u16, path: String },
 }
 
 /// Names a workload. A part that is left out matches anything.
@@ -151,10 +219,17 @@ pub struct WorkloadPolicy {
 pub struct NodePolicy {
     pub head: Head,
     pub selector: Selector,
-    pub quota: PerResource<Option<Quota>>,
+    pub node: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+impl NodePolicy {
+    pub fn selects(&self, node: &Node) -> bool {
+        self.node.as_ref().is_none_or(|name| *name == node.name) && self.selector.matches(&[&node.labels])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Quota {
     /// In the resource's own unit.
     Limit(u64),
@@ -178,16 +253,21 @@ pub enum Revert {
     Since(Time),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
+    #[default]
     Pending,
     Advising,
     Applied,
+    /// A writer outside Trimtab keeps undoing it.
+    Conflicting,
     Disabled,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PolicyStatus {
+    #[serde(skip)]
+    pub uid: String,
     pub namespace: Option<String>,
     pub name: String,
     pub generation: i64,
@@ -195,4 +275,10 @@ pub struct PolicyStatus {
     pub reason: String,
     /// How many workloads or nodes it governs.
     pub matched: usize,
+    /// How often in the last day a change had to be made again.
+    pub reapplied: u64,
+    /// Why a quota of its is not met.
+    pub unmet: Option<String>,
+    /// Which pod needs a restart to get its size, and why.
+    pub waiting_for_restart: Option<String>,
 }

@@ -1,7 +1,11 @@
 //! Proposers: functions from a case to what they would change. Only the arbiter turns that into a change.
 
 mod guard;
+mod quota;
 mod sizing;
+mod start;
+
+pub use start::admit;
 
 use crate::{
     case::{Case, Part},
@@ -20,7 +24,7 @@ pub struct Proposal {
 /// Every proposal for this pod, the weightiest first.
 pub fn all<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Proposal> + 'a {
     let proposers =
-        [guard::revert, guard::rescue, guard::roll_back, guard::answer_kills, guard::withdraw, sizing::size];
+        [guard::revert, guard::rescue, guard::roll_back, guard::answer_kills, guard::withdraw, start::boost, quota::meet, sizing::size];
     proposers.into_iter().filter_map(|propose| propose(case))
 }
 

@@ -12,6 +12,8 @@ pub struct Settings {
     pub retention: Duration,
     pub retrain_every: Duration,
     pub resize: ResizeSupport,
+    /// Whether the webhook is served.
+    pub webhook: bool,
 }
 
 /// What the API server can change in a running pod.
@@ -32,6 +34,7 @@ impl Default for Settings {
             retention: 14 * DAY,
             retrain_every: DAY,
             resize: ResizeSupport::Full,
+            webhook: true,
         }
     }
 }

@@ -23,12 +23,17 @@ pub struct Status {
     pub managed_pods: usize,
     pub reserved: Reserved,
     pub model: ModelStatus,
+    /// The ID of the meta model, and how many workloads have a specialist.
+    pub meta_model: u32,
+    pub specialists: usize,
     pub policies: Vec<PolicyStatus>,
     pub nodes: Vec<NodeStatus>,
     pub risks: Vec<Finding>,
     /// How pods differ from what was declared. It lasts until it is reverted or the pod is recreated.
     pub changed: Vec<Finding>,
-    /// Resizes under way.
+    /// Pods that can get their size only by being replaced.
+    pub waiting_for_restart: Vec<Finding>,
+    /// Resizes, moves and changes of replicas under way.
     pub resizing: usize,
     /// Messages that the learner could not use.
     pub dropped: Dropped,
@@ -82,6 +87,9 @@ pub struct NodeStatus {
     pub memory_quota: Option<Bytes>,
     /// What the pods under its quotas use.
     pub under_quota: Totals,
+    /// In how many seconds its memory runs out at the present rate, if within a day, and the pod that would go first.
+    pub out_of_memory_in: Option<u64>,
+    pub first_to_die: Option<String>,
     pub reapplied: u64,
     pub dropped: Dropped,
 }

@@ -6,6 +6,7 @@ use serde_json::from_str as parse;
 use std::{collections::BTreeMap, path::Path};
 use trimtab_common::{
     forecast::Forecaster,
+    remedy::Meta,
     units::{Resource, Time},
 };
 use trimtab_engine::{
@@ -35,15 +36,21 @@ impl Reader {
     pub fn restore(&self) -> Result<Restored, Error> {
         let baselines =
             self.0.query_row("SELECT baselines FROM baselines", [], |row| row.get::<_, String>(0)).optional()?;
-        let query = "SELECT file, checked FROM models WHERE name = 'forecaster'";
-        let model = self.0.query_row(query, [], |row| Ok((row.get::<_, Vec<u8>>(0)?, Time(row.get(1)?)))).optional()?;
+        let model = |name: &str| {
+            let query = "SELECT file, checked FROM models WHERE name = ?";
+            self.0.query_row(query, [name], |row| Ok((row.get::<_, Vec<u8>>(0)?, Time(row.get(1)?)))).optional()
+        };
+        let mut standings = self.0.prepare("SELECT workload, standing FROM standings")?;
+        let standings = standings.query_and_then([], |row| Ok((parse(&row.get::<_, String>(0)?)?, parse(&row.get::<_, String>(1)?)?)))?;
         let mut entries = self.journal(&Reference::default(), ENTRIES_RESTORED)?;
         entries.reverse();
         Ok(Restored {
             memos: self.series()?.into_values().collect(),
             entries,
             baselines: baselines.as_deref().map(parse).transpose()?.unwrap_or_default(),
-            model: model
+            standings: standings.collect::<Result<_, Error>>()?,
+            meta: model("meta")?.and_then(|(file, _)| Meta::from_bytes(&file).ok()),
+            model: model("forecaster")?
                 .and_then(|(file, checked)| Some(StoredModel { model: Forecaster::from_bytes(&file).ok()?, checked })),
         })
     }

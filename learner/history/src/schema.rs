@@ -14,6 +14,7 @@ const MIGRATIONS: [&str; 1] = ["
     ) WITHOUT ROWID;
     CREATE TABLE journal (id INTEGER PRIMARY KEY, entry TEXT NOT NULL);
     CREATE TABLE baselines (id INTEGER PRIMARY KEY CHECK (id = 1), baselines TEXT NOT NULL);
+    CREATE TABLE standings (workload TEXT PRIMARY KEY, standing TEXT NOT NULL);
     CREATE TABLE models (name TEXT PRIMARY KEY, file BLOB NOT NULL, checked INTEGER NOT NULL);
 "];
 

@@ -7,7 +7,7 @@ use std::{
     fs::{File, TryLockError},
     path::Path,
 };
-use trimtab_engine::{effect::Record, history::SeriesKey};
+use trimtab_engine::{effect::Record, history::SeriesKey, standing::Standing};
 
 /// The journal is bounded by count: what undoing needs of an old entry is also on its pod.
 const JOURNAL_ENTRIES: i64 = 100_000;
@@ -70,6 +70,13 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
         Record::Model(stored) => {
             let row = params![stored.model.to_bytes(), stored.checked.0];
             db.execute("INSERT OR REPLACE INTO models VALUES ('forecaster', ?, ?)", row)?;
+        }
+        Record::Meta(meta) => drop(db.execute("INSERT OR REPLACE INTO models VALUES ('meta', ?, 0)", [meta.network().to_bytes()])?),
+        Record::Standing(id, standing) if **standing == Standing::default() => {
+            db.execute("DELETE FROM standings WHERE workload = ?", [json(id)?])?;
+        }
+        Record::Standing(id, standing) => {
+            db.execute("INSERT OR REPLACE INTO standings VALUES (?, ?)", [json(id)?, json(standing)?])?;
         }
         Record::Expiry { before, series } => {
             db.execute("DELETE FROM samples WHERE at < ?", [before.0])?;

@@ -13,6 +13,7 @@ mod cgroup;
 mod load;
 mod node;
 mod pod;
+pub mod trial;
 mod world;
 
 pub use cgroup::Cgroup;

@@ -1,14 +1,13 @@
 //! Trains the quantile forecaster: settings, examples, network, loop. One seed decides everything.
 
-use candle_core::{Device, Tensor, Var};
-use candle_nn::{AdamW, Optimizer, ParamsAdamW};
+use crate::network::{Progress, Retrained, TrainError, Trainee, batch, random_layers, table};
+use candle_core::Tensor;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use std::time::Duration;
-use thiserror::Error;
 use trimtab_common::{
     forecast::{self, FEATURES, Forecaster, HORIZON, TAILS},
-    model::{Kind, Layer, ModelError, Network},
+    model::{Kind, Layer},
     units::{DAY, HOUR, Resource, Time},
 };
 use trimtab_sizing::{
@@ -31,8 +30,6 @@ const CURRICULUM: [(Resource, u64, u32, usize); 7] = [
 /// Neighbouring slots say nearly the same, so only this share of the generated ones is kept.
 const GENERATED_SHARE: f64 = 0.125;
 const MOST_REPEATS: usize = 4;
-const REPORTS: usize = 100;
-const REPORTS_PER_CHECKPOINT: usize = 10;
 
 /// Bounds on retraining, which runs inside the learner.
 const RETRAIN_STEPS: usize = 300;
@@ -61,33 +58,6 @@ impl Default for Settings {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct Progress {
-    pub step: usize,
-    pub steps: usize,
-    /// The mean training loss since the last report.
-    pub loss: f64,
-    pub checkpoint: Option<Forecaster>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Retrained {
-    pub model: Forecaster,
-    /// The losses of `model` and of the current model on the last quarter of the history, which training did not see.
-    pub loss: f64,
-    pub current_loss: f64,
-}
-
-#[derive(Debug, Error)]
-pub enum TrainError {
-    #[error("there is too little history to learn from: it takes a few hours of several workloads")]
-    TooLittleHistory,
-    #[error("training gave an unusable model: {0}")]
-    Model(#[from] ModelError),
-    #[error("training failed: {0}")]
-    Candle(#[from] candle_core::Error),
-}
-
 /// Trains on generated workloads and on `extra`, from `start` or from random weights.
 pub fn train(
     extra: &[(Resource, Trace)],
@@ -96,7 +66,7 @@ pub fn train(
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Forecaster, TrainError> {
     let mut random = ChaCha8Rng::seed_from_u64(settings.seed);
-    let layers = start.map_or_else(|| random_layers(&mut random), |start| start.network().layers().to_vec());
+    let layers = start.map_or_else(|| random_layers(&WIDTHS, &mut random), |start| start.network().layers().to_vec());
     let mut pool = generated_examples(settings.workloads, &mut random);
     let most = pool.len().max(RETRAIN_EXAMPLES);
     let recorded = recorded_examples(extra, usize::MAX, Duration::MAX, most, &mut random);
@@ -107,7 +77,7 @@ pub fn train(
 }
 
 /// Fine-tunes `current` on the earlier part of a fleet's history, and tests both models on the rest.
-pub fn retrain(history: &[(Resource, Trace)], current: &Forecaster, seed: u64) -> Result<Retrained, TrainError> {
+pub fn retrain(history: &[(Resource, Trace)], current: &Forecaster, seed: u64) -> Result<Retrained<Forecaster>, TrainError> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let mut pool = recorded_examples(history, RETRAIN_SERIES, RETRAIN_SPAN, RETRAIN_EXAMPLES, &mut random);
     pool.sort_by_key(|example| example.from);
@@ -176,61 +146,18 @@ fn mean_loss(model: &Forecaster, examples: &[Example]) -> f64 {
     each.sum::<f64>() / (examples.len() * HORIZON) as f64
 }
 
-/// Drawn here because candle cannot seed its CPU generator.
-fn random_layers(random: &mut ChaCha8Rng) -> Vec<Layer> {
-    let layer = |pair: &[usize]| {
-        let bound = (3.0 / pair[0] as f32).sqrt();
-        let weights = (0..pair[0] * pair[1]).map(|_| random.random_range(-bound..bound)).collect();
-        Layer { weights, biases: vec![0.0; pair[1]] }
-    };
-    WIDTHS.windows(2).map(layer).collect()
-}
-
-/// The network under training: each layer's weights and biases.
-struct Trainee(Vec<[Var; 2]>);
-
-impl Trainee {
-    fn new(layers: &[Layer]) -> candle_core::Result<Self> {
-        let variables = layers.iter().map(|layer| {
-            let weights = Var::from_slice(&layer.weights, (layer.inputs(), layer.outputs()), &Device::Cpu)?;
-            Ok([weights, Var::from_slice(&layer.biases, (1, layer.outputs()), &Device::Cpu)?])
-        });
-        variables.collect::<candle_core::Result<_>>().map(Self)
-    }
-
-    fn forward(&self, features: &Tensor) -> candle_core::Result<Tensor> {
-        // Biases are added as a product, because candle is slow to sum a broadcast's gradient.
-        let ones = Tensor::ones((features.dim(0)?, 1), features.dtype(), &Device::Cpu)?;
-        self.0.iter().enumerate().try_fold(features.clone(), |values, (depth, [weights, biases])| {
-            let values = if depth == 0 { values } else { values.relu()? };
-            values.matmul(weights)? + ones.matmul(biases)?
-        })
-    }
-
-    /// The mean of [`forecast::loss`] over every outcome of the batch.
-    fn loss(&self, batch: &[&Example]) -> candle_core::Result<Tensor> {
-        const PAIRS: usize = HORIZON * TAILS.len();
-        let table = |rows: usize, columns: usize, cell: &dyn Fn(usize, usize) -> f32| {
-            let cells = (0..rows).flat_map(|row| (0..columns).map(move |column| cell(row, column)));
-            Tensor::from_vec(cells.collect(), (rows, columns), &Device::Cpu)
-        };
-        // One column for each pair of an outcome and a quantile.
-        let tail = |pair: usize| TAILS[pair % TAILS.len()];
-        let features = table(batch.len(), FEATURES, &|row, feature| batch[row].features[feature])?;
-        let outcomes = table(batch.len(), PAIRS, &|row, pair| batch[row].outcomes[pair / TAILS.len()])?;
-        let repeat = table(TAILS.len(), PAIRS, &|quantile, pair| f32::from(pair % TAILS.len() == quantile))?;
-        let weights = table(PAIRS, 1, &|pair, _| forecast::loss_weight(tail(pair)) / HORIZON as f32)?;
-        let tails = (table(PAIRS, 1, &|pair, _| tail(pair))? * &weights)?;
-        let over = (outcomes - self.forward(&features)?.matmul(&repeat)?)?;
-        (over.relu()?.matmul(&weights)? - over.matmul(&tails)?)?.mean_all()
-    }
-
-    fn export(&self) -> Result<Forecaster, TrainError> {
-        let floats = |variable: &Var| variable.flatten_all()?.to_vec1();
-        let layers =
-            self.0.iter().map(|[weights, biases]| Ok(Layer { weights: floats(weights)?, biases: floats(biases)? }));
-        Ok(Forecaster::new(Network::new(Kind::Forecaster, layers.collect::<candle_core::Result<_>>()?)?)?)
-    }
+/// The mean of [`forecast::loss`] over every outcome of the batch.
+fn batch_loss(trainee: &Trainee, batch: &[&Example]) -> candle_core::Result<Tensor> {
+    const PAIRS: usize = HORIZON * TAILS.len();
+    // One column for each pair of an outcome and a quantile.
+    let tail = |pair: usize| TAILS[pair % TAILS.len()];
+    let features = table(batch.len(), FEATURES, |row, feature| batch[row].features[feature])?;
+    let outcomes = table(batch.len(), PAIRS, |row, pair| batch[row].outcomes[pair / TAILS.len()])?;
+    let repeat = table(TAILS.len(), PAIRS, |quantile, pair| f32::from(pair % TAILS.len() == quantile))?;
+    let weights = table(PAIRS, 1, |pair, _| forecast::loss_weight(tail(pair)) / HORIZON as f32)?;
+    let tails = (table(PAIRS, 1, |pair, _| tail(pair))? * &weights)?;
+    let over = (outcomes - trainee.forward(&features)?.matmul(&repeat)?)?;
+    (over.relu()?.matmul(&weights)? - over.matmul(&tails)?)?.mean_all()
 }
 
 fn fit(
@@ -243,26 +170,9 @@ fn fit(
     if pool.is_empty() {
         return Err(TrainError::TooLittleHistory);
     }
-    let steps = settings.steps;
-    let trainee = Trainee::new(layers)?;
-    let mut optimizer = AdamW::new(trainee.0.concat(), ParamsAdamW { weight_decay: 0.02, ..Default::default() })?;
-    let report_every = steps.div_ceil(REPORTS);
-    let mut losses = Vec::new();
-    for step in 1..=steps {
-        let done = (step - 1) as f64 / steps as f64;
-        optimizer.set_learning_rate(settings.rate * (1.0 - done));
-        let batch: Vec<_> = (0..settings.batch.max(1)).map(|_| &pool[random.random_range(0..pool.len())]).collect();
-        let loss = trainee.loss(&batch)?;
-        optimizer.backward_step(&loss)?;
-        losses.push(f64::from(loss.to_scalar::<f32>()?));
-        if step % report_every == 0 || step == steps {
-            let due = step % (report_every * REPORTS_PER_CHECKPOINT) == 0;
-            let checkpoint = due.then(|| trainee.export()).transpose()?;
-            progress(Progress { step, steps, loss: losses.iter().sum::<f64>() / losses.len() as f64, checkpoint });
-            losses.clear();
-        }
-    }
-    trainee.export()
+    let trainee = Trainee::new(Kind::Forecaster, layers)?;
+    let loss = || batch_loss(&trainee, &batch(pool, settings.batch, random));
+    Ok(Forecaster::new(trainee.descend(settings.steps, settings.rate, loss, progress)?)?)
 }
 
 #[cfg(test)]

@@ -3,3 +3,7 @@
 //! Internal to Trimtab; not a stable API.
 
 pub mod forecaster;
+pub mod meta;
+mod network;
+
+pub use network::{Progress, Retrained, TrainError};

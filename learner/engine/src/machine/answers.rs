@@ -4,11 +4,12 @@ use super::{Engine, learning::MOST_SERIES};
 use crate::{
     advice::{self, Advice, Span, Target},
     case::{Case, Part},
-    cluster::Node,
+    cluster::{Node, WorkloadId},
     history::SeriesKey,
     journal::Outcome,
-    phase,
-    policy::{PolicyStatus, Reference},
+    outlook,
+    policy::Reference,
+    remedy::{Group, workload::Wait},
     resources::{Field, PerResource, RESOURCES, show},
     status::{Finding, ModelStatus, NodeStatus, Reserved, Status, Totals},
 };
@@ -20,21 +21,6 @@ use trimtab_common::{
 use trimtab_sizing::sizer::Basis;
 
 impl Engine {
-    fn all_cases(&self, now: Time) -> impl Iterator<Item = Case<'_>> {
-        self.cluster.nodes.values().flat_map(move |node| self.cases(node, now))
-    }
-
-    pub(super) fn policy_statuses(&self) -> impl Iterator<Item = (String, PolicyStatus)> {
-        let cluster = &self.cluster;
-        let of_workloads =
-            cluster.workload_policies.iter().map(|(uid, policy)| (uid, phase::of_workload_policy(cluster, policy)));
-        let of_nodes = cluster.node_policies.iter().map(|(uid, policy)| {
-            let measuring = |node: &Node| self.unmeasured(node).iter().any(|(_, waiting)| waiting == uid);
-            (uid, phase::of_node_policy(cluster, policy, measuring))
-        });
-        of_workloads.chain(of_nodes).map(|(uid, status)| (uid.clone(), status))
-    }
-
     /// Advice for every container that is running, whatever the policies say.
     pub fn advice(&self, now: Time) -> Vec<Advice> {
         let mut all = BTreeMap::new();
@@ -67,8 +53,8 @@ impl Engine {
 
     pub fn status(&self, now: Time) -> Status {
         let mut sums = [PerResource::<u64>::default(); 3];
-        let (mut risks, mut changed) = (BTreeSet::new(), Vec::new());
-        let (mut managed_pods, mut resizing) = (0, 0);
+        let (mut risks, mut changed, mut waiting_for_restart) = (BTreeSet::new(), Vec::new(), Vec::new());
+        let (mut managed_pods, mut resizing) = (0, self.journal.steps().filter(|entry| entry.outcome == Outcome::Pending).count());
         for case in self.all_cases(now) {
             for resource in RESOURCES {
                 for (sum, amount) in sums.iter_mut().zip(self.reserved(&case, resource)) {
@@ -81,7 +67,15 @@ impl Engine {
             let finding = |subject: String, text| Finding { subject, workload: Some(workload.clone()), text };
             risks.extend(self.risks_of(&case).into_iter().map(|text| finding(workload.to_string(), text)));
             let pod = format!("{}/pod/{}", workload.namespace, case.pod.name);
-            changed.extend(case.parts.iter().flat_map(changes).map(|text| finding(pod.clone(), text)));
+            changed.extend(case.parts.iter().flat_map(|part| changes(&case, part)).map(|text| finding(pod.clone(), text)));
+            waiting_for_restart.extend(self.waits_for_restart(&case).map(|text| finding(pod, text)));
+        }
+        let finding = |id: &WorkloadId, text| Finding { subject: id.to_string(), workload: Some(id.clone()), text };
+        for group in self.groups(self.all_cases(now)) {
+            risks.extend(self.troubles(&group).map(|text| finding(&group.first().pod.workload, text)));
+        }
+        for (workload, note) in self.cluster.workloads.values().filter_map(|workload| Some((workload, workload.scaled?))) {
+            changed.push(finding(&workload.id, format!("replicas are {}, declared {}", note.to, note.from)));
         }
         let nodes: Vec<_> = self.cluster.nodes.values().map(|node| self.node_status(node, now)).collect();
         risks.extend(self.node_risks(&nodes, now));
@@ -106,7 +100,10 @@ impl Engine {
                 forecasts_by_rule: by_rule.len(),
                 pushed: self.models_pushed,
             },
-            policies: self.policy_statuses().map(|(_, status)| status).collect(),
+            meta_model: self.meta.id(),
+            specialists: self.specialists.len(),
+            waiting_for_restart,
+            policies: self.policy_statuses(now).into_values().collect(),
             nodes,
             risks: risks.into_iter().collect(),
             changed,
@@ -129,9 +126,24 @@ impl Engine {
         ]
     }
 
+    /// What concerns a workload as a whole.
+    fn troubles(&self, group: &Group<'_>) -> impl Iterator<Item = String> + use<> {
+        let (case, id) = (group.first(), &group.first().pod.workload);
+        let unmet = match self.quota_trouble(group) {
+            Some(Wait::Unmet(why)) => Some(format!("its quota is not met: {why}")),
+            _ => None,
+        };
+        let harm = case.harm().filter(|harm| harm.high_priority).map(|harm| format!("marked high priority, because {} under a quota", harm.what));
+        let silent = case.governance.latency().source.is_some() && self.latency_of(id)[0] == 0.0 && !self.is_measuring_latency(case);
+        let failure = self.watches.get(id).and_then(|watch| watch.failure.clone()).or(silent.then(|| "its probe gets no good answer".into()));
+        let moving = self.journal.steps_of(id).last().filter(|entry| entry.outcome == Outcome::Pending);
+        let blocked = moving.and_then(|entry| self.evictions.get(&entry.id)?.refusal.as_ref()).map(|why| format!("its move waits: {why}"));
+        [unmet, harm, self.fight(group), failure.map(|why| format!("its latency is unknown: {why}")), blocked].into_iter().flatten()
+    }
+
     fn risks_of(&self, case: &Case<'_>) -> Vec<String> {
         let mut risks: Vec<_> = case.parts.iter().flat_map(|part| dangers(case, part)).collect();
-        if case.governance.right_sized {
+        if case.governance.right_sized != PerResource::default() && case.is_resized_in_place() {
             risks.extend(case.parts.iter().flat_map(|part| limitations(case, part)));
         }
         if !self.is_resizing(case.pod) {
@@ -149,7 +161,11 @@ impl Engine {
         let orders = agent.and_then(|agent| agent.orders.as_ref());
         let cpu: Millicores = self.under_quota(node, now).filter_map(|reading| Some(reading.cpu?.usage)).sum();
         let memory = self.under_quota(node, now).filter_map(|reading| Some(reading.memory?.working_set)).sum();
+        let runs_out = agent.filter(|agent| agent.current(now).is_some()).and_then(|agent| agent.outlook.runs_out_in());
+        let victim = runs_out.and_then(|_| outlook::first_to_die(self.cases(node, now)));
         NodeStatus {
+            out_of_memory_in: runs_out.map(|time| time.as_secs()),
+            first_to_die: victim.map(|case| format!("{}/{}", case.pod.workload.namespace, case.pod.name)),
             name: node.name.clone(),
             reporting: agent.is_some_and(|agent| agent.current(now).is_some()),
             agent_version: agent.and_then(|agent| agent.version.clone()),
@@ -169,7 +185,8 @@ impl Engine {
         let mut add = |subject: String, text| risks.push(Finding { subject, workload: None, text });
         for node in nodes {
             let report = self.agents.get(&node.name).and_then(|agent| agent.current(now));
-            node_dangers(node, report).into_iter().for_each(|text| add(format!("node/{}", node.name), text));
+            let PerResource { cpu, memory } = self.node_trouble(&self.cluster.nodes[&node.name], now);
+            node_dangers(node, report).into_iter().chain(cpu).chain(memory).for_each(|text| add(format!("node/{}", node.name), text));
         }
         for name in self.agents.keys().filter(|name| !self.cluster.nodes.contains_key(*name)) {
             add(
@@ -190,12 +207,9 @@ fn node_dangers(node: &NodeStatus, report: Option<&Report>) -> Vec<String> {
     if report.released {
         dangers.push("its agent was released by hand and waits for new orders".into());
     }
-    if let Some(quota) = node.cpu_quota.filter(|quota| node.under_quota.cpu > quota * 1.1) {
-        let (used, quota) = (Millicores::from_cores(node.under_quota.cpu), Millicores::from_cores(quota));
-        dangers.push(format!("uses {used} of a CPU quota of {quota}: requests and unready pods are never throttled"));
-    }
-    if let Some(quota) = node.memory_quota.filter(|quota| node.under_quota.memory > *quota) {
-        dangers.push(format!("uses {} of a memory quota of {quota}: only cache is reclaimed", node.under_quota.memory));
+    if let Some((seconds, pod)) = node.out_of_memory_in.zip(node.first_to_die.as_ref()) {
+        let when = if seconds == 0 { "it is out of memory".into() } else { format!("at this rate it runs out of memory in about {} min", seconds.div_ceil(60)) };
+        dangers.push(format!("{when}; {pod} would die first"));
     }
     dangers
 }
@@ -207,9 +221,7 @@ fn limitations(case: &Case<'_>, part: &Part<'_>) -> Vec<String> {
         if let Some(autoscaler) = case.cluster.autoscaler_of(&case.pod.workload, resource) {
             Some(format!("{name}: its {resource} is left alone, because the autoscaler {autoscaler} scales on it"))
         } else if part.container.spec.get(Field::Request(resource)).is_none() {
-            Some(format!(
-                "{name}: a {resource} request cannot be added to a running pod and undone; put it in the manifest"
-            ))
+            Some(format!("{name}: a {resource} request cannot be added to a running pod; a new one can get it"))
         } else if case.pod.is_guaranteed() && !case.sizes(part, Field::Limit(resource)) {
             Some(format!(
                 "{name}: a Guaranteed pod gets {resource} advice only, unless a policy manages RequestsAndLimits"
@@ -236,19 +248,22 @@ fn dangers(case: &Case<'_>, part: &Part<'_>) -> Vec<String> {
         _ => {}
     }
     if case.is_rolled_back(part) {
-        dangers.push("OOM-killed after a cut, which was rolled back; no cuts for a day".into());
+        let why = part.series.and_then(|series| series.memo.rolled_back_for.as_deref());
+        dangers.push(format!("{}, which was rolled back; no cuts for a day", why.unwrap_or("OOM-killed after a cut")));
     }
     dangers.into_iter().map(|danger| format!("{}: {danger}", part.container.name)).collect()
 }
 
-fn changes(part: &Part<'_>) -> Vec<String> {
+fn changes(case: &Case<'_>, part: &Part<'_>) -> Vec<String> {
     let (name, spec) = (&part.container.name, part.container.spec);
     let in_spec = spec.unlike(&part.declared).fields().map(|(field, amount)| {
         let declared = show(field.resource(), part.declared.get(field).unwrap_or(0));
         format!("{name}: {field} is {}, declared {declared}", show(field.resource(), amount))
     });
     let rescued = part.memory().and_then(|memory| memory.rescued).filter(|rescued| Some(*rescued) > spec.memory_limit);
+    let added = case.pod.admitted.as_ref().and_then(|added| added.get(name)).copied().unwrap_or_default();
     in_spec
+        .chain(added.fields().map(|(field, _)| format!("{name}: its {field} was added, and lasts as long as the pod")))
         .chain(rescued.map(|limit: Bytes| format!("{name}: memory limit is {limit} on the node, but not in the spec")))
         .collect()
 }

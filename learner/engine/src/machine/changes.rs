@@ -11,9 +11,9 @@ use super::Engine;
 use crate::{
     arbiter::{self, Verdict},
     case::Case,
-    cluster::{Node, Pod},
+    cluster::{Container, Node, Pod},
     effect::{Effect, Failure, Operation, PodRef, Record, Resize},
-    journal::{Cause, Entry, Outcome},
+    journal::{self, Cause, Entry, Outcome},
     orders::Moment,
     propose::{self, Proposal},
     resources::{Resources, Sizes},
@@ -22,7 +22,7 @@ use std::time::Duration;
 use trimtab_common::units::{HOUR, MINUTE, Time};
 
 /// Well above the time to a reading, an API call, or the kubelet's acting on it.
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 const FIRST_RETRY: Duration = Duration::from_secs(15);
 /// Throttling a pod again as soon as it recovers would make it flap.
 const RELEASE_LASTS: Duration = Duration::from_secs(10 * MINUTE.as_secs());
@@ -82,18 +82,22 @@ impl Engine {
         self.progress.get(&pod.uid).is_some_and(|progress| progress.stage.is_some())
     }
 
-    pub(super) fn moment(&self, pod: &Pod, now: Time) -> Moment {
+    pub(super) fn moment(&self, case: &Case<'_>) -> Moment {
+        let (pod, now) = (case.pod, case.now);
         let lost = self.progress.get(&pod.uid).and_then(|progress| progress.lost_readiness);
         Moment {
             resizing: self.is_resizing(pod) || !(pod.is_settled() || pod.resize_pending),
-            released: !pod.ready || lost.is_some_and(|at| now.since(at) < RELEASE_LASTS),
+            released: !pod.ready || lost.is_some_and(|at| now.since(at) < RELEASE_LASTS) || self.is_measuring_latency(case),
+            has_specialist: self.specialists.contains_key(&pod.workload),
         }
     }
 
     pub(super) fn note_readiness(&mut self, pod: &Pod, now: Time) {
         // Kubernetes marks the pods of a silent node as not ready, which no throttle caused.
         let heard = self.agents.get(&pod.node).is_some_and(|agent| agent.current(now).is_some());
-        if heard && !pod.ready && self.cluster.pod_on(&pod.node, &pod.uid).is_some_and(|before| before.ready) {
+        let before = self.cluster.pod_on(&pod.node, &pod.uid).filter(|before| heard && before.ready && !pod.ready && !pod.terminating);
+        if let Some(before) = before.cloned() {
+            self.lost_readiness(&before, now);
             self.progress.entry(pod.uid.clone()).or_default().lost_readiness = Some(now);
         }
     }
@@ -123,9 +127,7 @@ impl Engine {
                 Step::Ask => progress.stage = Some((Stage::Asking(None), now)),
                 Step::Write(entry, resize) => {
                     progress.stage = Some((Stage::Writing, now));
-                    self.journal.add(*entry.clone());
-                    self.persist(Record::Entry(*entry));
-                    self.effects.push(Effect::Cluster(Operation::Resize(resize)));
+                    self.carry(*entry, Operation::Resize(resize));
                 }
                 Step::Tidy(pod, originals) => {
                     progress.tidied = Some((pod.version.clone(), now));
@@ -167,7 +169,12 @@ impl Engine {
         }
         let is_sidecar = |name: &String| pod.containers.iter().any(|c| c.sidecar && c.name == *name);
         let (sidecars, containers) = to.clone().into_iter().partition(|(name, _)| is_sidecar(name));
+        let undone = |container: &Container| {
+            to.get(&container.name).iter().flat_map(|to| to.fields()).any(|(field, _)| journal::is_field_undone(case.journal, container, field))
+        };
         let entry = Entry {
+            step: None,
+            reapplied: !proposal.cause.is_urgent() && pod.containers.iter().any(undone),
             id: self.journal.next_id(),
             at: case.now,
             workload: pod.workload.clone(),
@@ -216,7 +223,7 @@ impl Engine {
 
     /// Drops what was kept about pods that are gone, and settles entries whose answer never came.
     pub(super) fn forget_pods(&mut self, now: Time) {
-        for entry in self.journal.pending() {
+        for entry in self.journal.pending().filter(|entry| entry.step.is_none()) {
             let awaited = self.progress.get(&entry.pod_uid).and_then(|progress| progress.stage);
             if !matches!(awaited, Some((Stage::Writing, since)) if now.since(since) <= PATIENCE) {
                 let applied = self.cluster.pods().any(|pod| pod.uid == entry.pod_uid && shows(pod, entry));
@@ -227,6 +234,7 @@ impl Engine {
         let uids = self.cluster.pod_uids();
         self.progress.retain(|uid, _| uids.contains(uid.as_str()));
         self.journal.retain(|uid| uids.contains(uid));
+        self.journal.retain_steps(|id| self.cluster.workloads.contains_key(id));
     }
 }
 

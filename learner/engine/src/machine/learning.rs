@@ -70,8 +70,7 @@ impl Engine {
 
     pub(super) fn learn_lessons(&mut self, node: &Node, now: Time) {
         let report = self.agents.get(&node.name).and_then(|agent| agent.current(now));
-        // A Job's name is new with every run, so it has no history to keep.
-        for pod in self.cluster.pods_on(&node.name).filter(|pod| pod.workload.kind != "Job") {
+        for pod in self.cluster.pods_on(&node.name) {
             for container in &pod.containers {
                 let key = SeriesKey::of(pod, container, node);
                 if self.series.len() >= MOST_SERIES && !self.series.contains_key(&key) {
@@ -98,21 +97,27 @@ impl Engine {
         }
         self.next_expiry = now + HOUR;
         let before = now - self.settings.retention;
-        // A bare pod's name seldom comes back.
-        let kept_from = |key: &SeriesKey| if key.workload.is_sized_kind() { before } else { before.max(now - HOUR) };
+        // The name of a bare pod or a lone Job seldom comes back.
+        let kept_from = |key: &SeriesKey| match key.workload.kind.as_str() {
+            "Pod" => before.max(now - HOUR),
+            "Job" => before.max(now - 2 * DAY),
+            _ => before,
+        };
         let gone = self.series.extract_if(.., |key, series| series.last_seen < kept_from(key));
         let series = gone.map(|(key, _)| key).collect();
         self.persist(Record::Expiry { before, series });
+        self.expire_standings(now);
     }
 
     pub(super) fn retrain(&mut self, now: Time) {
         if now >= self.next_training {
             self.next_training = now + self.settings.retrain_every;
             self.effects.push(Effect::Retrain { current: self.model.model.clone(), seed: now.0.unsigned_abs() });
+            self.retrain_meta(now);
         }
     }
 
-    pub(super) fn retrained(&mut self, candidate: Option<Candidate>, now: Time) {
+    pub(super) fn retrained(&mut self, candidate: Option<Candidate<Forecaster>>, now: Time) {
         let Some(candidate) = candidate else {
             self.next_training = now + self.settings.retrain_every / 4;
             return;

@@ -6,12 +6,13 @@ use crate::{
     effect::{Effect, Operation},
     fleet::Deed,
     orders,
+    resources::Field,
 };
 use std::time::Duration;
 use trimtab_common::{
     topic::Channel,
     units::{Bytes, MINUTE, Millicores, Time},
-    wire::{Message, Orders, Report, WireError},
+    wire::{ContainerReport, Message, Orders, Report, WireError},
 };
 
 /// Agents are remembered by the name in their topic, before the cluster confirms it.
@@ -23,7 +24,7 @@ impl Engine {
     pub(super) fn reconnected(&mut self) {
         self.connected = true;
         for agent in self.agents.values_mut() {
-            (agent.orders_sent, agent.model_sent) = (None, None);
+            (agent.orders_sent, agent.model_sent, agent.specialists_sent) = (None, None, None);
         }
     }
 
@@ -45,13 +46,20 @@ impl Engine {
         report.containers.retain(|container| self.cluster.pod_on(&node, &container.pod_uid).is_some());
         self.record(&node, &report);
         let answered = report.orders;
-        let deeds = self.agents.entry(node.clone()).or_default().take(report, now, self.settings.warm_up);
+        let is_cut = |reading: &ContainerReport, resource| {
+            let (pod, limit) = (self.cluster.pod_on(&node, &reading.pod_uid), Field::Limit(resource));
+            pod.is_some_and(|pod| pod.containers.iter().any(|c| c.spec.get(limit) < pod.declared(c).get(limit)))
+        };
+        let deeds = self.agents.entry(node.clone()).or_default().take(report, now, self.settings.warm_up, is_cut);
         for Deed { pod_uid, reason, note, warning } in deeds {
             let pod = self.cluster.pod_on(&node, &pod_uid);
             self.effects
                 .extend(pod.map(|pod| Effect::Cluster(Operation::Event { pod: pod.into(), reason, note, warning })));
         }
-        self.reconcile(&node, Some(answered), now);
+        if let Some(node) = self.cluster.nodes.get(&node).cloned().filter(|_| self.synced) {
+            self.take_pulses(&node, now);
+            self.reconcile(&node, Some(answered), now);
+        }
     }
 
     /// Agents that no node answers to are kept while they report, so that status can point them out.
@@ -60,10 +68,12 @@ impl Engine {
     }
 
     pub(super) fn issue_orders(&mut self, node: &Node, now: Time) {
-        let containers: Vec<_> = self
-            .cases(node, now)
-            .flat_map(|case| orders::of_pod(&case, self.moment(case.pod, now)).collect::<Vec<_>>())
-            .collect();
+        let (mut containers, mut probes) = (Vec::new(), Vec::new());
+        for case in self.cases(node, now) {
+            containers.extend(orders::of_pod(&case, self.moment(&case)));
+            probes.extend(orders::probe(&case));
+        }
+        let specialists = self.specialists_for(node);
         let quota = self.quotas(node);
         let has_members = containers.iter().any(|order| order.under_quota);
         let wants_reading =
@@ -76,7 +86,9 @@ impl Engine {
             cpu_quota: quota.cpu.filter(|_| has_members).map(Millicores),
             memory_quota: quota.memory.filter(|_| has_members).map(Bytes),
             containers,
+            probes,
         };
+        let has_specialists = agent.current(now).map(|report| report.specialists);
         let report = agent.current(now).map(|report| (report.orders, report.model));
         let taken = report.map_or(issued, |(taken, _)| taken);
         if agent.orders.as_ref() != Some(&orders) || taken > issued || wants_reading {
@@ -99,6 +111,13 @@ impl Engine {
             agent.model_sent = Some(now);
             self.models_pushed += 1;
             publish(Message::Forecaster(self.model.model.to_bytes()));
+        }
+        if let Some(specialists) = specialists.filter(|wanted| has_specialists.is_some_and(|has| has != Some(wanted.id()))) {
+            let sent = agent.specialists_sent.filter(|(_, id)| *id == specialists.id()).map(|(at, _)| at);
+            if self.connected && due(sent, true, RESEND_MODEL_AFTER) {
+                agent.specialists_sent = Some((now, specialists.id()));
+                publish(Message::Specialists(specialists));
+            }
         }
     }
 }

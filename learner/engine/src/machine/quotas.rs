@@ -6,7 +6,7 @@ use crate::{
     case::Case,
     cluster::{Container, Node},
     effect::{Baseline, Record},
-    governance::NodeRule,
+    means,
     policy::{NodePolicy, Quota},
     resources::{PerResource, RESOURCES},
 };
@@ -25,10 +25,10 @@ impl Engine {
     }
 
     pub(super) fn quotas(&self, node: &Node) -> PerResource<Option<u64>> {
-        let rule = NodeRule::of(&self.cluster, node);
+        let rule = self.cluster.node_rule(node);
         PerResource::from_fn(|resource| {
             let policy = rule.quota[resource]?;
-            Some(match policy.quota[resource]? {
+            Some(match policy.head.quota[resource]? {
                 Quota::Limit(amount) => amount,
                 Quota::OfCapacity(share) => (node.capacity.get(resource) as f64 * share) as u64,
                 Quota::OfUsage(share) => (self.baseline(policy, node, resource)? as f64 * share) as u64,
@@ -38,7 +38,7 @@ impl Engine {
 
     /// The policies of this node whose quota is a share of a use that is not measured yet.
     pub(super) fn unmeasured(&self, node: &Node) -> Vec<(Resource, String)> {
-        let (rule, quotas) = (NodeRule::of(&self.cluster, node), self.quotas(node));
+        let (rule, quotas) = (self.cluster.node_rule(node), self.quotas(node));
         let unmeasured = RESOURCES.into_iter().filter(|resource| quotas[*resource].is_none());
         unmeasured.filter_map(|resource| Some((resource, rule.quota[resource]?.head.uid.clone()))).collect()
     }
@@ -52,8 +52,9 @@ impl Engine {
     pub(super) fn measure_baselines(&mut self, node: &Node, now: Time) {
         for (resource, policy_uid) in self.unmeasured(node) {
             let mut usage = PerResource::default();
-            let (ids, settled) = (self.under_quota(node, now).map(|reading| &*reading.id), now - self.settings.warm_up);
-            usage[resource] = self.agents.get(&node.name).and_then(|agent| agent.means[resource].total(ids, settled));
+            let parts = self.cases(node, now).filter(|case| case.governance.under_quota).flat_map(|case| case.parts);
+            let means = parts.filter(|part| part.reading.is_some()).map(|part| part.means[resource]);
+            usage[resource] = means::settled(means, self.settings.warm_up);
             if usage[resource].is_some() {
                 self.baselines.push(Baseline { policy_uid, node: node.name.clone(), usage });
                 self.persist(Record::Baselines(self.baselines.clone()));

@@ -39,7 +39,10 @@ pub fn revert(case: &Case<'_>) -> Option<Proposal> {
 fn is_ours(case: &Case<'_>, part: &Part<'_>, field: Field) -> bool {
     let follows_limit = field == Field::Request(Resource::Memory) && case.pod.is_guaranteed();
     let raised = part.container.spec.get(field) > part.declared.get(field);
-    case.sizes(part, field) || ((field == MEMORY_LIMIT || follows_limit) && raised && case.may_rescue(part))
+    let by_quota = case.share(part).is_some_and(|share| share.get(Field::Limit(field.resource())).is_some());
+    // A rollback takes it back, and gives the true reason.
+    let rolled_back = case.governance.managed && case.is_rolled_back(part) && !raised;
+    case.sizes(part, field) || by_quota || rolled_back || ((field == MEMORY_LIMIT || follows_limit) && raised && case.may_rescue(part))
 }
 
 /// Until a raised limit is in the spec, any resize would reset it and kill the container.
@@ -55,12 +58,15 @@ pub fn rescue(case: &Case<'_>) -> Option<Proposal> {
     )
 }
 
-/// Takes back every cut, in all replicas, once one of them is killed under a cut.
+/// Takes back every cut, in all replicas, once one of them is harmed under a cut.
 pub fn roll_back(case: &Case<'_>) -> Option<Proposal> {
     proposal(
         case,
         Cause::Rollback,
-        || "a container was OOM-killed after a cut".into(),
+        || {
+            let given = case.parts.iter().find_map(|part| part.series?.memo.rolled_back_for.clone());
+            given.unwrap_or("a container was OOM-killed after a cut".into())
+        },
         |part| {
             let was_cut =
                 |field| part.declared.get(field).filter(|declared| Some(*declared) > part.container.spec.get(field));
@@ -90,7 +96,7 @@ pub fn answer_kills(case: &Case<'_>) -> Option<Proposal> {
 /// Takes back a resize of ours that the kubelet does not apply. It would hold up every later one.
 pub fn withdraw(case: &Case<'_>) -> Option<Proposal> {
     let last = case.journal.iter().rfind(|entry| entry.outcome == Outcome::Applied);
-    let last = last.filter(|entry| entry.cause == Cause::Sizing)?;
+    let last = last.filter(|entry| matches!(entry.cause, Cause::Sizing | Cause::Quota | Cause::Start))?;
     let cut_hangs = |part: &Part<'_>| {
         let Container { name, spec, .. } = part.container;
         last.touches(name, MEMORY_LIMIT) && spec.memory_limit < part.container.in_force().memory_limit

@@ -6,7 +6,7 @@ use crate::{
     case::{Case, Part},
     history::{Floor, Series},
     journal::Cause,
-    resources::{Field, MEMORY_LIMIT, Resources},
+    resources::{Field, MEMORY_LIMIT, PerResource, Resources},
 };
 use trimtab_common::units::{Bytes, Resource};
 
@@ -14,7 +14,7 @@ use trimtab_common::units::{Bytes, Resource};
 const CPU_LIMIT_STEP: f64 = 0.75;
 
 pub fn size(case: &Case<'_>) -> Option<Proposal> {
-    if !case.governance.right_sized || !case.pod.ready {
+    if case.governance.right_sized == PerResource::default() || !case.pod.ready || !case.is_resized_in_place() {
         return None;
     }
     let reason = || {
@@ -29,6 +29,7 @@ pub fn size(case: &Case<'_>) -> Option<Proposal> {
         Some(Resources::from_fn(|field| {
             let (current, advised) =
                 part.container.spec.get(field).zip(advised.get(field)).filter(|_| case.sizes(part, field))?;
+            let advised = advised.min(case.share(part).and_then(|share| share.get(Field::Limit(field.resource()))).unwrap_or(u64::MAX));
             Some(if advised < current {
                 advised.max(lowest(case, part, series, field).unwrap_or(current)).min(current)
             } else if field == MEMORY_LIMIT && series.learned < case.governance.rules.lower_limits_after {
@@ -45,9 +46,8 @@ pub fn size(case: &Case<'_>) -> Option<Proposal> {
 
 /// How far a field may be cut now, or `None` if it may not be.
 fn lowest(case: &Case<'_>, part: &Part<'_>, series: &Series, field: Field) -> Option<u64> {
-    let relearning = series.memo.new_image_at.is_some() && series.learned < case.settings.relearn();
     let knows_limits = series.learned >= case.governance.rules.lower_limits_after;
-    if relearning || case.is_rolled_back(part) {
+    if !series.knows_its_image(case.settings) || case.is_rolled_back(part) {
         return None;
     }
     match field {
@@ -58,10 +58,13 @@ fn lowest(case: &Case<'_>, part: &Part<'_>, series: &Series, field: Field) -> Op
             let rested = last.is_none_or(|entry| case.now.since(entry.at) >= case.settings.relearn());
             (knows_limits && rested).then_some(part.container.spec.cpu_limit?.times(CPU_LIMIT_STEP).0)
         }
-        Field::Limit(Resource::Memory) => {
-            let floor = Floor::at(series.memo.limit_floors.memory, case.now).unwrap_or(0);
-            let clear_of_a_rescue = part.memory()?.held.times(1.5).ceil_to(Bytes::mib(1)).0;
-            (knows_limits && !part.container.follows_limit).then_some(floor.max(clear_of_a_rescue))
-        }
+        Field::Limit(Resource::Memory) => safe_memory_limit(case, part).filter(|_| knows_limits && !part.container.follows_limit),
     }
+}
+
+/// The lowest that is clear of the next rescue, and of what kills have shown.
+pub fn safe_memory_limit(case: &Case<'_>, part: &Part<'_>) -> Option<u64> {
+    let floors = part.series.iter().flat_map(|series| [series.memo.limit_floors.memory, series.memo.wanted_by_kills]);
+    let floor = floors.filter_map(|floor| Floor::at(floor, case.now)).max();
+    floor.max(Some(part.memory()?.held.times(1.5).ceil_to(Bytes::mib(1)).0))
 }

@@ -1,5 +1,5 @@
 use super::*;
-use trimtab_common::units::MINUTE;
+use trimtab_common::{model::Network, units::MINUTE};
 use trimtab_sizing::shipped_forecaster;
 
 fn quick(seed: u64, steps: usize) -> Settings {
@@ -17,17 +17,17 @@ fn fleet(span: Duration) -> Vec<(Resource, Trace)> {
 #[test]
 fn the_forward_pass_and_the_loss_in_common_equal_candles() {
     let model = shipped_forecaster().unwrap();
-    let trainee = Trainee::new(model.network().layers()).unwrap();
+    let trainee = Trainee::new(Kind::Forecaster, model.network().layers()).unwrap();
     let examples: Vec<_> = unseen().into_iter().step_by(50).collect();
     for example in &examples {
-        let features = Tensor::from_slice(&example.features, (1, FEATURES), &Device::Cpu).unwrap();
+        let features = Tensor::from_slice(&example.features, (1, FEATURES), &candle_core::Device::Cpu).unwrap();
         let by_candle = trainee.forward(&features).unwrap().to_vec2::<f32>().unwrap().concat();
         let by_common = model.predict(&example.features);
         assert!(by_candle.iter().zip(by_common).all(|(a, b)| (a - b).abs() < 1e-4), "{by_candle:?} {by_common:?}");
     }
-    let by_candle = trainee.loss(&examples.iter().collect::<Vec<_>>()).unwrap().to_scalar::<f32>().unwrap();
+    let by_candle = batch_loss(&trainee, &examples.iter().collect::<Vec<_>>()).unwrap().to_scalar::<f32>().unwrap();
     assert!((f64::from(by_candle) - mean_loss(&model, &examples)).abs() < 1e-4);
-    assert_eq!(trainee.export().unwrap(), model);
+    assert_eq!(&trainee.export().unwrap(), model.network());
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn training_lowers_the_loss_on_unseen_workloads_and_reports_its_progress() {
     let examples = unseen();
     assert!(mean_loss(&trained, &examples) < 0.4 * mean_loss(&untrained, &examples));
     let last = reports.pop().unwrap();
-    assert_eq!((last.step, last.steps, last.checkpoint), (100, 100, Some(trained)));
+    assert_eq!((last.step, last.steps, last.checkpoint), (100, 100, Some(trained.network().clone())));
 }
 
 #[test]

@@ -1,0 +1,88 @@
+//! Whether a pod may move, and where to.
+
+use crate::{
+    cluster::{Cluster, Node, Pod},
+    policy::Selector,
+    resources::{PerResource, RESOURCES},
+};
+
+const ARCH: &str = "kubernetes.io/arch";
+
+/// What a pod's spec says about where it may run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Placement {
+    /// Why it is tied to its node.
+    pub pinned: Option<String>,
+    /// A node must match one of these, unless there are none.
+    pub any_of: Vec<Selector>,
+    pub tolerations: Vec<Taint>,
+}
+
+/// In a toleration, a part that is left out matches anything.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Taint {
+    pub key: Option<String>,
+    pub value: Option<String>,
+    pub effect: Option<String>,
+}
+
+impl Placement {
+    pub fn admits(&self, node: &Node) -> bool {
+        let fits = |part: &Option<String>, actual: &Option<String>| part.is_none() || part == actual;
+        let tolerated = |taint: &Taint| {
+            self.tolerations.iter().any(|t| fits(&t.key, &taint.key) && fits(&t.value, &taint.value) && fits(&t.effect, &taint.effect))
+        };
+        let selected = self.any_of.is_empty() || self.any_of.iter().any(|selector| selector.matches(&[&node.labels]));
+        !node.closed && selected && node.taints.iter().all(tolerated)
+    }
+}
+
+/// Why no replacement may run beside this pod.
+pub fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<String> {
+    match cluster.workloads.get(&pod.workload) {
+        _ if pod.workload.kind != "Deployment" => Some(format!("a {} cannot have a replacement start beside it", pod.workload.kind)),
+        Some(workload) if workload.one_at_a_time => Some("its Recreate strategy forbids a replacement beside it".into()),
+        Some(_) => pod.placement.pinned.clone(),
+        None => Some("its Deployment is gone".into()),
+    }
+}
+
+/// A node that a pod could go to.
+pub struct Candidate<'a> {
+    pub node: &'a Node,
+    /// What is left, by requests and within its quotas, in each resource's own unit.
+    pub room: PerResource<u64>,
+    /// Moves that it has taken lately.
+    pub taken: usize,
+}
+
+/// The node that has taken the fewest moves, and of those the one that stays emptiest. Or why there is none.
+pub fn destination<'a>(
+    cluster: &Cluster,
+    pod: &Pod,
+    need: PerResource<u64>,
+    candidates: impl Iterator<Item = Candidate<'a>>,
+) -> Result<&'a Node, String> {
+    let arch = |node: &str| cluster.nodes.get(node).and_then(|node| node.labels.get(ARCH));
+    // An image's platforms are unknown, unless the manifest lists them or a replica shows one.
+    let listed = pod.placement.any_of.iter().any(|selector| selector.0.iter().any(|term| term.key == ARCH));
+    let proven: Vec<_> = cluster.pods().filter(|other| other.workload == pod.workload && (other.ready || other.uid == pod.uid)).map(|other| arch(&other.node)).collect();
+    let mut left: Vec<_> = candidates.filter(|candidate| candidate.node.name != pod.node).collect();
+    let filters: [(&str, &dyn Fn(&Candidate<'_>) -> bool); 3] = [
+        ("is open to it", &|candidate| pod.placement.admits(candidate.node)),
+        ("has its architecture", &|candidate| listed || proven.contains(&arch(&candidate.node.name))),
+        ("has room for it", &|candidate| RESOURCES.iter().all(|resource| need[*resource] <= candidate.room[*resource])),
+    ];
+    for (what, keep) in filters {
+        left.retain(|candidate| keep(candidate));
+        if left.is_empty() {
+            return Err(format!("no other node {what}"));
+        }
+    }
+    let emptiness = |candidate: &Candidate<'_>| {
+        let share = |resource| (candidate.room[resource] - need[resource]) as f64 / candidate.node.allocatable.get(resource).max(1) as f64;
+        RESOURCES.map(share).into_iter().fold(1.0, f64::min)
+    };
+    let best = left.into_iter().min_by(|a, b| a.taken.cmp(&b.taken).then(emptiness(b).total_cmp(&emptiness(a))));
+    best.map(|candidate| candidate.node).ok_or_else(String::new)
+}

@@ -1,0 +1,49 @@
+//! When a node will run out of memory at the present rate, and which pod would die first.
+
+use crate::{case::Case, resources::Field};
+use std::{collections::VecDeque, time::Duration};
+use trimtab_common::units::{Bytes, DAY, MINUTE, Resource, Time};
+
+/// Where a kubelet starts to evict, by default.
+const EVICTS_AT: Bytes = Bytes::mib(100);
+const MINUTES: usize = 30;
+const LEAST_MINUTES: usize = 9;
+
+/// Free memory, once a minute.
+#[derive(Debug, Default)]
+pub struct Outlook(VecDeque<(Time, Bytes)>);
+
+impl Outlook {
+    pub fn add(&mut self, now: Time, available: Bytes) {
+        if self.0.back().is_none_or(|(last, _)| now.since(*last) >= MINUTE || now < *last) {
+            self.0.push_back((now, available));
+            self.0.drain(..self.0.len().saturating_sub(MINUTES));
+        }
+    }
+
+    /// `None` unless that is within a day. Memory must have fallen in each third of the window: one new pod is no trend.
+    pub fn runs_out_in(&self) -> Option<Duration> {
+        let left = self.0.back()?.1 - EVICTS_AT;
+        if left == Bytes(0) {
+            return Some(Duration::ZERO);
+        }
+        let last = Some(self.0.len() - 1).filter(|last| *last >= LEAST_MINUTES)?;
+        let falls = (0..3).map(|third| {
+            let ((from, before), (to, after)) = (self.0[last * third / 3], self.0[last * (third + 1) / 3]);
+            (before - after).0 as f64 / to.since(from).as_secs_f64().max(1.0)
+        });
+        Duration::try_from_secs_f64(left.0 as f64 / falls.fold(f64::MAX, f64::min)).ok().filter(|time| *time < DAY)
+    }
+}
+
+/// In the kubelet's order: pods above their request, then the lowest priority, then the furthest above it.
+pub fn first_to_die<'a>(cases: impl Iterator<Item = Case<'a>>) -> Option<Case<'a>> {
+    cases.max_by_key(|case| {
+        let above = case.parts.iter().map(|part| {
+            let request = part.container.spec.get(Field::Request(Resource::Memory)).unwrap_or(0);
+            part.memory().map_or(0, |memory| i128::from(memory.working_set.0)) - i128::from(request)
+        });
+        let above: i128 = above.sum();
+        (above > 0, -i64::from(case.pod.priority), above)
+    })
+}
