@@ -57,7 +57,16 @@ fn messages() -> Vec<Message> {
     };
     let containers = vec![container];
     vec![
-        Message::Report(Report { orders: 7, released: false, model: Some(9), specialists: Some(8), span_ms: 10_000, node, containers, latencies: vec![Latency { pod_uid: "p1".into(), micros: 1500 }] }),
+        Message::Report(Report {
+            orders: 7,
+            released: false,
+            model: Some(9),
+            specialists: Some(8),
+            span_ms: 10_000,
+            node,
+            containers,
+            latencies: vec![Latency { pod_uid: "p1".into(), micros: 1500 }],
+        }),
         Message::Online { agent_version: "0.1.0".into() },
         Message::Offline,
         Message::Orders(Orders {

@@ -153,8 +153,11 @@ impl Daemon<'_> {
         });
         self.step(Agent::handle_tick, &readings);
         // Once a pod is gone its address may be another's.
-        let running = self.agent.probes().iter().filter(|probe| readings.iter().any(|reading| reading.pod_uid == probe.pod_uid));
-        for wire::Probe { pod_uid, address, path } in running.filter(|probe| self.probing.insert(probe.pod_uid.clone())).cloned() {
+        let running =
+            self.agent.probes().iter().filter(|probe| readings.iter().any(|reading| reading.pod_uid == probe.pod_uid));
+        for wire::Probe { pod_uid, address, path } in
+            running.filter(|probe| self.probing.insert(probe.pod_uid.clone())).cloned()
+        {
             self.probes.spawn(async move { (pod_uid, probe::time(address, &path).await) });
         }
     }

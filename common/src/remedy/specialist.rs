@@ -50,7 +50,9 @@ impl Specialist {
     pub fn taught(meta: &Meta, lessons: &[Lesson]) -> Result<Self, ModelError> {
         let mut head = Head(meta.head.0.layers()[0].clone());
         let lessons: Vec<_> = lessons.iter().map(|lesson| (lesson, meta.traits(&lesson.squeeze))).collect();
-        for (&Lesson { action, teaching, .. }, traits) in lessons.iter().cycle().take(SWEEPS * lessons.len()).map(|(l, t)| (*l, t)) {
+        for (&Lesson { action, teaching, .. }, traits) in
+            lessons.iter().cycle().take(SWEEPS * lessons.len()).map(|(l, t)| (*l, t))
+        {
             match teaching {
                 Teaching::Outcome(harm) => head.shift(action, traits, harm - head.harm(action, traits)),
                 Teaching::Best(margin) => {

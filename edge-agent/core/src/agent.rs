@@ -13,8 +13,8 @@ use trimtab_common::{
     topic::Channel,
     units::Bytes,
     wire::{
-        ContainerOrder, ContainerReport, CpuReport, Dropped, Lack, MemoryReport, Message, NodeReport, Orders, Probe, Report,
-        WireError,
+        ContainerOrder, ContainerReport, CpuReport, Dropped, Lack, MemoryReport, Message, NodeReport, Orders, Probe,
+        Report, WireError,
     },
 };
 
@@ -221,10 +221,12 @@ impl Agent {
         let orders = &self.stored.orders;
         let mut members = Vec::new();
         for reading in readings {
-            let capped = |order: &&ContainerOrder| order.cpu_cap.is_some() || (order.under_quota && orders.cpu_quota.is_some());
+            let capped =
+                |order: &&ContainerOrder| order.cpu_cap.is_some() || (order.under_quota && orders.cpu_quota.is_some());
             let order = order_of(orders, reading).filter(capped);
             if let Some((order, tracked)) = order.zip(self.containers.get(&reading.id)) {
-                let (meter, mib) = (&tracked.meter, reading.memory.map_or(0.0, |memory| memory.working_set.mebibytes()));
+                let (meter, mib) =
+                    (&tracked.meter, reading.memory.map_or(0.0, |memory| memory.working_set.mebibytes()));
                 let feared = self.models.weight(&order.workload, meter.forecast().unwrap_or(0.1), mib);
                 members.push(Member { reading, order, meter, weight: f64::from(order.weight.max(1)) * feared });
             } else if reading.bandwidth.is_some() {
@@ -242,7 +244,9 @@ impl Agent {
         self.last_reclaim = Some(now);
         let orders = &self.stored.orders;
         let members: Vec<_> = readings.iter().filter(|reading| self.containers[&reading.id].under_quota).collect();
-        let own = readings.iter().filter_map(|reading| Some(reclaim::takings(order_of(orders, reading)?.memory_cap?, &[reading])));
+        let own = readings
+            .iter()
+            .filter_map(|reading| Some(reclaim::takings(order_of(orders, reading)?.memory_cap?, &[reading])));
         let mut takings = BTreeMap::new();
         for (id, amount) in own.chain(orders.memory_quota.map(|quota| reclaim::takings(quota, &members))).flatten() {
             takings.entry(id).and_modify(|most| *most = amount.max(*most)).or_insert(amount);

@@ -29,7 +29,8 @@ impl Models {
                 self.forecaster = Some(Forecaster::from_bytes(file).map_err(|_| WireError::Malformed)?);
             }
             Message::Specialists(all @ Specialists { meta, by_workload }) => {
-                let read = by_workload.iter().map(|(name, file)| Some((name.clone(), Specialist::from_bytes(file).ok()?)));
+                let read =
+                    by_workload.iter().map(|(name, file)| Some((name.clone(), Specialist::from_bytes(file).ok()?)));
                 let (meta, read) = Meta::from_bytes(meta).ok().zip(read.collect()).ok_or(WireError::Malformed)?;
                 self.specialists = Some((all.id(), meta, read));
             }

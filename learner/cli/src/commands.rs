@@ -2,6 +2,7 @@
 
 pub mod advise;
 pub mod backtest;
+pub mod check;
 pub mod crds;
 pub mod demo;
 pub mod explain;

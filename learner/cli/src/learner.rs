@@ -1,36 +1,37 @@
 //! Drives the learner's state machine against the database and the broker. `run` and `demo` both use it,
 //! and differ only in the cluster and the clock.
 
+mod answers;
+
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
 use trimtab_common::{
     forecast::Forecaster,
     topic::{Channel, ClusterName},
     units::{Resource, Time},
 };
 use trimtab_engine::{
-    Engine, Settings,
+    Engine, Settings, Shipped,
     effect::{Candidate, Effect, Event, Failure, Operation},
 };
 use trimtab_history::{Reader, Writer};
 use trimtab_link::{Address, Incoming, Link};
-use trimtab_train::forecaster::{self, TrainError};
-use trimtab_web::{AdviceList, EntryList, Question, Reply};
+use trimtab_train::{Retrained, TrainError, forecaster, meta};
 
 /// Far above the largest valid message, so that an oversized one is seen and counted.
 const MAX_PACKET: u32 = 32 << 20;
-/// Bounds on what one answer or one retraining holds in memory.
-const MOST_ENTRIES: usize = 1000;
-const MOST_SERIES_SERVED: usize = 1000;
+/// Bounds what a retraining holds in memory.
 const MOST_SERIES_TRAINED_ON: usize = 128;
 
 pub struct Learner {
     pub engine: Engine,
     pub link: Link,
     pub writer: Writer,
-    /// Its result must come back as [`Event::Retrained`].
-    pub training: Option<JoinHandle<Option<Candidate>>>,
+    /// Each result must be handled.
+    pub training: JoinSet<Event>,
+    /// The demo has none.
+    pub client: Option<trimtab_cluster::Client>,
     database: PathBuf,
     cluster: ClusterName,
 }
@@ -56,7 +57,7 @@ impl Learner {
             std::fs::create_dir_all(folder)?;
             let writer = Writer::open(&database)?;
             let reader = Reader::open(&database)?;
-            let mut engine = Engine::new(settings, reader.restore()?, trimtab_sizing::shipped_forecaster()?, now);
+            let mut engine = Engine::new(settings, reader.restore()?, Shipped::load()?, now);
             reader.samples(|key, sample| engine.replay(key, sample))?;
             Ok((writer, engine))
         };
@@ -70,7 +71,7 @@ impl Learner {
             max_packet: MAX_PACKET,
             presence: None,
         });
-        Ok(Self { engine, link, writer, training: None, database, cluster: broker.cluster })
+        Ok(Self { engine, link, writer, training: JoinSet::new(), client: None, database, cluster: broker.cluster })
     }
 
     /// `None` for a message of another cluster on the same broker.
@@ -87,18 +88,15 @@ impl Learner {
 
     pub fn handle(&mut self, event: Event, now: Time) -> Outcome {
         let effects = self.engine.handle(event, now);
-        let is_resize = |effect: &Effect| matches!(effect, Effect::Cluster(Operation::Resize(_)));
-        let unstored = self.store(&effects).inspect_err(|error| tracing::error!("{error:#}")).err();
-        if unstored.is_none() || !effects.iter().any(is_resize) {
+        if self.store(&effects).inspect_err(|error| tracing::error!("{error:#}")).is_ok() {
             return self.carry_out(effects);
         }
         // A change that is not in the journal is not made.
-        let (resizes, others): (Vec<_>, Vec<_>) = effects.into_iter().partition(is_resize);
-        for effect in resizes {
-            if let Effect::Cluster(Operation::Resize(resize)) = effect {
-                let result = Err(Failure::Refused("the journal cannot be written".into()));
-                self.engine.handle(Event::Resized { entry: resize.entry, result }, now);
-            }
+        let entry_of = |effect: &Effect| if let Effect::Cluster(operation) = effect { operation.entry() } else { None };
+        let (changes, others): (Vec<_>, Vec<_>) = effects.into_iter().partition(|effect| entry_of(effect).is_some());
+        for entry in changes.iter().filter_map(entry_of) {
+            let result = Err(Failure::Refused("the journal cannot be written".into()));
+            self.engine.handle(Event::Answered { entry, result }, now);
         }
         self.carry_out(others)
     }
@@ -127,51 +125,43 @@ impl Learner {
                         outcome.published.push(node);
                     }
                 }
+                // Training is slow on a small board; another round on top would only be slower.
+                Effect::Retrain { .. } | Effect::RetrainMeta { .. } if self.training.len() >= 2 => {}
                 Effect::Retrain { current, seed } => {
                     let database = self.database.clone();
-                    let job = move || {
-                        let retrained = retrain(&database, &current, seed);
-                        retrained.inspect_err(|error| tracing::warn!("retraining failed: {error:#}")).ok().flatten()
-                    };
-                    self.training.get_or_insert_with(|| tokio::task::spawn_blocking(job));
+                    self.training.spawn_blocking(move || {
+                        Event::Retrained(candidate("forecaster", retrain(&database, &current, seed)))
+                    });
+                }
+                Effect::RetrainMeta { current, lessons, seed } => {
+                    let job = move || meta::retrain(&lessons, &current, seed).map_err(Into::into);
+                    self.training.spawn_blocking(move || Event::MetaRetrained(candidate("meta model", job())));
                 }
             }
         }
         outcome
     }
-
-    pub fn answer(&self, question: Question, now: Time) {
-        match question {
-            Question::Status(reply) => drop(reply.send(Ok(self.engine.status(now)))),
-            Question::Advice(reply) => drop(reply.send(Ok(AdviceList { workloads: self.engine.advice(now) }))),
-            Question::History(reply) => self.read(reply, |reader| reader.traces(MOST_SERIES_SERVED)),
-            Question::Journal(workload, reply) => {
-                self.read(reply, move |reader| Ok(EntryList { entries: reader.journal(&workload, MOST_ENTRIES)? }));
-            }
-        }
-    }
-
-    fn read<T: Send + 'static>(
-        &self,
-        reply: Reply<T>,
-        query: impl FnOnce(&Reader) -> Result<T, trimtab_history::Error> + Send + 'static,
-    ) {
-        let database = self.database.clone();
-        tokio::task::spawn_blocking(move || {
-            let answer = Reader::open(&database).and_then(|reader| query(&reader));
-            drop(reply.send(answer.map_err(|error| error.to_string())));
-        });
-    }
 }
 
-fn retrain(database: &Path, current: &Forecaster, seed: u64) -> Result<Option<Candidate>> {
+fn retrain(database: &Path, current: &Forecaster, seed: u64) -> Result<Retrained<Forecaster>> {
     let traces = Reader::open(database)?.traces(MOST_SERIES_TRAINED_ON)?;
-    match forecaster::retrain(&[(Resource::Cpu, traces.cpu), (Resource::Memory, traces.memory)], current, seed) {
-        Ok(forecaster::Retrained { model, loss, current_loss }) => {
-            tracing::info!(loss, current_loss, "retrained; the model with the lower loss on held-out history serves");
-            Ok(Some(Candidate { model, loss, current_loss }))
+    Ok(forecaster::retrain(&[(Resource::Cpu, traces.cpu), (Resource::Memory, traces.memory)], current, seed)?)
+}
+
+fn candidate<M>(name: &str, retrained: Result<Retrained<M>>) -> Option<Candidate<M>> {
+    match retrained {
+        Ok(Retrained { model, loss, current_loss }) => {
+            tracing::info!(
+                loss,
+                current_loss,
+                "retrained the {name}; the one with the lower loss on held-out data serves"
+            );
+            Some(Candidate { model, loss, current_loss })
         }
-        Err(TrainError::TooLittleHistory) => Ok(None),
-        Err(error) => Err(error.into()),
+        Err(error) if matches!(error.downcast_ref(), Some(TrainError::TooLittleHistory)) => None,
+        Err(error) => {
+            tracing::warn!("retraining the {name} failed: {error:#}");
+            None
+        }
     }
 }

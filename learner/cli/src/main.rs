@@ -9,7 +9,7 @@ mod source;
 mod workload;
 
 use clap::{Parser, Subcommand};
-use commands::{advise, backtest, crds, demo, explain, holds, run, status, train};
+use commands::{advise, backtest, check, crds, demo, explain, holds, run, status, train};
 use std::{io, process::ExitCode};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
@@ -35,6 +35,8 @@ enum Command {
     Advise(advise::Args),
     /// Replay history, and compare Trimtab's sizes with those of VPA, KRR and a plain window
     Backtest(backtest::Args),
+    /// Resolve policies against manifests, with no cluster
+    Check(check::Args),
     /// Show what is saved and what is at risk
     Status(remote::Args),
     /// Show a workload's advice, and why each change to it was made
@@ -73,6 +75,7 @@ async fn dispatch(Cli { output, command }: Cli) -> anyhow::Result<()> {
         Command::Run(args) => run::run(args).await,
         Command::Advise(args) => advise::run(args, output).await,
         Command::Backtest(args) => backtest::run(args, output.is_json()?).await,
+        Command::Check(args) => check::run(args, output.is_json()?),
         Command::Status(args) => status::run(args, output.is_json()?).await,
         Command::Explain(args) => explain::run(args, output.is_json()?).await,
         Command::Pause(args) => holds::pause(args, output.is_json()?).await,

@@ -1,11 +1,19 @@
 //! From Kubernetes objects to the engine's view of them.
 
+pub mod limits;
+pub mod note;
+pub mod placement;
 mod pod;
 mod policy;
 pub mod quantity;
+mod workload;
 
-pub use pod::{ORIGINALS, originals_annotation, pod, workload_of};
+pub use pod::{
+    ADMITTED, Added, ORIGINALS, REPLACES, Replaces, STEERED, TEMPLATE_HASH, new_pod, originals_annotation, pod,
+    workload_of,
+};
 pub use policy::{hold, node_policy, workload_policy};
+pub use workload::{SCALED, daemon_set, deployment, stateful_set, workload};
 
 use k8s_openapi::{
     api::{autoscaling::v2::HorizontalPodAutoscaler, core::v1::Node},
@@ -13,7 +21,8 @@ use k8s_openapi::{
 };
 use trimtab_common::units::Time;
 use trimtab_engine::{
-    cluster::{self, Autoscaler, Object, Workload, WorkloadId},
+    cluster::{self, Autoscaler, Object, WorkloadId},
+    moving::Taint,
     resources::PerResource,
 };
 
@@ -31,22 +40,29 @@ fn controller(meta: &ObjectMeta) -> Option<&meta::OwnerReference> {
     meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
 }
 
-pub fn node(node: Node) -> Option<Object> {
-    let status = node.status.unwrap_or_default();
-    Some(Object::Node(cluster::Node {
-        name: node.metadata.name?,
-        labels: node.metadata.labels.unwrap_or_default(),
-        capacity: quantity::amounts(&status.capacity),
-        allocatable: quantity::amounts(&status.allocatable.or(status.capacity)),
-    }))
+/// The last field manager other than Trimtab of the fields that `owns` looks for.
+fn other_writer(meta: &ObjectMeta, owns: impl Fn(&serde_json::Value) -> bool) -> Option<String> {
+    let others = meta.managed_fields.iter().flatten().filter(|entry| entry.manager.as_deref() != Some(crate::MANAGER));
+    let owners = others.filter(|entry| entry.fields_v1.as_ref().is_some_and(|fields| owns(&fields.0)));
+    owners.max_by_key(|entry| entry.time.as_ref().map(time))?.manager.clone()
 }
 
-pub fn workload(kind: &str, meta: ObjectMeta) -> Option<Object> {
-    Some(Object::Workload(Workload {
-        ignored: is_ignored(&meta),
-        operated: controller(&meta).is_some(),
-        id: WorkloadId { namespace: meta.namespace?, kind: kind.to_owned(), name: meta.name? },
-        labels: meta.labels.unwrap_or_default(),
+pub fn node(node: Node) -> Option<Object> {
+    let (name, spec, status) = (node.metadata.name?, node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+    let ready =
+        status.conditions.iter().flatten().any(|condition| condition.type_ == "Ready" && condition.status == "True");
+    let taints = spec.taints.into_iter().flatten().filter(|taint| taint.effect != "PreferNoSchedule");
+    let mut labels = node.metadata.labels.unwrap_or_default();
+    labels.insert(placement::NAME.into(), name.clone());
+    Some(Object::Node(cluster::Node {
+        name,
+        labels,
+        closed: !ready || spec.unschedulable == Some(true),
+        taints: taints
+            .map(|it| Taint { key: Some(it.key), value: Some(it.value.unwrap_or_default()), effect: Some(it.effect) })
+            .collect(),
+        capacity: quantity::amounts(&status.capacity),
+        allocatable: quantity::amounts(&status.allocatable.or(status.capacity)),
     }))
 }
 

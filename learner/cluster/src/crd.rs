@@ -2,6 +2,8 @@
 // Each printer column names its type, which clippy takes for a repeated attribute.
 #![expect(clippy::duplicated_attributes)]
 
+mod rules;
+
 use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector, Time},
@@ -11,7 +13,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub fn definitions() -> [CustomResourceDefinition; 3] {
-    [WorkloadPolicy::crd(), NodePolicy::crd(), Pause::crd()]
+    [WorkloadPolicy::crd(), NodePolicy::crd(), Pause::crd()].map(|definition| {
+        let mut json = serde_json::json!(definition);
+        json.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/spec").into_iter().for_each(rules::add);
+        serde_json::from_value(json).expect("the rules are parts of a schema")
+    })
 }
 
 /// How Trimtab treats workloads in this namespace.
@@ -21,6 +27,7 @@ pub fn definitions() -> [CustomResourceDefinition; 3] {
 #[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
 #[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
 #[kube(printcolumn(name = "Workloads", type_ = "integer", json_path = ".status.matched"))]
+#[kube(printcolumn(name = "Reapplied", type_ = "integer", json_path = ".status.reapplied"))]
 #[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"))]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadPolicySpec {
@@ -37,10 +44,6 @@ pub struct WorkloadPolicySpec {
     /// How many days of history lowering a limit needs. The default is 7.
     #[schemars(range(min = 0, max = 90))]
     pub lower_limits_after_days: Option<f64>,
-    /// Reserved: a policy that sets it only advises.
-    pub quota: Option<Pair<Quota>>,
-    /// Reserved: it has no effect.
-    pub latency: Option<Latency>,
 }
 
 /// How Trimtab treats the pods of some nodes.
@@ -50,15 +53,16 @@ pub struct WorkloadPolicySpec {
 #[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
 #[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
 #[kube(printcolumn(name = "Nodes", type_ = "integer", json_path = ".status.matched"))]
+#[kube(printcolumn(name = "Reapplied", type_ = "integer", json_path = ".status.reapplied"))]
 #[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"))]
 #[serde(rename_all = "camelCase")]
 pub struct NodePolicySpec {
     /// Left out, every node.
     pub node_selector: Option<LabelSelector>,
+    /// Only the node of this name.
+    pub node_name: Option<String>,
     #[serde(flatten)]
     pub common: Common,
-    /// For all managed pods of each node together. Left out, the pods are right-sized instead.
-    pub quota: Option<Pair<Quota>>,
 }
 
 /// Keeps Trimtab off some workloads, or all, for as long as it exists.
@@ -91,8 +95,12 @@ pub struct Common {
     pub priority: i32,
     #[schemars(length(max = 1000))]
     pub exclude: Option<Vec<Reference>>,
-    /// The operations that Trimtab may use. The default is Resize, and no other is used.
+    /// The operations that Trimtab may use. The default is Resize.
     pub allow: Option<Vec<Operation>>,
+    /// For each workload, or for all managed pods of each node together. Left out, they are only right-sized.
+    pub quota: Option<Pair<Quota>>,
+    /// When a change counts as harm, and is rolled back.
+    pub latency: Option<Latency>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -107,6 +115,11 @@ pub enum Operation {
     Resize,
     Move,
     Scale,
+    Restart,
+}
+
+impl Operation {
+    pub const ALL: [Self; 4] = [Self::Resize, Self::Move, Self::Scale, Self::Restart];
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -172,6 +185,7 @@ pub struct Bounds {
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Quota {
+    /// An amount for each pod of a workload, or for a node.
     pub limit: Option<Amount>,
     /// A share of the node's capacity, up to 1.
     pub of_capacity: Option<f64>,
@@ -190,17 +204,43 @@ pub struct Rescue {
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Latency {
+    /// The share by which latency may rise. The default is 0.2.
     pub max_increase: Option<f64>,
+    /// PromQL for the latency in seconds. $namespace and $name stand for the workload's.
+    #[schemars(length(min = 1, max = 4096))]
+    pub query: Option<String>,
+    /// A ready-made query.
+    pub preset: Option<Preset>,
+    /// An HTTP request that the agent sends to each pod every second.
+    pub probe: Option<Probe>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+pub enum Preset {
+    Traefik,
+    Linkerd,
+    Istio,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Probe {
+    #[schemars(range(min = 1))]
+    pub port: u16,
+    /// The default is /.
+    #[schemars(length(max = 1024), pattern("^/[!-~]*$"))]
+    pub path: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PolicyStatus {
-    /// Pending, Advising, Applied or Disabled.
+    /// Pending, Advising, Applied, Conflicting or Disabled.
     pub phase: Option<String>,
     pub reason: Option<String>,
     /// How many workloads or nodes it governs.
     pub matched: Option<i64>,
+    /// How often in the last day a change had to be made again.
+    pub reapplied: Option<i64>,
     pub observed_generation: Option<i64>,
     pub conditions: Option<Vec<Condition>>,
 }

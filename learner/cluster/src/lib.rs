@@ -6,9 +6,11 @@ mod convert;
 pub mod crd;
 pub mod discovery;
 pub mod holds;
+pub mod manifests;
 pub mod operations;
 pub mod setup;
 pub mod watch;
+pub mod webhook;
 
 pub use convert::quantity::requirements;
 pub use kube::Client;
@@ -22,6 +24,8 @@ pub enum Error {
     Config(#[source] Box<kube::config::InferConfigError>),
     #[error("cannot {doing}: {message}")]
     Api { doing: &'static str, message: String },
+    #[error("{0}")]
+    Refused(String),
     #[error("no learner has announced itself in namespace {0}; start `trimtab run`, or give --learner-namespace")]
     NoLearner(String),
     #[error("the learner at {address} does not answer; is `trimtab run` running? ({message})")]

@@ -1,59 +1,58 @@
 //! Carries out what the engine has admitted.
 
+pub(crate) mod pods;
+mod policies;
+
+pub use policies::apply as apply_policy;
+
 use crate::{
     Client, MANAGER, code,
-    convert::{ORIGINALS, originals_annotation, quantity},
-    crd, message,
+    convert::{SCALED, note},
+    message,
+    webhook::Registration,
 };
-use futures::{StreamExt, stream};
-use k8s_openapi::{
-    api::core::v1::{ObjectReference, Pod},
-    apimachinery::pkg::apis::meta::v1::{Condition, Time},
-    jiff::Timestamp,
-};
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::ObjectReference};
 use kube::{
-    Api, ResourceExt,
+    Api,
     api::{Patch, PatchParams},
     runtime::events::{self, EventType, Recorder},
 };
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
-use std::time::Duration;
-use tokio::sync::mpsc;
-use trimtab_engine::{
-    effect::{Event, Failure, Operation, PodRef, Resize},
-    policy::{Phase, PolicyStatus},
-    resources::Sizes,
+use serde_json::json;
+use std::{sync::Arc, time::Duration};
+use tokio::{
+    sync::{Semaphore, mpsc},
+    time::timeout,
 };
+use trimtab_engine::effect::{Event, Failure, Operation, PodRef};
 
-/// A resize rests on a reading, so one that is late is not made.
+/// A change rests on a reading, so one that is late is not made.
 const DEADLINE: Duration = Duration::from_secs(5);
-const RESIZES_AT_ONCE: usize = 32;
+const CHANGES_AT_ONCE: usize = 32;
 const NOTICES_WAITING: usize = 4096;
 
-/// Resizes go at once, and never wait behind events and statuses, which go in order.
+/// Changes go at once, and never wait behind events and statuses, which go in order.
 pub struct Operator {
     client: Client,
-    slots: std::sync::Arc<tokio::sync::Semaphore>,
+    slots: Arc<Semaphore>,
     notices: mpsc::Sender<Operation>,
     results: mpsc::Sender<Event>,
 }
 
 impl Operator {
-    /// The result of each resize is sent to `results`.
-    pub fn start(client: Client, results: mpsc::Sender<Event>) -> Self {
+    /// The result of each operation with a journal entry is sent to `results`.
+    pub fn start(client: Client, webhook: Option<Registration>, results: mpsc::Sender<Event>) -> Self {
         let (notices, mut waiting) = mpsc::channel(NOTICES_WAITING);
         let (writer, recorder) = (client.clone(), Recorder::new(client.clone(), MANAGER.into()));
         tokio::spawn(async move {
-            stream::poll_fn(|context| waiting.poll_recv(context))
-                .for_each(|notice| post(&writer, &recorder, notice))
-                .await;
+            while let Some(notice) = waiting.recv().await {
+                post(&writer, &recorder, webhook.as_ref(), notice).await;
+            }
         });
-        Self { client, slots: tokio::sync::Semaphore::new(RESIZES_AT_ONCE).into(), notices, results }
+        Self { client, slots: Semaphore::new(CHANGES_AT_ONCE).into(), notices, results }
     }
 
     pub fn submit(&self, operation: Operation) {
-        let Operation::Resize(change) = operation else {
+        let Some(entry) = operation.entry() else {
             return self
                 .notices
                 .try_send(operation)
@@ -61,13 +60,11 @@ impl Operator {
         };
         let (client, slots, results) = (self.client.clone(), self.slots.clone(), self.results.clone());
         tokio::spawn(async move {
-            let result = match tokio::time::timeout(DEADLINE, slots.acquire()).await {
-                Ok(_slot) => {
-                    tokio::time::timeout(DEADLINE, resize(&client, &change)).await.unwrap_or(Err(Failure::Unknown))
-                }
+            let result = match timeout(DEADLINE, slots.acquire()).await {
+                Ok(_slot) => timeout(DEADLINE, change(&client, &operation)).await.unwrap_or(Err(Failure::Unknown)),
                 Err(_) => Err(Failure::Outdated),
             };
-            results.send(Event::Resized { entry: change.entry, result }).await
+            results.send(Event::Answered { entry, result }).await
         });
     }
 }
@@ -76,52 +73,50 @@ fn params() -> PatchParams {
     PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() }
 }
 
-/// Returns the pod's new version.
-async fn annotate(client: &Client, pod: &PodRef, originals: &Sizes) -> kube::Result<Option<String>> {
-    let annotations = json!({ORIGINALS: originals_annotation(&pod.uid, originals)});
-    let patch = json!({"metadata": {"resourceVersion": pod.version, "annotations": annotations}});
-    let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace);
-    Ok(pods.patch(&pod.name, &params(), &Patch::Merge(patch)).await?.resource_version())
-}
-
-/// Both writes are conditional on the version that the decision was made on.
-async fn resize(client: &Client, change: &Resize) -> Result<(), Failure> {
-    let failure = |error: kube::Error| match code(&error) {
-        Some(404 | 409) => Failure::Outdated,
+fn failure(error: kube::Error) -> Failure {
+    match code(&error) {
+        Some(404 | 409 | 429) => Failure::Outdated,
         Some(400..500) => Failure::Refused(message(&error)),
         _ => Failure::Unknown,
-    };
-    let version = annotate(client, &change.pod, &change.originals).await.map_err(failure)?;
-    let lists = [("containers", &change.containers), ("initContainers", &change.sidecars)];
-    let spec = lists.into_iter().filter(|(_, sizes)| !sizes.is_empty()).map(|(list, sizes)| {
-        let entries = sizes.iter().map(|(name, size)| json!({"name": name, "resources": quantity::requirements(size)}));
-        (list, entries.collect::<Value>())
-    });
-    let patch = json!({"metadata": {"resourceVersion": version}, "spec": spec.collect::<Value>()});
-    let pods = Api::<Pod>::namespaced(client.clone(), &change.pod.namespace);
-    pods.patch_resize(&change.pod.name, &params(), &Patch::Strategic(patch)).await.map(drop).map_err(failure)
+    }
 }
 
-/// Tries for a while, since the engine says each thing once.
-async fn post(client: &Client, recorder: &Recorder, notice: Operation) {
+async fn change(client: &Client, operation: &Operation) -> Result<(), Failure> {
+    match operation {
+        Operation::Resize(resize) => pods::resize(client, resize).await,
+        Operation::Replace(replace) => pods::replace(client, replace).await,
+        Operation::Evict { pod, heir, .. } => pods::evict(client, pod, heir.as_ref()).await,
+        Operation::Scale { workload, version, replicas, note, .. } => {
+            let metadata = json!({"resourceVersion": version, "annotations": {SCALED: note.map(note::text)}});
+            let patch = Patch::Merge(json!({"metadata": metadata, "spec": {"replicas": replicas}}));
+            let api = Api::<Deployment>::namespaced(client.clone(), &workload.namespace);
+            api.patch(&workload.name, &params(), &patch).await.map(drop).map_err(failure)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Tries for a while, since the engine says most things once.
+async fn post(client: &Client, recorder: &Recorder, webhook: Option<&Registration>, notice: Operation) {
     for pause in [1, 4, 15, 0] {
         let attempt = async {
             match &notice {
-                Operation::Annotate { pod, originals } => annotate(client, pod, originals).await.map(drop),
-                Operation::Event { pod, reason, note, warning } => record(recorder, pod, reason, note, *warning).await,
-                Operation::PolicyStatus(status) => match &status.namespace {
-                    Some(namespace) => {
-                        set_status(Api::<crd::WorkloadPolicy>::namespaced(client.clone(), namespace), status).await
-                    }
-                    None => set_status(Api::<crd::NodePolicy>::all(client.clone()), status).await,
-                },
-                Operation::Resize(_) => Ok(()),
+                Operation::Annotate { pod, originals } => pods::annotate(client, pod, originals).await.map(drop),
+                Operation::Event { pod, reason, note, warning } => {
+                    record(recorder, &reference(pod), reason, note, *warning).await
+                }
+                Operation::PolicyStatus(status) => policies::set_status(client, recorder, status).await,
+                Operation::Adopt(heir) => pods::adopt(client, heir).await,
+                Operation::Discard(heir) => pods::discard(client, heir).await,
+                Operation::Webhook(wanted) => crate::webhook::register(client, webhook.filter(|_| *wanted)).await,
+                // The engine asks again while it is not done.
+                other => Ok(change(client, other).await.unwrap_or(())),
             }
         };
-        match tokio::time::timeout(2 * DEADLINE, attempt).await {
+        match timeout(2 * DEADLINE, attempt).await {
             Ok(Ok(())) => return,
             Ok(Err(error)) if matches!(code(&error), Some(404 | 409)) => return,
-            Ok(Err(error)) if matches!(code(&error), Some(400..500)) => {
+            Ok(Err(error)) if matches!(code(&error), Some(400..429)) => {
                 return tracing::warn!("refused: {}", message(&error));
             }
             _ => tokio::time::sleep(Duration::from_secs(pause)).await,
@@ -130,15 +125,19 @@ async fn post(client: &Client, recorder: &Recorder, notice: Operation) {
     tracing::warn!("the API server does not answer; an event or a status is lost");
 }
 
-async fn record(recorder: &Recorder, pod: &PodRef, reason: &str, note: &str, warning: bool) -> kube::Result<()> {
-    let regarding = ObjectReference {
-        api_version: Some("v1".into()),
-        kind: Some("Pod".into()),
-        namespace: Some(pod.namespace.clone()),
-        name: Some(pod.name.clone()),
-        uid: Some(pod.uid.clone()),
-        ..ObjectReference::default()
-    };
+fn reference(PodRef { namespace, name, uid, .. }: &PodRef) -> ObjectReference {
+    let [api_version, kind, namespace, name, uid] =
+        ["v1", "Pod", namespace, name, uid].map(|text| Some(text.to_owned()));
+    ObjectReference { api_version, kind, namespace, name, uid, ..ObjectReference::default() }
+}
+
+async fn record(
+    recorder: &Recorder,
+    regarding: &ObjectReference,
+    reason: &str,
+    note: &str,
+    warning: bool,
+) -> kube::Result<()> {
     // The recorder folds events with one action into the first, and the API allows 128 and 1,024 bytes.
     let event = events::Event {
         type_: if warning { EventType::Warning } else { EventType::Normal },
@@ -147,31 +146,5 @@ async fn record(recorder: &Recorder, pod: &PodRef, reason: &str, note: &str, war
         note: Some(note[..note.floor_char_boundary(1024)].into()),
         secondary: None,
     };
-    recorder.publish(&event, &regarding).await
-}
-
-async fn set_status<K>(api: Api<K>, status: &PolicyStatus) -> kube::Result<()>
-where
-    K: kube::core::object::HasStatus<Status = crd::PolicyStatus> + Clone + DeserializeOwned + std::fmt::Debug,
-{
-    let phase = format!("{:?}", status.phase);
-    let ready = if matches!(status.phase, Phase::Applied | Phase::Advising) { "True" } else { "False" };
-    let old = api.get_status(&status.name).await?.status().and_then(|old| old.conditions.clone());
-    let unchanged = old.into_iter().flatten().find(|old| old.type_ == "Ready" && old.status == ready);
-    let condition = Condition {
-        type_: "Ready".into(),
-        status: ready.into(),
-        reason: phase.clone(),
-        message: status.reason.clone(),
-        observed_generation: Some(status.generation),
-        last_transition_time: unchanged.map_or_else(|| Time(Timestamp::now()), |old| old.last_transition_time),
-    };
-    let new = crd::PolicyStatus {
-        phase: Some(phase),
-        reason: Some(status.reason.clone()),
-        matched: status.matched.try_into().ok(),
-        observed_generation: Some(status.generation),
-        conditions: Some(vec![condition]),
-    };
-    api.patch_status(&status.name, &params(), &Patch::Merge(json!({"status": new}))).await.map(drop)
+    recorder.publish(&event, regarding).await
 }

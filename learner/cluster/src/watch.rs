@@ -6,13 +6,11 @@ use futures::{
     stream::{self, BoxStream},
 };
 use k8s_openapi::api::{
-    apps::v1::{DaemonSet, Deployment, StatefulSet},
     autoscaling::v2::HorizontalPodAutoscaler,
     core::v1::{Node, Pod},
 };
 use kube::{
     Api, Resource, ResourceExt,
-    core::PartialObjectMeta,
     runtime::{WatchStreamExt, watcher},
 };
 use serde::de::DeserializeOwned;
@@ -28,9 +26,11 @@ pub fn start(client: &Client) -> mpsc::Receiver<Event> {
     let kinds = [
         of_kind::<Pod>(client, convert::pod),
         of_kind::<Node>(client, convert::node),
-        of_kind::<PartialObjectMeta<Deployment>>(client, |found| convert::workload("Deployment", found.metadata)),
-        of_kind::<PartialObjectMeta<StatefulSet>>(client, |found| convert::workload("StatefulSet", found.metadata)),
-        of_kind::<PartialObjectMeta<DaemonSet>>(client, |found| convert::workload("DaemonSet", found.metadata)),
+        of_kind(client, convert::deployment),
+        of_kind(client, convert::stateful_set),
+        of_kind(client, convert::daemon_set),
+        of_kind(client, convert::limits::range),
+        of_kind(client, convert::limits::quota),
         of_kind::<HorizontalPodAutoscaler>(client, convert::autoscaler),
         of_kind(client, convert::workload_policy),
         of_kind(client, convert::node_policy),

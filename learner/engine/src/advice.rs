@@ -95,10 +95,10 @@ pub fn sizes(sizers: PerResource<Option<&Sizer>>, warm_up: Duration, span: Span)
     Resources::from_fn(|field| {
         let sizer = sizers[field.resource()].filter(|sizer| sizer.observed() >= warm_up)?;
         let amount = match (field, span) {
-(Field::Request(_), Span::Now) => sizer.request(),
-(Field::Request(_), Span::Lasting) => sizer.lasting_request(),
-(Field::Limit(_), _) => sizer.limit(),
-}?;
+            (Field::Request(_), Span::Now) => sizer.request(),
+            (Field::Request(_), Span::Lasting) => sizer.lasting_request(),
+            (Field::Limit(_), _) => sizer.limit(),
+        }?;
         let amount = match field.resource() {
             Resource::Cpu => (amount * 1000.0).ceil() as u64,
             Resource::Memory => Bytes(amount as u64).ceil_to(Bytes::mib(1)).0,
@@ -137,7 +137,9 @@ impl Advice {
             cpu_request: sizes.cpu_request.map(Millicores::cores),
             memory_request: sizes.memory_request,
             memory_limit: sizes.memory_limit,
-            now: Some(Resources { cpu_limit: None, memory_limit: None, ..self::sizes(sizers, warm_up, Span::Now) }).filter(|now| !now.is_empty()).map(Into::into),
+            now: Some(Resources { cpu_limit: None, memory_limit: None, ..self::sizes(sizers, warm_up, Span::Now) })
+                .filter(|now| !now.is_empty())
+                .map(Into::into),
             reason: (!reason.is_empty()).then_some(reason),
             confidence: match history {
                 _ if history < warm_up => Confidence::None,

@@ -34,7 +34,8 @@ pub struct Verdict {
 
 /// `room` is asked only if a request grows, as it takes a look at the whole node.
 pub fn admit(case: &Case<'_>, proposal: &Proposal, room: &dyn Fn() -> Room) -> Verdict {
-    let mut arbiter = Arbiter { case, cause: proposal.cause, left: case.limits.left, room: LazyCell::new(room), notes: Vec::new() };
+    let mut arbiter =
+        Arbiter { case, cause: proposal.cause, left: case.limits.left, room: LazyCell::new(room), notes: Vec::new() };
     match arbiter.admit(&proposal.sizes) {
         Ok(sizes) => Verdict { sizes, notes: arbiter.notes },
         Err(refusal) => Verdict { sizes: Sizes::new(), notes: vec![refusal] },
@@ -88,7 +89,10 @@ impl Arbiter<'_> {
         let refusals = [
             (!permitted, "it is not managed"),
             (pod.terminating, "it is terminating"),
-            (settings.resize == ResizeSupport::None && self.cause != Cause::Admission, "resizing in place needs Kubernetes 1.33"),
+            (
+                settings.resize == ResizeSupport::None && self.cause != Cause::Admission,
+                "resizing in place needs Kubernetes 1.33",
+            ),
             (pod.sized_as_a_whole, "a pod with pod-level resources cannot be resized"),
             (
                 self.case.report.is_none() && needs_reading(self.case),
@@ -106,8 +110,10 @@ impl Arbiter<'_> {
     fn shape(&mut self, part: &Part<'_>, change: Resources) -> Resources {
         let spec = part.container.spec;
         let mut size = Resources::from_fn(|field| {
-            let current = spec.get(field).or(change.get(field).filter(|_| self.cause == Cause::Admission).map(|_| 0))?;
-            Some(change.get(field).map_or(current, |wanted| self.shape_field(part, field, current, wanted))).filter(|size| *size > 0)
+            let current =
+                spec.get(field).or(change.get(field).filter(|_| self.cause == Cause::Admission).map(|_| 0))?;
+            Some(change.get(field).map_or(current, |wanted| self.shape_field(part, field, current, wanted)))
+                .filter(|size| *size > 0)
         });
         for resource in RESOURCES {
             let (request, limit) = (Field::Request(resource), Field::Limit(resource));
@@ -115,9 +121,15 @@ impl Arbiter<'_> {
             if let Some(limit) = size.get(limit) {
                 wanted = if self.case.pod.is_guaranteed() { limit } else { wanted.min(limit) };
             }
-            let least = self.case.limits.ratio[resource].zip(size.get(limit)).map(|(ratio, limit)| (limit as f64 / ratio).ceil() as u64);
+            let least = self.case.limits.ratio[resource]
+                .zip(size.get(limit))
+                .map(|(ratio, limit)| (limit as f64 / ratio).ceil() as u64);
             if let Some(least) = least.filter(|least| *least > wanted) {
-                self.notes.push(format!("{}: a LimitRange's ratio keeps its {request} at {}", part.container.name, show(resource, least)));
+                self.notes.push(format!(
+                    "{}: a LimitRange's ratio keeps its {request} at {}",
+                    part.container.name,
+                    show(resource, least)
+                ));
                 wanted = least;
             }
             let granted = self.fit(part, resource, wanted);

@@ -82,7 +82,13 @@ impl Case<'_> {
 
     /// The pods of a Job get their size when they are created, and a bare pod only if a policy names it.
     pub fn is_resized_in_place(&self) -> bool {
-        let named = || self.cluster.index.rule(&self.cluster.subject(self.pod)).main.is_some_and(|policy| policy.target.name.is_some());
+        let named = || {
+            self.cluster
+                .index
+                .rule(&self.cluster.subject(self.pod))
+                .main
+                .is_some_and(|policy| policy.target.name.is_some())
+        };
         self.pod.workload.is_sized_kind() || named()
     }
 
@@ -99,7 +105,10 @@ impl Case<'_> {
             Manage::RequestsAndLimits => true,
         };
         let pinned = self.share(part).is_some_and(|share| share.get(field).is_some());
-        wanted && !pinned && self.governance.right_sized[resource] && self.cluster.autoscaler_of(&self.pod.workload, resource).is_none()
+        wanted
+            && !pinned
+            && self.governance.right_sized[resource]
+            && self.cluster.autoscaler_of(&self.pod.workload, resource).is_none()
     }
 
     /// How high a limit may go, from what was declared: a ceiling that followed the limit would be none.

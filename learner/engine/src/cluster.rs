@@ -52,7 +52,6 @@ pub struct Workload {
     pub ignored: bool,
     /// An operator owns it.
     pub operated: bool,
-    pub uid: String,
     pub version: String,
     /// Of its pod template.
     pub pod_labels: Labels,
@@ -242,14 +241,16 @@ impl Cluster {
             Object::Pod(pod) if pod.node.is_empty() && pod.replaces.is_none() => self.forget("", &pod.uid),
             Object::Pod(pod) => {
                 self.forget("", &pod.uid);
- drop(self.pods.entry(pod.node.clone()).or_default().insert(pod.uid.clone(), *pod));
-}
+                drop(self.pods.entry(pod.node.clone()).or_default().insert(pod.uid.clone(), *pod));
+            }
             Object::Node(node) => drop(self.nodes.insert(node.name.clone(), node)),
             Object::Workload(workload) => drop(self.workloads.insert(workload.id.clone(), *workload)),
             Object::Autoscaler(scaler) => {
                 drop(self.autoscalers.insert((scaler.target.namespace.clone(), scaler.name.clone()), scaler))
             }
-            Object::WorkloadPolicy(policy) => drop(self.workload_policies.insert(policy.head.uid.clone(), policy.into())),
+            Object::WorkloadPolicy(policy) => {
+                drop(self.workload_policies.insert(policy.head.uid.clone(), policy.into()))
+            }
             Object::NodePolicy(policy) => drop(self.node_policies.insert(policy.head.uid.clone(), *policy)),
             Object::Hold(hold) => drop(self.holds.insert(hold.name.clone(), hold)),
             Object::Limits(key, limits) => drop(self.limits.insert(key, limits)),
@@ -295,7 +296,11 @@ impl Cluster {
 
     pub fn subject<'a>(&'a self, pod: &'a Pod) -> Subject<'a> {
         let subject = self.subject_of(&pod.workload, &pod.labels);
-        Subject { ignored: subject.ignored || pod.ignored, protected: subject.protected || pod.priority >= SYSTEM_PRIORITY, ..subject }
+        Subject {
+            ignored: subject.ignored || pod.ignored,
+            protected: subject.protected || pod.priority >= SYSTEM_PRIORITY,
+            ..subject
+        }
     }
 
     fn subject_of<'a>(&'a self, id: &'a WorkloadId, pod_labels: &'a Labels) -> Subject<'a> {

@@ -9,7 +9,13 @@ use crate::{
     standing::Standing,
 };
 use serde::{Deserialize, Serialize};
-use trimtab_common::{forecast::Forecaster, remedy::{Lesson, Meta}, topic::Channel, units::Time, wire::Message};
+use trimtab_common::{
+    forecast::Forecaster,
+    remedy::{Lesson, Meta},
+    topic::Channel,
+    units::Time,
+    wire::Message,
+};
 
 #[derive(Debug)]
 pub enum Event {
@@ -93,10 +99,20 @@ pub enum Operation {
     },
     PolicyStatus(PolicyStatus),
     /// Sets the replicas and the workload's note of them, if it still has this version.
-    Scale { entry: Option<u64>, workload: WorkloadId, version: String, replicas: u32, note: Option<Scaled> },
+    Scale {
+        entry: Option<u64>,
+        workload: WorkloadId,
+        version: String,
+        replicas: u32,
+        note: Option<Scaled>,
+    },
     Replace(Replace),
     /// Honours disruption budgets. If it succeeds, the `heir` is adopted at once.
-    Evict { entry: u64, pod: PodRef, heir: Option<PodRef> },
+    Evict {
+        entry: u64,
+        pod: PodRef,
+        heir: Option<PodRef>,
+    },
     /// Hands a replacement to its ReplicaSet.
     Adopt(PodRef),
     /// Deletes a replacement.
@@ -109,7 +125,9 @@ impl Operation {
     /// The journal entry that it carries out, and under which [`Event::Answered`] comes.
     pub fn entry(&self) -> Option<u64> {
         match self {
-            Self::Resize(Resize { entry, .. }) | Self::Replace(Replace { entry, .. }) | Self::Evict { entry, .. } => Some(*entry),
+            Self::Resize(Resize { entry, .. }) | Self::Replace(Replace { entry, .. }) | Self::Evict { entry, .. } => {
+                Some(*entry)
+            }
             Self::Scale { entry, .. } => *entry,
             _ => None,
         }

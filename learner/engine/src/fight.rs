@@ -5,7 +5,9 @@ use crate::cluster::{Pod, Workload};
 pub fn over_sizes(pod: &Pod) -> String {
     let manager = pod.resized_by.as_deref().unwrap_or("another writer");
     let fix = match manager {
-        _ if manager.contains("vpa") || manager == "updater" => "set its VerticalPodAutoscaler's updateMode to Off, or exclude the workload here",
+        _ if manager.contains("vpa") || manager == "updater" => {
+            "set its VerticalPodAutoscaler's updateMode to Off, or exclude the workload here"
+        }
         _ => "stop it, or exclude the workload here",
     };
     format!("{manager} keeps undoing its size, so Trimtab backs off for a day; {fix}")

@@ -7,7 +7,10 @@ use crate::{
     outlook::Outlook,
     resources::{PerResource, RESOURCES},
 };
-use std::{collections::{BTreeMap, VecDeque}, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
 use trimtab_common::{
     units::{DAY, MINUTE, Resource, Time},
     wire::{ContainerReport, Orders, Report},
@@ -55,13 +58,22 @@ impl Agent {
 
     /// Takes a report, and returns what it shows the agent to have done since the last.
     /// `is_cut` tells whether Trimtab has lowered a container's limit on a resource.
-    pub fn take(&mut self, report: Report, now: Time, mean_over: Duration, is_cut: impl Fn(&ContainerReport, Resource) -> bool) -> Vec<Deed> {
+    pub fn take(
+        &mut self,
+        report: Report,
+        now: Time,
+        mean_over: Duration,
+        is_cut: impl Fn(&ContainerReport, Resource) -> bool,
+    ) -> Vec<Deed> {
         let earlier = self.report.take().map(|(_, report)| report.containers).unwrap_or_default();
         let held_back = |resource, container: &ContainerReport| match resource {
-            Resource::Cpu => container.cpu.is_some_and(|cpu| cpu.throttled > THROTTLED && (cpu.cap.is_some() || is_cut(container, resource))),
+            Resource::Cpu => container
+                .cpu
+                .is_some_and(|cpu| cpu.throttled > THROTTLED && (cpu.cap.is_some() || is_cut(container, resource))),
             Resource::Memory => container.memory.is_some_and(|memory| {
                 let before = earlier.iter().find(|before| before.id == container.id).and_then(|before| before.memory);
-                before.is_some_and(|before| before.reclaimed < memory.reclaimed) || (memory.pressure > Some(THROTTLED) && is_cut(container, resource))
+                before.is_some_and(|before| before.reclaimed < memory.reclaimed)
+                    || (memory.pressure > Some(THROTTLED) && is_cut(container, resource))
             }),
         };
         for resource in RESOURCES {
@@ -103,9 +115,7 @@ fn deeds(before: &ContainerReport, after: &ContainerReport) -> Vec<Deed> {
         deeds.push(Deed { pod_uid: after.pod_uid.clone(), reason, note: format!("{name}: {note}"), warning });
     };
     match (before.cpu.and_then(|cpu| cpu.cap), after.cpu.map(|cpu| cpu.cap)) {
-        (None, Some(Some(cap))) => {
-            add("CPUCapped", false, format!("capped at {cap} for a CPU quota"))
-        }
+        (None, Some(Some(cap))) => add("CPUCapped", false, format!("capped at {cap} for a CPU quota")),
         (Some(_), Some(None)) => add("CPUReleased", false, "no longer capped for a CPU quota".into()),
         _ => {}
     }

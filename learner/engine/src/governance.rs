@@ -29,17 +29,25 @@ pub struct Governance<'a> {
 
 impl<'a> Governance<'a> {
     pub fn policies(&self) -> impl Iterator<Item = &'a Head> + use<'a> {
-        [self.policy, self.quota.cpu, self.quota.memory, self.node_quota.cpu, self.node_quota.memory].into_iter().flatten()
+        [self.policy, self.quota.cpu, self.quota.memory, self.node_quota.cpu, self.node_quota.memory]
+            .into_iter()
+            .flatten()
     }
 
     /// The first that says anything of latency decides.
     pub fn latency(&self) -> &'a Latency {
-        self.policies().map(|head| &head.latency).find(|latency| **latency != Latency::DEFAULT).unwrap_or(&Latency::DEFAULT)
+        self.policies()
+            .map(|head| &head.latency)
+            .find(|latency| **latency != Latency::DEFAULT)
+            .unwrap_or(&Latency::DEFAULT)
     }
 
     /// How its workload's quotas may be met: what all of their policies allow.
     pub fn allowed_for_quota(&self) -> Allow {
-        RESOURCES.into_iter().filter_map(|resource| self.quota[resource]).fold(Allow::ALL, |all, head| all.and(head.allow))
+        RESOURCES
+            .into_iter()
+            .filter_map(|resource| self.quota[resource])
+            .fold(Allow::ALL, |all, head| all.and(head.allow))
     }
 
     /// A workload's own policy can withhold what its node's allows, by listing what it allows.
@@ -53,14 +61,17 @@ impl<'a> Governance<'a> {
 pub fn govern<'a>(cluster: &'a Cluster, node: &NodeRule<'a>, pod: &Pod) -> Governance<'a> {
     let subject = cluster.subject(pod);
     let ruling = cluster.index.rule(&subject);
-    let quota = PerResource::from_fn(|resource| ruling.quota[resource].map(|policy| &policy.head).filter(|head| head.is_enforced()));
+    let quota = PerResource::from_fn(|resource| {
+        ruling.quota[resource].map(|policy| &policy.head).filter(|head| head.is_enforced())
+    });
     let main = ruling.main.map(|policy| &policy.head).filter(|head| head.is_enforced());
     let own = main.or(quota.cpu).or(quota.memory);
 
     let reachable = own.is_some() || !(subject.ignored || subject.protected);
     let reaches = |policy: &&NodePolicy| reachable && !policy.head.excludes(&pod.workload);
     let under_quota = node.with_quota().next().is_some() && node.with_quota().all(|policy| reaches(&policy));
-    let node_quota = PerResource::from_fn(|resource| node.quota[resource].filter(|_| under_quota).map(|policy| &policy.head));
+    let node_quota =
+        PerResource::from_fn(|resource| node.quota[resource].filter(|_| under_quota).map(|policy| &policy.head));
     // A workload's own policy, even one that only advises, keeps its node's from resizing it.
     let of_node = |head: Option<&'a Head>| head.filter(|_| ruling.main.is_none());
     let plain = of_node(node.plain.filter(reaches).map(|policy| &policy.head));
@@ -71,7 +82,9 @@ pub fn govern<'a>(cluster: &'a Cluster, node: &NodeRule<'a>, pod: &Pod) -> Gover
     let managed = policy.is_some_and(|head| head.allow.resize) && !held;
     Governance {
         rules: ruling.main.map_or(&DEFAULT_RULES, |policy| &policy.rules),
-        right_sized: PerResource::from_fn(|resource| managed && main.or(plain).or(of_node(node_quota[resource])).is_some()),
+        right_sized: PerResource::from_fn(|resource| {
+            managed && main.or(plain).or(of_node(node_quota[resource])).is_some()
+        }),
         under_quota: under_quota && !held,
         revert: holds().filter_map(|hold| hold.revert).min(),
         policy,

@@ -66,9 +66,16 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", tag = "kind")]
 pub enum Step {
-    Scale { from: u32, to: u32 },
+    Scale {
+        from: u32,
+        to: u32,
+    },
     /// A replacement starts, and then the pod with this UID is evicted. With no `to`, the scheduler places it.
-    Move { uid: String, from: String, to: Option<String> },
+    Move {
+        uid: String,
+        from: String,
+        to: Option<String>,
+    },
     Evict,
     /// Agents begin to hold the limits in the entry's `to`.
     Cap,
@@ -91,11 +98,15 @@ pub(crate) fn is_fight(entries: &[Entry], now: Time) -> bool {
 /// Whether a field is not what Trimtab last made it.
 pub(crate) fn is_field_undone(entries: &[Entry], container: &Container, field: Field) -> bool {
     let last = entries.iter().rfind(|entry| entry.touches(&container.name, field));
-    last.is_some_and(|last| last.outcome == Outcome::Applied && last.to[&container.name].get(field) != container.spec.get(field))
+    last.is_some_and(|last| {
+        last.outcome == Outcome::Applied && last.to[&container.name].get(field) != container.spec.get(field)
+    })
 }
 
 pub(crate) fn is_undone(entries: &[Entry], pod: &Pod) -> bool {
-    pod.containers.iter().any(|container| Field::ALL.into_iter().any(|field| is_field_undone(entries, container, field)))
+    pod.containers
+        .iter()
+        .any(|container| Field::ALL.into_iter().any(|field| is_field_undone(entries, container, field)))
 }
 
 impl Entry {
@@ -157,9 +168,9 @@ impl Journal {
     pub fn add(&mut self, entry: Entry) {
         self.last_id = self.last_id.max(entry.id);
         let entries = match entry.step {
-None => self.by_pod.entry(entry.pod_uid.clone()).or_default(),
-Some(_) => self.by_workload.entry(entry.workload.clone()).or_default(),
-};
+            None => self.by_pod.entry(entry.pod_uid.clone()).or_default(),
+            Some(_) => self.by_workload.entry(entry.workload.clone()).or_default(),
+        };
         entries.push(entry);
         entries.drain(..entries.len().saturating_sub(KEPT_PER_POD));
     }
@@ -177,11 +188,16 @@ Some(_) => self.by_workload.entry(entry.workload.clone()).or_default(),
     }
 
     pub fn retain_steps(&mut self, exists: impl Fn(&WorkloadId) -> bool) {
-        self.by_workload.retain(|id, entries| exists(id) || entries.iter().any(|entry| entry.outcome == Outcome::Pending));
+        self.by_workload
+            .retain(|id, entries| exists(id) || entries.iter().any(|entry| entry.outcome == Outcome::Pending));
     }
 
     pub fn pending(&mut self) -> impl Iterator<Item = &mut Entry> {
-        self.by_pod.values_mut().chain(self.by_workload.values_mut()).flatten().filter(|entry| entry.outcome == Outcome::Pending)
+        self.by_pod
+            .values_mut()
+            .chain(self.by_workload.values_mut())
+            .flatten()
+            .filter(|entry| entry.outcome == Outcome::Pending)
     }
 
     /// Forgets pods that are gone, once their last change has an outcome.

@@ -216,8 +216,12 @@ impl Engine {
                 declared: pod.declared(container),
                 reading,
                 series: self.series.get(&SeriesKey::of(pod, container, node)),
-                means: PerResource::from_fn(|resource| measured.and_then(|(agent, reading)| agent.means[resource].of(&reading.id))),
-                held_back: PerResource::from_fn(|resource| measured.is_some_and(|(agent, reading)| agent.means[resource].is_held_back(&reading.id))),
+                means: PerResource::from_fn(|resource| {
+                    measured.and_then(|(agent, reading)| agent.means[resource].of(&reading.id))
+                }),
+                held_back: PerResource::from_fn(|resource| {
+                    measured.is_some_and(|(agent, reading)| agent.means[resource].is_held_back(&reading.id))
+                }),
             }
         });
         Case {

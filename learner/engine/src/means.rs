@@ -28,13 +28,21 @@ pub fn used(resource: Resource, container: &ContainerReport) -> Option<f64> {
 
 impl Means {
     /// A mean stands still while its container is `held_back`: a share of what a quota leaves would ratchet to nothing.
-    pub fn add(&mut self, resource: Resource, report: &Report, span: Duration, held_back: impl Fn(&ContainerReport) -> bool) {
+    pub fn add(
+        &mut self,
+        resource: Resource,
+        report: &Report,
+        span: Duration,
+        held_back: impl Fn(&ContainerReport) -> bool,
+    ) {
         let (mut means, took) = (std::mem::take(&mut self.0), Duration::from_millis(report.span_ms.into()));
         for container in &report.containers {
             let mut mean = means.remove(&container.id).unwrap_or_default();
             // The report that lifts a cap still covers some time under it.
             let was_held_back = std::mem::replace(&mut mean.held_back, held_back(container));
-            if let Some(used) = used(resource, container).filter(|_| !was_held_back && !mean.held_back && !took.is_zero()) {
+            if let Some(used) =
+                used(resource, container).filter(|_| !was_held_back && !mean.held_back && !took.is_zero())
+            {
                 mean.over += took;
                 mean.used += (used - mean.used) * took.div_duration_f64(mean.over.min(span)).min(1.0);
             }

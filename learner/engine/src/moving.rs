@@ -30,7 +30,9 @@ impl Placement {
     pub fn admits(&self, node: &Node) -> bool {
         let fits = |part: &Option<String>, actual: &Option<String>| part.is_none() || part == actual;
         let tolerated = |taint: &Taint| {
-            self.tolerations.iter().any(|t| fits(&t.key, &taint.key) && fits(&t.value, &taint.value) && fits(&t.effect, &taint.effect))
+            self.tolerations
+                .iter()
+                .any(|t| fits(&t.key, &taint.key) && fits(&t.value, &taint.value) && fits(&t.effect, &taint.effect))
         };
         let selected = self.any_of.is_empty() || self.any_of.iter().any(|selector| selector.matches(&[&node.labels]));
         !node.closed && selected && node.taints.iter().all(tolerated)
@@ -40,8 +42,12 @@ impl Placement {
 /// Why no replacement may run beside this pod.
 pub fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<String> {
     match cluster.workloads.get(&pod.workload) {
-        _ if pod.workload.kind != "Deployment" => Some(format!("a {} cannot have a replacement start beside it", pod.workload.kind)),
-        Some(workload) if workload.one_at_a_time => Some("its Recreate strategy forbids a replacement beside it".into()),
+        _ if pod.workload.kind != "Deployment" => {
+            Some(format!("a {} cannot have a replacement start beside it", pod.workload.kind))
+        }
+        Some(workload) if workload.one_at_a_time => {
+            Some("its Recreate strategy forbids a replacement beside it".into())
+        }
         Some(_) => pod.placement.pinned.clone(),
         None => Some("its Deployment is gone".into()),
     }
@@ -66,7 +72,11 @@ pub fn destination<'a>(
     let arch = |node: &str| cluster.nodes.get(node).and_then(|node| node.labels.get(ARCH));
     // An image's platforms are unknown, unless the manifest lists them or a replica shows one.
     let listed = pod.placement.any_of.iter().any(|selector| selector.0.iter().any(|term| term.key == ARCH));
-    let proven: Vec<_> = cluster.pods().filter(|other| other.workload == pod.workload && (other.ready || other.uid == pod.uid)).map(|other| arch(&other.node)).collect();
+    let proven: Vec<_> = cluster
+        .pods()
+        .filter(|other| other.workload == pod.workload && (other.ready || other.uid == pod.uid))
+        .map(|other| arch(&other.node))
+        .collect();
     let mut left: Vec<_> = candidates.filter(|candidate| candidate.node.name != pod.node).collect();
     let filters: [(&str, &dyn Fn(&Candidate<'_>) -> bool); 3] = [
         ("is open to it", &|candidate| pod.placement.admits(candidate.node)),
@@ -80,7 +90,9 @@ pub fn destination<'a>(
         }
     }
     let emptiness = |candidate: &Candidate<'_>| {
-        let share = |resource| (candidate.room[resource] - need[resource]) as f64 / candidate.node.allocatable.get(resource).max(1) as f64;
+        let share = |resource| {
+            (candidate.room[resource] - need[resource]) as f64 / candidate.node.allocatable.get(resource).max(1) as f64
+        };
         RESOURCES.map(share).into_iter().fold(1.0, f64::min)
     };
     let best = left.into_iter().min_by(|a, b| a.taken.cmp(&b.taken).then(emptiness(b).total_cmp(&emptiness(a))));

@@ -25,31 +25,33 @@ pub struct Moment {
 pub fn of_pod<'a>(case: &'a Case<'_>, moment: Moment) -> impl Iterator<Item = ContainerOrder> + 'a {
     let under_quota = case.governance.under_quota;
     let spared = moment.released || case.harm().is_some_and(|harm| harm.high_priority);
-    case.parts.iter().filter(move |part| under_quota || case.may_rescue(part) || case.share(part).is_some()).map(move |part| {
-        let container = part.container;
-        // The declared request at most: one that right-sizing raised would let the pod out of the quota.
-        let added = case.pod.admitted.as_ref().and_then(|added| added.get(&container.name)?.cpu_request);
-        let request = container.spec.cpu_request.min(part.declared.cpu_request).filter(|_| added.is_none());
-        let ceiling = case.ceiling(part, Resource::Memory, false).filter(|_| case.may_rescue(part));
-        ContainerOrder {
-            pod_uid: case.pod.uid.clone(),
-            name: container.name.clone(),
-            id: container.running.as_ref().map(|run| run.id.clone()),
-            under_quota,
-            cpu_floor: (under_quota && !spared).then_some(request.unwrap_or(Millicores(0))),
-            weight: match case.pod.priority {
-                ..0 => 1,
-                0 => 2,
-                1.. => 4,
-            },
-            memory_limit: container.spec.get(MEMORY_LIMIT).min(container.in_force().get(MEMORY_LIMIT)).map(Bytes),
-            rescue_ceiling: ceiling.map(Bytes),
-            resizing: moment.resizing,
-            workload: if moment.has_specialist { case.pod.workload.to_string() } else { String::new() },
-            cpu_cap: case.share(part).and_then(|share| share.cpu_limit).filter(|_| !moment.released),
-            memory_cap: memory_cap(case, part),
-        }
-    })
+    case.parts.iter().filter(move |part| under_quota || case.may_rescue(part) || case.share(part).is_some()).map(
+        move |part| {
+            let container = part.container;
+            // The declared request at most: one that right-sizing raised would let the pod out of the quota.
+            let added = case.pod.admitted.as_ref().and_then(|added| added.get(&container.name)?.cpu_request);
+            let request = container.spec.cpu_request.min(part.declared.cpu_request).filter(|_| added.is_none());
+            let ceiling = case.ceiling(part, Resource::Memory, false).filter(|_| case.may_rescue(part));
+            ContainerOrder {
+                pod_uid: case.pod.uid.clone(),
+                name: container.name.clone(),
+                id: container.running.as_ref().map(|run| run.id.clone()),
+                under_quota,
+                cpu_floor: (under_quota && !spared).then_some(request.unwrap_or(Millicores(0))),
+                weight: match case.pod.priority {
+                    ..0 => 1,
+                    0 => 2,
+                    1.. => 4,
+                },
+                memory_limit: container.spec.get(MEMORY_LIMIT).min(container.in_force().get(MEMORY_LIMIT)).map(Bytes),
+                rescue_ceiling: ceiling.map(Bytes),
+                resizing: moment.resizing,
+                workload: if moment.has_specialist { case.pod.workload.to_string() } else { String::new() },
+                cpu_cap: case.share(part).and_then(|share| share.cpu_limit).filter(|_| !moment.released),
+                memory_cap: memory_cap(case, part),
+            }
+        },
+    )
 }
 
 fn memory_cap(case: &Case<'_>, part: &Part<'_>) -> Option<Bytes> {

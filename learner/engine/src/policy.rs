@@ -6,7 +6,10 @@ use crate::{
 };
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
-use trimtab_common::{remedy::Action, units::{DAY, Time}};
+use trimtab_common::{
+    remedy::Action,
+    units::{DAY, Time},
+};
 
 /// What both kinds of policy have.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -105,7 +108,10 @@ impl Default for Latency {
 pub enum Source {
     /// PromQL for seconds, in which `$namespace` and `$name` stand for the workload's.
     Query(String),
-    Probe { port: u16, path: String },
+    Probe {
+        port: u16,
+        path: String,
+    },
 }
 
 /// Names a workload. A part that is left out matches anything.

@@ -23,8 +23,16 @@ pub struct Proposal {
 
 /// Every proposal for this pod, the weightiest first.
 pub fn all<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Proposal> + 'a {
-    let proposers =
-        [guard::revert, guard::rescue, guard::roll_back, guard::answer_kills, guard::withdraw, start::boost, quota::meet, sizing::size];
+    let proposers = [
+        guard::revert,
+        guard::rescue,
+        guard::roll_back,
+        guard::answer_kills,
+        guard::withdraw,
+        start::boost,
+        quota::meet,
+        sizing::size,
+    ];
     proposers.into_iter().filter_map(|propose| propose(case))
 }
 

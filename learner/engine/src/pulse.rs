@@ -66,6 +66,7 @@ impl Pulse {
 /// How many times longer its work takes for throttling and pressure. Throttling shows at most a doubling.
 pub fn slowdown(container: &ContainerReport) -> f64 {
     let stalled = |thousandths: Option<u16>| 1.0 / (1.0 - f64::from(thousandths.unwrap_or(0).min(900)) / 1000.0);
-    let by_cpu = container.cpu.map_or(1.0, |cpu| (cpu.demand.0 as f64 / cpu.usage.0.max(1) as f64).max(stalled(cpu.pressure)));
+    let by_cpu =
+        container.cpu.map_or(1.0, |cpu| (cpu.demand.0 as f64 / cpu.usage.0.max(1) as f64).max(stalled(cpu.pressure)));
     by_cpu * stalled(container.memory.and_then(|memory| memory.pressure))
 }

@@ -88,7 +88,8 @@ impl Group<'_> {
     pub fn declared_replicas(&self) -> Result<u32, String> {
         let Case { cluster, pod, .. } = self.first();
         let workload = cluster.workloads.get(&pod.workload).filter(|_| pod.workload.kind == "Deployment");
-        let (workload, replicas) = workload.and_then(|workload| Some((workload, workload.replicas?))).ok_or("only a Deployment is scaled")?;
+        let (workload, replicas) =
+            workload.and_then(|workload| Some((workload, workload.replicas?))).ok_or("only a Deployment is scaled")?;
         match cluster.scaler_of(workload) {
             Some(scaler) => Err(format!("its replicas are left to {scaler}")),
             None => Ok(workload.scaled.map_or(replicas, |Scaled { from, .. }| from)),

@@ -79,7 +79,11 @@ impl Index {
         let mut index = Self::default();
         for policy in policies {
             let shelves = index.0.entry(policy.head.namespace.clone().unwrap_or_default()).or_default();
-            let label = policy.selector.0.iter().find_map(|term| Some((&term.key, term.values.as_ref().filter(|_| !term.negated)?)));
+            let label = policy
+                .selector
+                .0
+                .iter()
+                .find_map(|term| Some((&term.key, term.values.as_ref().filter(|_| !term.negated)?)));
             match (&policy.target.name, label) {
                 (Some(name), _) => shelves.by_name.entry(name.to_lowercase()).or_default().push(policy.clone()),
                 (None, Some((key, values))) => {
@@ -100,7 +104,9 @@ impl Index {
         let unnamed = by_label.chain([&shelves.others]).filter(|_| !subject.protected);
         let filed = shelves.by_name.get(&subject.id.name).into_iter().chain(unnamed).flatten().map(Arc::as_ref);
         let covers = |policy: &&WorkloadPolicy| {
-            policy.target.matches(subject.id) && policy.selector.matches(&subject.labels) && !policy.head.excludes(subject.id)
+            policy.target.matches(subject.id)
+                && policy.selector.matches(&subject.labels)
+                && !policy.head.excludes(subject.id)
         };
         filed.filter(covers).collect()
     }

@@ -81,7 +81,8 @@ impl Harm {
 impl Standing {
     /// A policy that comes to `tolerate` what happened lifts the mark.
     pub fn harm(&self, tolerated: f64, now: Time) -> Option<&Harm> {
-        let stands = |harm: &&Harm| now.since(harm.at) < HARM_LASTS && harm.increase.is_none_or(|increase| increase > tolerated);
+        let stands =
+            |harm: &&Harm| now.since(harm.at) < HARM_LASTS && harm.increase.is_none_or(|increase| increase > tolerated);
         self.harm.as_ref().filter(stands)
     }
 

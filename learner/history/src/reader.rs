@@ -41,7 +41,8 @@ impl Reader {
             self.0.query_row(query, [name], |row| Ok((row.get::<_, Vec<u8>>(0)?, Time(row.get(1)?)))).optional()
         };
         let mut standings = self.0.prepare("SELECT workload, standing FROM standings")?;
-        let standings = standings.query_and_then([], |row| Ok((parse(&row.get::<_, String>(0)?)?, parse(&row.get::<_, String>(1)?)?)))?;
+        let standings = standings
+            .query_and_then([], |row| Ok((parse(&row.get::<_, String>(0)?)?, parse(&row.get::<_, String>(1)?)?)))?;
         let mut entries = self.journal(&Reference::default(), ENTRIES_RESTORED)?;
         entries.reverse();
         Ok(Restored {

@@ -71,7 +71,9 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
             let row = params![stored.model.to_bytes(), stored.checked.0];
             db.execute("INSERT OR REPLACE INTO models VALUES ('forecaster', ?, ?)", row)?;
         }
-        Record::Meta(meta) => drop(db.execute("INSERT OR REPLACE INTO models VALUES ('meta', ?, 0)", [meta.network().to_bytes()])?),
+        Record::Meta(meta) => {
+            drop(db.execute("INSERT OR REPLACE INTO models VALUES ('meta', ?, 0)", [meta.network().to_bytes()])?)
+        }
         Record::Standing(id, standing) if **standing == Standing::default() => {
             db.execute("DELETE FROM standings WHERE workload = ?", [json(id)?])?;
         }

@@ -3,13 +3,18 @@
 
 use std::path::PathBuf;
 use tempfile::TempDir;
-use trimtab_common::units::{Bytes, Millicores, Time};
+use trimtab_common::{
+    remedy::{Action, Lesson, Meta, Squeeze, Teaching},
+    units::{Bytes, Millicores, Time},
+};
 use trimtab_engine::{
     cluster::WorkloadId,
     effect::{Baseline, Record, StoredModel},
     history::{Floor, Memo, Sample, SeriesKey},
-    journal::{Cause, Entry, Outcome},
+    journal::{Cause, Entry, Outcome, Step},
+    policy::Quota,
     resources::{PerResource, Resources},
+    standing::{Goal, Harm, Plan, Standing, Trial},
 };
 use trimtab_history::{Error, Reader, Writer};
 
@@ -28,6 +33,10 @@ fn records() -> Vec<Record> {
     let memo = Memo {
         images: vec!["app@sha256:1".into()],
         new_image_at: Some(Time(10)),
+        tag: "app:1".into(),
+        start_cpu: floor(5),
+        rolled_back_for: Some("it slowed".into()),
+        last_kill: Some(Time(20)),
         rolled_back_until: Some(Time(800)),
         limit_floors: PerResource { cpu: floor(1), memory: floor(2) },
         wanted_by_kills: floor(3),
@@ -40,8 +49,20 @@ fn records() -> Vec<Record> {
         [("app".into(), Resources { cpu_request: cpu, cpu_limit: cpu, memory_request: memory, memory_limit: memory })]
             .into()
     };
-    let causes = [Cause::Revert, Cause::Rescue, Cause::Rollback, Cause::Kill, Cause::Withdrawal, Cause::Sizing];
+    let causes = [
+        Cause::Revert,
+        Cause::Rescue,
+        Cause::Rollback,
+        Cause::Kill,
+        Cause::Withdrawal,
+        Cause::Start,
+        Cause::Quota,
+        Cause::Sizing,
+        Cause::Admission,
+    ];
     let outcomes = [Outcome::Pending, Outcome::Applied, Outcome::Failed("refused".into())].into_iter().cycle();
+    let moved = Step::Move { uid: "u0".into(), from: "pi".into(), to: Some("jetson".into()) };
+    let steps = [Step::Scale { from: 3, to: 2 }, moved, Step::Evict, Step::Cap, Step::Uncap];
     let entries = causes.into_iter().zip(outcomes).zip(1..).map(|((cause, outcome), id)| {
         let (workload, pod, pod_uid, reason) = (key("logs").workload, "logs-x".into(), "u1".into(), "why".into());
         Record::Entry(Entry {
@@ -55,12 +76,49 @@ fn records() -> Vec<Record> {
             from: sizes(500),
             to: sizes(100),
             outcome,
+            step: steps.get(id as usize - 1).cloned(),
+            reapplied: id == 1,
         })
     });
     let baseline =
         Baseline { policy_uid: "p".into(), node: "pi".into(), usage: PerResource { cpu: Some(7), memory: None } };
     let model = trimtab_common::forecast::Forecaster::from_bytes(include_bytes!("samples/forecaster-v1.ttm")).unwrap();
+    let squeeze = Squeeze { replicas: 2, cpu: [1.0, 0.5], memory: [64.0; 2], latency: [0.25; 2], held: Some(0.75) };
+    let standing = |name, goal| {
+        let action = Action::ScaleDown;
+        let lessons = [Teaching::Outcome(2.0), Teaching::Best(0.5)].into_iter().cycle().zip(Action::ALL);
+        let standing = Standing {
+            plan: Some(Plan {
+                goal,
+                at: Time(1),
+                squeeze,
+                action,
+                reason: "why".into(),
+                replicas: Some(1),
+                sizes: sizes(9),
+                in_force: true,
+            }),
+            baselines: PerResource { cpu: Some(("p".into(), 1000)), memory: None },
+            latency: Some(0.25),
+            harm: Some(Harm {
+                at: Time(2),
+                what: "it slowed".into(),
+                increase: Some(0.5),
+                tried: vec![(action, 0.5)],
+                high_priority: true,
+            }),
+            trial: Some(Trial { at: Time(3), squeeze, action }),
+            lessons: lessons.map(|(teaching, action)| (Time(4), Lesson { squeeze, action, teaching })).collect(),
+        };
+        Record::Standing(key(name).workload, standing.into())
+    };
     let rest = [
+        standing("a", Goal::Workload(PerResource { cpu: Some(Quota::OfUsage(0.5)), memory: Some(Quota::Limit(7)) })),
+        standing(
+            "b",
+            Goal::Node { name: "pi".into(), quota: PerResource { cpu: Some(Quota::OfCapacity(0.5)), memory: None } },
+        ),
+        Record::Meta(Meta::from_bytes(include_bytes!("samples/meta-v1.ttm")).unwrap().into()),
         Record::Memo(key("logs"), memo),
         Record::Samples(vec![sample("logs", 60), sample("logs", 120)]),
         Record::Baselines(vec![baseline]),
@@ -85,7 +143,14 @@ fn contents(database: &Database) -> Vec<Record> {
     let entries = restored.entries.into_iter().map(Record::Entry);
     let memos = restored.memos.into_iter().map(|(key, memo)| Record::Memo(key, memo));
     let rest = [Record::Samples(samples), Record::Baselines(restored.baselines)];
-    entries.chain(memos).chain(rest).chain(restored.model.map(Record::Model)).collect()
+    let standings = restored.standings.into_iter().map(|(id, standing)| Record::Standing(id, standing.into()));
+    entries
+        .chain(standings)
+        .chain(restored.meta.map(|meta| Record::Meta(meta.into())))
+        .chain(memos)
+        .chain(rest)
+        .chain(restored.model.map(Record::Model))
+        .collect()
 }
 
 #[test]
@@ -93,6 +158,8 @@ fn what_is_stored_comes_back_even_if_the_writer_never_closed() {
     let database = database("");
     let mut writer = Writer::open(&database.0).unwrap();
     writer.store(&records()).unwrap();
+    std::fs::copy(&database.0, "/tmp/v1.db").unwrap();
+    std::fs::copy(database.0.with_extension("db-wal"), "/tmp/v1.db-wal").unwrap();
     assert_eq!(contents(&database), records());
 }
 

@@ -10,6 +10,7 @@
 //! Internal to Trimtab; not a stable API.
 
 mod cgroup;
+mod controller;
 mod load;
 mod node;
 mod pod;
@@ -17,7 +18,8 @@ pub mod trial;
 mod world;
 
 pub use cgroup::Cgroup;
-pub use load::{Demand, Load, Moment};
+pub use controller::{Deployment, Webhook};
+pub use load::{Demand, Latency, Load, Moment};
 pub use node::Node;
 pub use pod::{Pod, Tally};
 pub use world::{PodEvent, World};

@@ -11,6 +11,10 @@ pub struct Moment {
     /// Since the container last started.
     pub age: Duration,
     pub limit_at_start: Option<Bytes>,
+    /// The CPU time that it has had since.
+    pub worked: Duration,
+    /// Pods of its workload that share the load.
+    pub replicas: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,4 +27,15 @@ pub struct Demand {
     pub held: Bytes,
     /// Active cache, as far as the limit leaves room.
     pub cache: Bytes,
+    /// Its readiness probe fails.
+    pub starting: bool,
+    /// Of a request, with all the CPU that it wants.
+    pub latency: Option<Latency>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Latency {
+    pub seconds: f64,
+    /// The power of the slowdown by which it grows: 1 for plain computing.
+    pub sensitivity: f64,
 }

@@ -2,9 +2,8 @@
 
 use crate::{Pod, Tally};
 use std::time::Duration;
-use trimtab_agent_core::{Agent, Effect, NodeReading, Reading, Stored, Write};
+use trimtab_agent_core::{Agent, Effect, Models, NodeReading, Reading, Stored, Write};
 use trimtab_common::{
-    forecast::Forecaster,
     topic::Channel,
     units::{Millicores, Time},
     wire::Message,
@@ -23,7 +22,7 @@ pub struct Node {
     pub cpu_usage: f64,
     /// How many cgroup writes the agent has made.
     pub writes: u64,
-    model: Option<Forecaster>,
+    models: Models,
     agent: Option<Agent>,
     uptime: Duration,
     pub(crate) outbox: Vec<Message>,
@@ -39,7 +38,7 @@ impl Node {
             stored: Stored::default(),
             cpu_usage: 0.0,
             writes: 0,
-            model: None,
+            models: Models::default(),
             agent: None,
             uptime: Duration::ZERO,
             outbox: Vec::new(),
@@ -48,7 +47,7 @@ impl Node {
 
     /// Starts an agent from what is on disk. One that was running is gone as if it had crashed.
     pub fn start_agent(&mut self, report_every: Duration) {
-        self.agent = Some(Agent::new(self.stored.clone(), self.model.clone(), report_every));
+        self.agent = Some(Agent::new(self.stored.clone(), self.models.clone(), report_every));
     }
 
     pub fn stop_agent(&mut self) {
@@ -76,6 +75,12 @@ impl Node {
                 break;
             }
             self.ask(Agent::handle_wake);
+        }
+        if let Some(agent) = &mut self.agent {
+            for pod in self.pods.iter().filter(|pod| pod.object.ready) {
+                let probed = agent.probes().iter().any(|probe| probe.pod_uid == pod.object.uid);
+                pod.latency.filter(|_| probed).into_iter().for_each(|took| agent.handle_probe(&pod.object.uid, took));
+            }
         }
         self.ask(Agent::handle_tick);
     }
@@ -114,7 +119,7 @@ impl Node {
     fn carry_out(&mut self, effect: Effect) {
         match effect {
             Effect::Persist(stored) => self.stored = stored,
-            Effect::PersistModel(file) => self.model = Forecaster::from_bytes(&file).ok(),
+            Effect::PersistModels(message) => _ = self.models.take(&message),
             Effect::Write(id, write) => self.write(&id, write),
             Effect::Publish(message) => self.outbox.push(message),
         }

@@ -1,6 +1,6 @@
 //! One pod as a kubelet runs it: starts, kills, restarts and resizes in place.
 
-use crate::{Cgroup, Demand, Load, Moment, cgroup::Growth};
+use crate::{Cgroup, Demand, Latency, Load, Moment, cgroup::Growth};
 use std::time::Duration;
 use trimtab_agent_core::{Limit, Reading, Write};
 use trimtab_common::units::{Bytes, Resource, Time};
@@ -28,6 +28,9 @@ pub struct Pod {
     pub failing: bool,
     /// When the kubelet will act on a changed spec.
     pub(crate) resize_at: Option<Time>,
+    /// What a probe of it took in the last step.
+    pub latency: Option<Duration>,
+    pub(crate) replicas: u32,
     slots: Vec<Slot>,
 }
 
@@ -55,7 +58,14 @@ impl Pod {
             start_at: Time(i64::MIN),
         };
         let slots = loads.into_iter().map(slot).collect();
-        Self { pod_max: limit_of(&object), object, failing: false, resize_at: None, slots }
+        Self { pod_max: limit_of(&object), object, failing: false, resize_at: None, latency: None, replicas: 1, slots }
+    }
+
+    /// Another pod with the same loads, not yet started.
+    pub(crate) fn twin(&self, mut object: cluster::Pod) -> Self {
+        object.ready = false;
+        object.containers.iter_mut().for_each(|container| (container.running, container.applied) = (None, None));
+        Self::new(object, self.slots.iter().map(|slot| slot.load.clone()).collect())
     }
 
     /// The cgroup of the container at this place in the pod, while it runs.
@@ -81,9 +91,16 @@ impl Pod {
                 (container.running, container.applied) = (Some(Run { id, since: now }), Some(container.spec));
             }
             let Some((cgroup, run)) = slot.cgroup.as_mut().zip(container.running.as_ref()) else { continue };
-            slot.demand = (slot.load)(Moment { now, age: now.since(run.since), limit_at_start: slot.limit_at_start });
+            let (age, worked) = (now.since(run.since), Duration::from_micros(cgroup.cpu.usage_usec));
+            slot.demand =
+                (slot.load)(Moment { now, age, limit_at_start: slot.limit_at_start, worked, replicas: self.replicas });
             let throttled_before = cgroup.cpu.nr_throttled;
-            used += cgroup.spend(&slot.demand, span);
+            let got = cgroup.spend(&slot.demand, span);
+            used += got;
+            if let Some(Latency { seconds, sensitivity }) = slot.demand.latency {
+                self.latency =
+                    Duration::try_from_secs_f64(seconds * (slot.demand.cores / got).max(1.0).powf(sensitivity)).ok();
+            }
 
             let seconds_if = |happened: bool| span.as_secs() * u64::from(happened);
             let request = |resource: Resource| container.in_force().request(resource);
@@ -110,7 +127,8 @@ impl Pod {
                 }
             }
         }
-        self.object.ready = !self.failing && self.slots.iter().all(|slot| slot.cgroup.is_some());
+        self.object.ready =
+            !self.failing && self.slots.iter().all(|slot| slot.cgroup.is_some() && !slot.demand.starting);
         braked
     }
 

@@ -64,7 +64,8 @@ fn scale(random: &mut impl Rng, least: f64, most: f64) -> f64 {
 
 impl Workload {
     fn draw(random: &mut impl Rng, replicas: u32) -> Self {
-        let (own_client, work, base) = (random.random_bool(0.45), scale(random, 0.002, 0.2), scale(random, 15.0, 1500.0));
+        let (own_client, work, base) =
+            (random.random_bool(0.45), scale(random, 0.002, 0.2), scale(random, 15.0, 1500.0));
         let mut share = |chance, most| if random.random_bool(chance) { most * random.random::<f64>() } else { 0.0 };
         let (for_load, cache) = (base * f64::from(replicas) * share(0.5, 1.0), base * share(0.7, 1.2));
         let (waiting, miss) = (work * share(0.6, 6.0), share(0.7, 1.0));
@@ -94,14 +95,19 @@ impl Workload {
         if room < 0.0 {
             return None;
         } else if self.own_client {
-            return Some(Service { latency: work / cores, throughput: replicas * cores / work, cores: replicas * cores });
+            return Some(Service {
+                latency: work / cores,
+                throughput: replicas * cores / work,
+                cores: replicas * cores,
+            });
         }
 
         let (mut random, clients) = (ChaCha8Rng::seed_from_u64(seed), setup.clients / replicas);
         let (mut queue, mut queued, mut served) = (0.0f64, 0.0, 1e-9);
         for _ in 0..PERIODS {
             // In quarters, so that a share of a client counts.
-            let thinking = Binomial::new((4.0 * (clients - queue)).max(0.0) as u64, 0.25 * (PERIOD / self.think).min(1.0));
+            let thinking =
+                Binomial::new((4.0 * (clients - queue)).max(0.0) as u64, 0.25 * (PERIOD / self.think).min(1.0));
             queue += thinking.map_or(0.0, |thinking| thinking.sample(&mut random) as f64);
             let done = queue.min(cores * PERIOD / work);
             (queue, served) = (queue - done, served + done);
@@ -167,7 +173,8 @@ fn trial(random: &mut ChaCha8Rng) -> Option<Trial> {
     };
     let harms = Action::ALL.map(|action| {
         let Some(replicas) = squeeze.replicas_after(action) else { return WORST };
-        let each = |[before, after]: [f64; 2]| if before == after { f64::INFINITY } else { after / f64::from(replicas) };
+        let each =
+            |[before, after]: [f64; 2]| if before == after { f64::INFINITY } else { after / f64::from(replicas) };
         let setup = match action {
             Action::Migrate => Setup { speed: other_speed, ..now },
             _ => Setup { replicas, cpu: each(squeeze.cpu), memory: each(squeeze.memory), ..now },

@@ -1,10 +1,10 @@
 //! The control plane: it takes the learner's operations, and tells it what changed.
 
-use crate::{Node, Pod, Tally};
+use crate::{Deployment, Node, Pod, Tally, Webhook};
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{units::Time, wire::Message};
 use trimtab_engine::{
-    cluster::{self, Object, Workload},
+    cluster::{self, Object, Workload, WorkloadId},
     effect::{Event, Failure, Operation, PodRef, Resize},
     resources::{Field, PerResource, RESOURCES, Sizes},
 };
@@ -25,8 +25,15 @@ pub struct World {
     pub nodes: BTreeMap<String, Node>,
     pub tally: Tally,
     pub events: Vec<PodEvent>,
-    /// Each pod as the watch last showed it, by UID.
+    pub workloads: BTreeMap<WorkloadId, Deployment>,
+    pub(crate) created: u64,
+    /// Each pod as the watch last showed it, by UID, and each workload.
     watched: BTreeMap<String, cluster::Pod>,
+    watched_workloads: BTreeMap<WorkloadId, Workload>,
+}
+
+fn next(version: &str) -> String {
+    (version.parse().unwrap_or(0u64) + 1).to_string()
 }
 
 impl World {
@@ -54,6 +61,9 @@ impl World {
     pub fn step(&mut self, span: Duration) -> Vec<(String, Message)> {
         self.now = self.now + span;
         let mut published = Vec::new();
+        for pod in self.nodes.values_mut().flat_map(|node| &mut node.pods) {
+            pod.replicas = self.workloads.get(&pod.object.workload).and_then(|it| it.object.replicas).unwrap_or(1);
+        }
         for (name, node) in &mut self.nodes {
             node.step(self.now, span, &mut self.tally);
             published.extend(node.outbox.drain(..).map(|message| (name.clone(), message)));
@@ -64,20 +74,30 @@ impl World {
     /// What a new watch starts with.
     pub fn list(&mut self) -> Vec<Event> {
         self.watched.clear();
+        self.watched_workloads.clear();
         let nodes = self.nodes.values().map(|node| Event::Put(Object::Node(node.object.clone())));
         nodes.collect::<Vec<_>>().into_iter().chain(self.watch()).collect()
     }
 
-    /// The pods that changed since the last call.
+    /// What has changed since the last call.
     pub fn watch(&mut self) -> Vec<Event> {
+        self.adopt_workloads();
         let mut events = Vec::new();
+        for workload in self.workloads.values_mut().map(|it| &mut it.object) {
+            if self.watched_workloads.get(&workload.id) != Some(workload) {
+                workload.version = next(&workload.version);
+                self.watched_workloads.insert(workload.id.clone(), workload.clone());
+                events.push(Event::Put(Object::Workload(workload.clone().into())));
+            }
+        }
+        let exists = |pod: &cluster::Pod| self.nodes[&pod.node].pods.iter().any(|other| other.object.uid == pod.uid);
+        events.extend(
+            self.watched.extract_if(.., |_, pod| !exists(pod)).map(|(_, pod)| Event::Removed(Object::Pod(pod.into()))),
+        );
         for pod in self.nodes.values_mut().flat_map(|node| &mut node.pods).map(|pod| &mut pod.object) {
             let before = self.watched.get(&pod.uid);
-            if before.is_none() {
-                events.push(Event::Put(Object::Workload(Workload { id: pod.workload.clone(), ..Workload::default() })));
-            }
             if before != Some(pod) {
-                pod.version = (pod.version.parse().unwrap_or(0u64) + 1).to_string();
+                pod.version = next(&pod.version);
                 self.watched.insert(pod.uid.clone(), pod.clone());
                 events.push(Event::Put(Object::Pod(Box::new(pod.clone()))));
             }
@@ -86,16 +106,35 @@ impl World {
     }
 
     /// Returns the answer, for an operation that has one.
-    pub fn operate(&mut self, operation: Operation) -> Option<Event> {
+    pub fn operate(&mut self, operation: Operation, webhook: Webhook<'_>) -> Option<Event> {
+        let entry = operation.entry();
+        let result = self.carry_out(operation, webhook);
+        entry.map(|entry| Event::Answered { entry, result })
+    }
+
+    fn carry_out(&mut self, operation: Operation, webhook: Webhook<'_>) -> Result<(), Failure> {
         match operation {
-            Operation::Resize(resize) => {
-                return Some(Event::Resized { entry: resize.entry, result: self.admit(resize) });
+            Operation::Resize(resize) => self.admit(resize)?,
+            Operation::Annotate { pod, originals } => {
+                self.unchanged(&pod).ok_or(Failure::Outdated)?.object.originals = originals
             }
-            Operation::Annotate { pod, originals } => self.unchanged(&pod)?.object.originals = originals,
             Operation::Event { pod, reason, note, .. } => self.events.push(PodEvent { pod: pod.name, reason, note }),
-            Operation::PolicyStatus(_) => {}
+            Operation::Scale { workload, version, replicas, note, .. } => {
+                let found =
+                    self.workloads.get_mut(&workload).map(|it| &mut it.object).filter(|it| it.version == version);
+                let found = found.ok_or(Failure::Outdated)?;
+                (found.replicas, found.scaled) = (Some(replicas), note);
+            }
+            Operation::Replace(change) => self.replace(change, webhook)?,
+            Operation::Evict { pod, heir, .. } => {
+                self.evict(&pod.name)?;
+                heir.map_or(Ok(()), |heir| self.carry_out(Operation::Adopt(heir), webhook))?;
+            }
+            Operation::Adopt(heir) => self.pod(&heir.name).ok_or(Failure::Outdated)?.object.replaces = None,
+            Operation::Discard(heir) => self.delete(&heir.uid),
+            Operation::PolicyStatus(_) | Operation::Webhook(_) => {}
         }
-        None
+        Ok(())
     }
 
     fn unchanged(&mut self, pod: &PodRef) -> Option<&mut Pod> {

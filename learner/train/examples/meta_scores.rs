@@ -27,7 +27,8 @@ fn main() {
     println!("tuned {rule:?}");
     for seed in 101..=105 {
         let unseen = trials(20_000, seed);
-        let (by_model, by_rule) = (regret(&unseen, |case| choice(&model, case)), regret(&unseen, |case| rule.choose(case)));
+        let (by_model, by_rule) =
+            (regret(&unseen, |case| choice(&model, case)), regret(&unseen, |case| rule.choose(case)));
         let by_resizing = regret(&unseen, |_| Action::Resize);
         println!("regret, seed {seed}: model {by_model:.4}, tuned rule {by_rule:.4}, always resize {by_resizing:.4}");
     }

@@ -77,7 +77,11 @@ pub fn train(
 }
 
 /// Fine-tunes `current` on the earlier part of a fleet's history, and tests both models on the rest.
-pub fn retrain(history: &[(Resource, Trace)], current: &Forecaster, seed: u64) -> Result<Retrained<Forecaster>, TrainError> {
+pub fn retrain(
+    history: &[(Resource, Trace)],
+    current: &Forecaster,
+    seed: u64,
+) -> Result<Retrained<Forecaster>, TrainError> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let mut pool = recorded_examples(history, RETRAIN_SERIES, RETRAIN_SPAN, RETRAIN_EXAMPLES, &mut random);
     pool.sort_by_key(|example| example.from);

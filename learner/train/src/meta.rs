@@ -59,7 +59,8 @@ pub fn train(
 ) -> Result<Meta, TrainError> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let layers = start.map_or_else(|| random_layers(&WIDTHS, &mut random), |start| start.network().layers().to_vec());
-    let pool: Vec<_> = trials((steps * TRIALS_PER_STEP).clamp(1, 1_000_000), random.random()).iter().map(of_trial).collect();
+    let pool: Vec<_> =
+        trials((steps * TRIALS_PER_STEP).clamp(1, 1_000_000), random.random()).iter().map(of_trial).collect();
     fit(&layers, &pool, (steps, RATE), &mut random, progress)
 }
 

@@ -41,6 +41,20 @@ impl fmt::Debug for Source {
     }
 }
 
+/// Asks for one number at a time.
+pub struct Gauge(Client);
+
+impl Gauge {
+    pub fn new(url: &str, bearer_token: Option<&str>) -> Result<Self, PrometheusError> {
+        Client::new(url, bearer_token).map(Self)
+    }
+
+    /// The highest value of the series that a query gives, or `None` if it gives none.
+    pub async fn read(&self, query: &str, at: Time) -> Result<Option<f64>, PrometheusError> {
+        Ok(self.0.instant(query, at).await?.iter().filter_map(|series| series.value?.1).reduce(f64::max))
+    }
+}
+
 /// Columns and keys are named `namespace/workload/container`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fetched {

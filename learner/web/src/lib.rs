@@ -1,29 +1,44 @@
-//! The learner's HTTP API. It only reads; every change goes through the Kubernetes API.
+//! The learner's HTTP API. What it changes, it changes through a policy or a specialist.
 //!
 //! Internal to Trimtab; not a stable API.
 
+mod access;
+mod metrics;
+mod reading;
+mod remedies;
+
+pub use access::TOKEN_HEADER;
+pub use reading::{AdviceList, EntryList, History};
+pub use remedies::Policy;
+
 use axum::{
     Json, Router,
-    extract::{Query, Request, State},
+    extract::{DefaultBodyLimit, State},
     http::StatusCode,
-    middleware::{self, Next},
-    response::Response,
-    routing::get,
+    middleware,
+    response::{IntoResponse, Response},
+    routing::{get, post, put},
 };
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use subtle::ConstantTimeEq;
 use tokio::{
     net::TcpListener,
     sync::{mpsc, oneshot},
 };
-use trimtab_engine::{advice::Advice, journal::Entry, policy::Reference, resources::PerResource, status::Status};
-use trimtab_sizing::trace::Trace;
+use trimtab_common::remedy::{Action, Squeeze};
+use trimtab_engine::{Prediction, policy::Reference, status::Status};
+use utoipa::OpenApi;
 
-/// Not `Authorization`, which the API server's proxy keeps for itself.
-pub const TOKEN_HEADER: &str = "x-trimtab-token";
+const MAX_BODY: usize = 16 << 10;
 
-pub type Reply<T> = oneshot::Sender<Result<T, String>>;
+/// Why a request gets no answer.
+#[derive(Debug)]
+pub enum Refusal {
+    Invalid(String),
+    NotFound(String),
+    Unavailable(String),
+}
+
+pub type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
 
 /// What a request asks of the learner.
 pub enum Question {
@@ -31,60 +46,69 @@ pub enum Question {
     Advice(Reply<AdviceList>),
     Journal(Reference, Reply<EntryList>),
     History(Reply<History>),
+    Predict(String, Squeeze, Reply<Prediction>),
+    /// With the right action, and the reward.
+    Feedback(String, Action, f64, Reply<Prediction>),
+    SetLimits(Policy, Reply<()>),
 }
-
-#[derive(Serialize, Deserialize)]
-pub struct AdviceList {
-    pub workloads: Vec<Advice>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct EntryList {
-    /// Newest first.
-    pub entries: Vec<Entry>,
-}
-
-pub type History = PerResource<Trace>;
 
 type Learner = State<mpsc::Sender<Question>>;
-type Answer<T> = Result<Json<T>, (StatusCode, String)>;
 
-/// Serves until the runtime ends. With no token, anyone who can connect may read.
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Trimtab", description = "The learner. If it has a token, send that as a bearer token."),
+    paths(
+        reading::status,
+        reading::advice,
+        reading::journal,
+        reading::history,
+        reading::alive,
+        reading::ready,
+        metrics::serve,
+        remedies::set_limits,
+        remedies::predict,
+        remedies::feedback
+    )
+)]
+struct Api;
+
+/// Serves until the runtime ends. With no token, the listener must be on loopback.
 pub fn serve(listener: TcpListener, token: Option<String>) -> mpsc::Receiver<Question> {
-    let (learner, questions) = mpsc::channel(16);
+    let (learner, questions) = mpsc::channel(64);
     let router = Router::new()
-        .route("/api/v1/status", get(|learner| ask(learner, Question::Status)))
-        .route("/api/v1/advice", get(|learner| ask(learner, Question::Advice)))
-        .route("/api/v1/history", get(|learner| ask(learner, Question::History)))
-        .route(
-            "/api/v1/journal",
-            get(|learner, Query(workload)| ask(learner, |reply| Question::Journal(workload, reply))),
-        )
-        .route_layer(middleware::from_fn_with_state(Arc::new(token), check_token))
-        .route("/healthz", get(|| async { "ok\n" }))
-        .route("/", get(|| async { "Trimtab's learner. See /api/v1/status, advice, journal and history.\n" }))
+        .route("/api/v1/status", get(reading::status))
+        .route("/api/v1/advice", get(reading::advice))
+        .route("/api/v1/history", get(reading::history))
+        .route("/api/v1/journal", get(reading::journal))
+        .route("/metrics", get(metrics::serve))
+        .route("/set-limits", put(remedies::set_limits))
+        .route("/predict", post(remedies::predict))
+        .route("/feedback", post(remedies::feedback))
+        .route_layer(middleware::from_fn_with_state(Arc::new(token), access::check))
+        .route("/healthz", get(reading::alive))
+        .route("/readyz", get(reading::ready))
+        .route("/openapi.json", get(|| async { Json(Api::openapi()) }))
+        .route("/", get(|| async { "Trimtab's learner. Its routes are in /openapi.json.\n" }))
+        .layer(DefaultBodyLimit::max(MAX_BODY))
         .with_state(learner);
     tokio::spawn(async { axum::serve(listener, router).await });
     questions
 }
 
-async fn ask<T>(State(learner): Learner, question: impl FnOnce(Reply<T>) -> Question) -> Answer<T> {
-    let busy = || (StatusCode::SERVICE_UNAVAILABLE, "the learner is busy; try again".to_owned());
-    let (reply, answer) = oneshot::channel();
-    learner.try_send(question(reply)).map_err(|_| busy())?;
-    answer.await.map_err(|_| busy())?.map(Json).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error))
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Invalid(why) => (StatusCode::UNPROCESSABLE_ENTITY, why),
+            Self::NotFound(why) => (StatusCode::NOT_FOUND, why),
+            Self::Unavailable(why) => (StatusCode::SERVICE_UNAVAILABLE, why),
+        }
+        .into_response()
+    }
 }
 
-async fn check_token(
-    State(token): State<Arc<Option<String>>>,
-    request: Request,
-    next: Next,
-) -> Result<Response, (StatusCode, String)> {
-    let given = request.headers().get(TOKEN_HEADER).map_or(&[][..], |value| value.as_bytes());
-    match token.as_deref() {
-        Some(token) if !bool::from(token.as_bytes().ct_eq(given)) => {
-            Err((StatusCode::UNAUTHORIZED, format!("give the learner's token in {TOKEN_HEADER}")))
-        }
-        _ => Ok(next.run(request).await),
-    }
+async fn ask<T>(State(learner): Learner, question: impl FnOnce(Reply<T>) -> Question) -> Result<T, Refusal> {
+    let busy = || Refusal::Unavailable("the learner is busy; try again".into());
+    let (reply, answer) = oneshot::channel();
+    learner.try_send(question(reply)).map_err(|_| busy())?;
+    answer.await.map_err(|_| busy())?
 }

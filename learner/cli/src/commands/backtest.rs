@@ -14,6 +14,7 @@ use std::{
     io::BufWriter,
     path::{Path, PathBuf},
 };
+use trimtab_common::forecast::Forecaster;
 use trimtab_sizing::{
     backtest::{Score, Strategy, Tally, Target, decide},
     trace::Trace,
@@ -53,7 +54,10 @@ struct Row {
 }
 
 pub async fn run(args: Args, json: bool) -> Result<()> {
-    let model = args.model.as_deref().map_or_else(|| Ok(trimtab_sizing::shipped_forecaster()?), read_model)?;
+    let model = args
+        .model
+        .as_deref()
+        .map_or_else(|| Ok(trimtab_sizing::shipped_forecaster()?), |path| read_model(path, Forecaster::from_bytes))?;
     let traces = args.source.load().await?.traces;
     let targets = TARGETS.map(|(target, name)| (target, name, &traces[target.resource()]));
     let workloads: usize = targets.iter().map(|(.., trace)| trace.columns.len()).sum();

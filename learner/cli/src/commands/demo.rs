@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use lockstep::Lockstep;
 use std::{net::SocketAddr, time::Duration};
 use summary::Summary;
-use tokio::{net::TcpListener, sync::mpsc};
+use tokio::sync::mpsc;
 use trimtab_common::units::{DAY, HOUR};
 use trimtab_web::Question;
 
@@ -29,9 +29,12 @@ pub struct Args {
     seed: u64,
     #[command(flatten)]
     files: Files,
-    /// Where to serve the learner's read-only API, which asks for no token [default: a free port on loopback]
-    #[arg(long, value_name = "ADDR")]
-    listen: Option<SocketAddr>,
+    /// Where to serve the learner's API; port 0 takes a free one
+    #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDR")]
+    listen: SocketAddr,
+    /// The API's token, which any address but loopback needs
+    #[arg(long, env = "TRIMTAB_TOKEN", hide_env_values = true)]
+    token: Option<String>,
     /// Exit after the summary, instead of serving until interrupted
     #[arg(long)]
     exit: bool,
@@ -48,10 +51,9 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
         true => fleet::from_traces(args.files.read()?, args.nodes, wanted)?,
         false => fleet::generated(args.nodes, wanted, args.seed)?,
     };
-    let listen = args.listen.unwrap_or(([127, 0, 0, 1], 0).into());
-    let listener = TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+    let listener = super::run::listen(args.listen, args.token.as_deref()).await?;
     let url = format!("http://{}", listener.local_addr()?);
-    let mut questions = trimtab_web::serve(listener, None);
+    let mut questions = trimtab_web::serve(listener, args.token);
 
     let (span, pods) = (plan.span, plan.world.pods().count());
     eprintln!("Simulating {:.1} hours of {pods} pods on {} nodes.", span.div_duration_f64(HOUR), args.nodes);

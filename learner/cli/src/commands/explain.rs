@@ -42,7 +42,8 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
     let known = advice.iter().filter_map(workload_of).chain(entries.iter().map(|entry| entry.workload.clone()));
     let id = workload::choose(&args.workload, &wanted, known)?;
     advice.retain(|advice| workload_of(advice).as_ref() == Some(&id));
-    let Status { mut risks, .. } = learner.get("status").await?;
+    let Status { mut risks, waiting_for_restart, .. } = learner.get("status").await?;
+    risks.extend(waiting_for_restart);
     risks.retain(|risk| risk.workload.as_ref() == Some(&id));
     if json {
         return output::json(&json!({"workload": id, "advice": advice, "risks": risks, "entries": entries}));
@@ -60,5 +61,6 @@ fn change(entry: &Entry) -> [String; 2] {
         Outcome::Pending => " (under way)".into(),
         Outcome::Failed(error) => format!(" (failed: {error})"),
     };
-    [format!("{} {}: {entry}{outcome}", output::date(entry.at), entry.pod), format!("  {}", entry.reason)]
+    let subject = if entry.pod.is_empty() { &entry.workload.name } else { &entry.pod };
+    [format!("{} {subject}: {entry}{outcome}", output::date(entry.at)), format!("  {}", entry.reason)]
 }

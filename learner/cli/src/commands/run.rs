@@ -1,5 +1,8 @@
 //! `trimtab run`: the learner, against a real cluster and the wall clock.
 
+mod latency;
+mod webhook;
+
 use crate::{
     learner::{Broker, Learner},
     remote::Home,
@@ -33,6 +36,7 @@ use trimtab_engine::{
 use trimtab_link::Address;
 
 #[derive(clap::Args)]
+#[group(id = "run")]
 pub struct Args {
     /// The MQTT broker, as HOST[:PORT]
     #[arg(long, env = "TRIMTAB_BROKER", default_value = "localhost:1883")]
@@ -47,7 +51,7 @@ pub struct Args {
     /// Where history, the journal and the model are kept
     #[arg(long, env = "TRIMTAB_DATA_DIR", default_value = "trimtab-data", value_name = "DIR")]
     data_dir: PathBuf,
-    /// Where to serve the read-only API; port 0 takes a free one
+    /// Where to serve the API; port 0 takes a free one
     #[arg(long, env = "TRIMTAB_LISTEN", default_value = "127.0.0.1:0", value_name = "ADDR")]
     listen: SocketAddr,
     /// The URL at which commands reach that API, if not the --listen address
@@ -56,11 +60,15 @@ pub struct Args {
     /// The learner's own pod, in --learner-namespace. Commands then reach it through the API server
     #[arg(long, env = "TRIMTAB_POD", value_name = "NAME")]
     pod: Option<String>,
-    /// The API's token [default: a new random one at each start]
+    /// The API's token, which any address but loopback needs [default with --pod: a random one]
     #[arg(long, env = "TRIMTAB_TOKEN", hide_env_values = true)]
     token: Option<String>,
     #[command(flatten)]
     home: Home,
+    #[command(flatten)]
+    webhook: webhook::Args,
+    #[command(flatten)]
+    latency: latency::Args,
     /// How much time one sample of history covers, from 1s to 5m
     #[arg(long, env = "TRIMTAB_STEP", default_value = "1m", value_name = "DURATION")]
     step: humantime::Duration,
@@ -79,7 +87,7 @@ impl Args {
     fn settings(&self) -> Result<Settings> {
         let within = |flag: &str, given: humantime::Duration, least: Duration, most: Duration| {
             let [from, to] = [least, most].map(humantime::format_duration);
-            ensure!((least..=most).contains(&given), "--{flag} {given} must be from {from} to {to}");
+            ensure!((least..=most).contains(&*given), "--{flag} {given} must be from {from} to {to}");
             Ok(*given)
         };
         Ok(Settings {
@@ -87,6 +95,7 @@ impl Args {
             warm_up: within("warm-up", self.warm_up, *self.step, 30 * DAY)?,
             retention: within("retention", self.retention, HOUR, 90 * DAY)?,
             retrain_every: within("retrain-every", self.retrain_every, MINUTE, 14 * DAY)?,
+            webhook: !self.webhook.no_webhook,
             ..Settings::default()
         })
     }
@@ -110,8 +119,20 @@ fn now() -> Time {
     Time(jiff::Timestamp::now().as_second())
 }
 
+pub async fn listen(address: SocketAddr, token: Option<&str>) -> Result<TcpListener> {
+    ensure!(token != Some(""), "--token is empty");
+    ensure!(
+        address.ip().is_loopback() || token.is_some(),
+        "--listen {address} needs a --token, since the API can change policies"
+    );
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}
+
 pub async fn run(args: Args) -> Result<()> {
-    let (settings, broker) = (args.settings()?, args.broker()?);
+    let (settings, broker, mut poller) = (args.settings()?, args.broker()?, latency::Poller::new(&args.latency)?);
+    let token =
+        args.token.clone().or_else(|| args.pod.as_ref().map(|_| Alphanumeric.sample_string(&mut rand::rng(), 32)));
+    let listener = listen(args.listen, token.as_deref()).await?;
     let client = setup::connect().await?;
     let resize = setup::resize_support(&client).await?;
     if resize == ResizeSupport::None {
@@ -120,35 +141,43 @@ pub async fn run(args: Args) -> Result<()> {
     let mut learner = Learner::open(&args.data_dir, Settings { resize, ..settings }, broker, now())?;
     setup::install_definitions(&client).await?;
 
-    let listener = TcpListener::bind(args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
-    let token = args.token.clone().unwrap_or_else(|| Alphanumeric.sample_string(&mut rand::rng(), 32));
-    let announcement = Announcement { address: args.address(listener.local_addr()?), token };
+    learner.client = Some(client.clone());
+    let (registration, mut admissions) = args.webhook.serve(&args.home.learner_namespace).await?;
+    let announcement =
+        Announcement { address: args.address(listener.local_addr()?), token: token.clone().unwrap_or_default() };
     discovery::announce(&client, &args.home.learner_namespace, &announcement).await?;
-    let mut questions = trimtab_web::serve(listener, Some(announcement.token));
+    let mut questions = trimtab_web::serve(listener, token);
     tracing::info!(api = announcement.address, data = %args.data_dir.display(), "learner started");
 
     let mut changes = watch::start(&client);
     let (sender, mut results) = mpsc::channel(256);
-    let operator = Operator::start(client, sender);
+    let operator = Operator::start(client.clone(), registration, sender.clone());
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut ticks = tokio::time::interval(Duration::from_secs(1));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut rounds = tokio::time::interval(latency::EVERY);
+    rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let event = tokio::select! {
             _ = ticks.tick() => Some(Event::Tick),
             Some(event) = changes.recv() => Some(event),
             Some(event) = results.recv() => Some(event),
             incoming = learner.link.next() => learner.event_of(incoming),
-            Some(trained) = async { Some(learner.training.as_mut()?.await) } => {
-                learner.training = None;
-                Some(Event::Retrained(trained.unwrap_or_default()))
+            Some(trained) = learner.training.join_next() => trained.ok(),
+            _ = rounds.tick() => {
+                poller.ask(learner.engine.latency_queries(now()), now(), sender.clone());
+                None
+            }
+            Some((pod, reply)) = admissions.recv() => {
+                drop(reply.send(learner.engine.admit(&pod, now())));
+                None
             }
             Some(question) = questions.recv() => {
                 learner.answer(question, now());
                 None
             }
-            _ = terminate.recv() => return Ok(()),
-            _ = interrupt.recv() => return Ok(()),
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
         };
         for operation in event.into_iter().flat_map(|event| learner.handle(event, now()).operations) {
             if let Operation::Event { pod, reason, note, .. } = &operation {
@@ -157,4 +186,7 @@ pub async fn run(args: Args) -> Result<()> {
             operator.submit(operation);
         }
     }
+    // If it stays, it does no harm: pods are admitted without it.
+    drop(tokio::time::timeout(Duration::from_secs(2), trimtab_cluster::webhook::register(&client, None)).await);
+    Ok(())
 }

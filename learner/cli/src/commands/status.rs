@@ -20,13 +20,16 @@ pub async fn run(args: remote::Args, json: bool) -> Result<()> {
     print(format!("\n{}", nodes(&status)))?;
     let policies = status.policies.iter().map(|policy| {
         let scope = policy.namespace.as_ref().map_or("nodes".into(), |namespace| format!("namespace {namespace}"));
-        format!("{} ({scope}): {:?}, {}", policy.name, policy.phase, policy.reason)
+        let reapplied =
+            if policy.reapplied > 0 { format!("; reapplied {} times", policy.reapplied) } else { String::new() };
+        format!("{} ({scope}): {:?}, {}{reapplied}", policy.name, policy.phase, policy.reason)
     });
     let none = status.policies.is_empty().then(|| "none, so Trimtab only advises; see `trimtab advise`".to_owned());
     section("Policies", policies.chain(none))?;
     section("Held until `trimtab resume`", status.holds.iter().map(hold))?;
     section("Model", model(&status))?;
     section("Changed, until reverted or the pod is recreated", status.changed.iter().map(finding))?;
+    section("WaitingForRestart", status.waiting_for_restart.iter().map(finding))?;
     section("At risk", troubles(&status).chain(status.risks.iter().map(finding)))
 }
 
@@ -82,7 +85,8 @@ fn model(status: &Status) -> impl Iterator<Item = String> {
         model.id, model.forecasts_by_model, model.forecasts_by_rule
     );
     let stale = format!("stale: last tested on {}, so the rule decides everywhere", output::date(model.checked));
-    [line].into_iter().chain(model.stale.then_some(stale))
+    let meta = format!("meta model {:08x}, with specialists for {} workloads", status.meta_model, status.specialists);
+    [line, meta].into_iter().chain(model.stale.then_some(stale))
 }
 
 fn troubles(status: &Status) -> impl Iterator<Item = String> {

@@ -1,6 +1,6 @@
-//! Pods, and the annotation in which they carry their original sizes.
+//! Pods, and the notes that they carry.
 
-use super::{controller, is_ignored, quantity, time};
+use super::{controller, is_ignored, note, other_writer, placement, quantity, time};
 use k8s_openapi::{
     api::core::v1::{self as core, ContainerStatus, PodStatus, ResourceRequirements},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
@@ -13,38 +13,94 @@ use trimtab_engine::{
 };
 
 pub const ORIGINALS: &str = "trimtab.dev/original";
+pub const ADMITTED: &str = "trimtab.dev/admitted";
+pub const REPLACES: &str = "trimtab.dev/replaces";
+pub const STEERED: &str = "trimtab.dev/steered-to";
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
+
+type Requirements = BTreeMap<String, ResourceRequirements>;
 
 #[derive(Serialize, Deserialize)]
 struct Originals {
-    version: u32,
-    /// A copy of the annotation on another pod means nothing.
+    /// A copy of the annotation on another pod means nothing. Empty if it was written before the pod had one.
     uid: String,
-    containers: BTreeMap<String, ResourceRequirements>,
+    containers: Requirements,
+}
+
+/// The fields that the webhook gave a pod whose manifest lacks them.
+#[derive(Serialize, Deserialize)]
+pub struct Added {
+    added: Requirements,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Replaces {
+    pub uid: String,
+    pub deployment: String,
+    /// With this label, its ReplicaSet adopts it.
+    pub hash: String,
+}
+
+fn requirements(sizes: &Sizes) -> Requirements {
+    sizes.iter().map(|(name, size)| (name.clone(), quantity::requirements(size))).collect()
+}
+
+fn sizes(requirements: &Requirements) -> Sizes {
+    requirements.iter().map(|(name, size)| (name.clone(), quantity::resources(size))).collect()
+}
+
+impl Added {
+    pub fn of(sizes: &Sizes) -> Self {
+        Self { added: requirements(sizes) }
+    }
 }
 
 /// `None` when there is nothing to note, which as a patch removes the annotation.
 pub fn originals_annotation(uid: &str, sizes: &Sizes) -> Option<String> {
-    let containers = sizes.iter().map(|(name, size)| (name.clone(), quantity::requirements(size))).collect();
-    serde_json::to_string(&Originals { version: 1, uid: uid.to_owned(), containers }).ok().filter(|_| !sizes.is_empty())
+    (!sizes.is_empty()).then(|| note::text(Originals { uid: uid.to_owned(), containers: requirements(sizes) }))
 }
 
 fn originals(meta: &ObjectMeta) -> Option<Sizes> {
-    let noted: Originals = serde_json::from_str(meta.annotations.as_ref()?.get(ORIGINALS)?).ok()?;
-    let sizes = noted.containers.iter().map(|(name, size)| (name.clone(), quantity::resources(size)));
-    (noted.version == 1 && Some(&noted.uid) == meta.uid.as_ref()).then(|| sizes.collect())
+    let noted: Originals = note::read(meta, ORIGINALS)?;
+    (noted.uid.is_empty() || Some(&noted.uid) == meta.uid.as_ref()).then(|| sizes(&noted.containers))
 }
 
-/// A Deployment names its ReplicaSets after itself and the template's hash, which saves watching them.
+/// Deployments and CronJobs name what they make after themselves, which saves watching ReplicaSets and Jobs.
 pub fn workload_of(meta: &ObjectMeta) -> Option<WorkloadId> {
-    let hash = meta.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
-    let (kind, name) = match controller(meta) {
-        None => ("Pod", meta.name.as_deref()?),
-        Some(owner) => match hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-')) {
-            Some(deployment) if owner.kind == "ReplicaSet" => ("Deployment", deployment),
-            _ => (owner.kind.as_str(), owner.name.as_str()),
-        },
-    };
+    let hash = meta.labels.as_ref().and_then(|labels| labels.get(TEMPLATE_HASH));
+    let replaces = note::read::<Replaces>(meta, REPLACES);
+    let is_minute = |text: &str| text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit());
+    let (kind, name) =
+        match controller(meta).map(|owner| (owner.kind.as_str(), owner.name.as_str(), owner.name.rsplit_once('-'))) {
+            None => replaces
+                .as_ref()
+                .map_or(("Pod", meta.name.as_deref()?), |replaces| ("Deployment", &replaces.deployment)),
+            Some(("ReplicaSet", _, Some((deployment, end)))) if hash.is_some_and(|hash| hash == end) => {
+                ("Deployment", deployment)
+            }
+            Some(("Job", _, Some((cron_job, end)))) if is_minute(end) => ("CronJob", cron_job),
+            Some((kind, name, _)) => (kind, name),
+        };
     Some(WorkloadId { namespace: meta.namespace.clone()?, kind: kind.to_owned(), name: name.to_owned() })
+}
+
+/// One that is being created, and so has no identity yet. A DaemonSet's says by its affinity which node it is for.
+pub fn new_pod(mut new: core::Pod, namespace: Option<String>) -> Option<Pod> {
+    let meta = &mut new.metadata;
+    (meta.namespace, meta.uid, meta.resource_version) = (namespace, Some(String::new()), Some(String::new()));
+    meta.name.get_or_insert_default();
+    let spec = new.spec.as_mut()?;
+    let named = match placement::required_terms(spec) {
+        [only] => only
+            .match_fields
+            .iter()
+            .flatten()
+            .find(|field| field.operator == "In")
+            .and_then(|field| field.values.as_ref()?.first().cloned()),
+        _ => None,
+    };
+    spec.node_name = spec.node_name.take().or(named);
+    if let Object::Pod(pod) = pod(new)? { Some(*pod) } else { None }
 }
 
 /// A pod that has finished holds nothing, and is left out.
@@ -61,7 +117,15 @@ pub fn pod(pod: core::Pod) -> Option<Object> {
         workload: workload_of(&meta)?,
         originals: originals(&meta).unwrap_or_default(),
         ignored: is_ignored(&meta),
-        node: spec.node_name.clone()?,
+        node: spec.node_name.clone().unwrap_or_default(),
+        created: meta.creation_timestamp.as_ref().map(time).unwrap_or_default(),
+        ip: status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()),
+        placement: placement::placement(&spec, meta.annotations.iter().any(|all| all.contains_key(STEERED))),
+        admitted: note::read(&meta, ADMITTED).map(|Added { added }| sizes(&added)),
+        resized_by: other_writer(&meta, |fields| fields["f:spec"].to_string().contains("f:resources")),
+        replaces: note::read(&meta, REPLACES)
+            .filter(|_| !meta.labels.iter().any(|all| all.contains_key(TEMPLATE_HASH)))
+            .map(|Replaces { uid, .. }| uid),
         priority: spec.priority.unwrap_or(0),
         ready: is("Ready"),
         resize_pending: is("PodResizePending"),
@@ -90,6 +154,7 @@ fn container(spec: &core::Container, sidecar: bool, pod: &PodStatus) -> Containe
     Container {
         name: spec.name.clone(),
         image: status.map(|status| status.image_id.clone()).unwrap_or_default(),
+        tag: spec.image.clone().unwrap_or_default(),
         sidecar,
         spec: spec.resources.as_ref().map(quantity::resources).unwrap_or_default(),
         applied: status.and_then(|status| status.resources.as_ref()).map(quantity::resources),

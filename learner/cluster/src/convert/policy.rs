@@ -7,7 +7,10 @@ use serde_json::Value;
 use trimtab_common::units::{Bytes, DAY, Resource};
 use trimtab_engine::{
     cluster::Object,
-    policy::{Bounds, Head, Hold, Manage, NodePolicy, Quota, Reference, Revert, Rules, Selector, Term, WorkloadPolicy},
+    policy::{
+        Allow, Bounds, Head, Hold, Latency, Manage, NodePolicy, Quota, Reference, Revert, Rules, Selector, Source,
+        Term, WorkloadPolicy,
+    },
     resources::PerResource,
 };
 
@@ -100,6 +103,14 @@ impl Reader {
     }
 
     fn rules(&mut self, spec: &crd::WorkloadPolicySpec) -> Rules {
+        if spec
+            .rescue
+            .as_ref()
+            .and_then(|rescue| rescue.max_factor)
+            .is_some_and(|factor| !(1.0..=64.0).contains(&factor))
+        {
+            self.refuse::<()>("rescue.maxFactor: give a factor from 1 to 64".into());
+        }
         let given = spec.manage.clone().unwrap_or_default();
         let manage = PerResource {
             cpu: self.manage(&given.cpu).unwrap_or_default(),
@@ -128,8 +139,32 @@ impl Reader {
         }
     }
 
-    fn head(self, meta: ObjectMeta, common: crd::Common) -> Option<Head> {
+    fn latency(&mut self, crd::Latency { max_increase, query, preset, probe }: crd::Latency) -> Option<Latency> {
+        let max_increase = max_increase.unwrap_or(Latency::DEFAULT.max_increase);
+        let probe = probe.map(|probe| Source::Probe { port: probe.port, path: probe.path.unwrap_or("/".into()) });
+        let mut sources = query.into_iter().chain(preset.map(mean_latency)).map(Source::Query).chain(probe);
+        match (sources.next(), sources.next()) {
+            _ if max_increase <= 0.0 => self.refuse("latency.maxIncrease: give a share above 0, such as 0.2".into()),
+            (Some(Source::Probe { port, path }), _)
+                if port == 0 || !path.starts_with('/') || !path.bytes().all(|byte| byte.is_ascii_graphic()) =>
+            {
+                self.refuse("latency.probe: give a port, and a path that starts with / and has no spaces".into())
+            }
+            (source, None) => Some(Latency { max_increase, source }),
+            _ => self.refuse("latency: give at most one of query, preset and probe".into()),
+        }
+    }
+
+    fn head(mut self, meta: ObjectMeta, common: crd::Common) -> Option<Head> {
+        let allow = common.allow.as_ref().map(|listed| {
+            let [resize, moves, scale, restart] = crd::Operation::ALL.map(|operation| listed.contains(&operation));
+            Allow { resize, moves, scale, restart }
+        });
         Some(Head {
+            quota: PerResource::from_fn(|resource| self.quota(resource, pick(&common.quota, resource)?)),
+            latency: common.latency.and_then(|latency| self.latency(latency)).unwrap_or_default(),
+            allow: allow.unwrap_or_default(),
+            lists_allowed: allow.is_some(),
             uid: meta.uid?,
             namespace: meta.namespace,
             name: meta.name?,
@@ -138,10 +173,27 @@ impl Reader {
             enforce: common.mode == crd::Mode::Enforce,
             priority: common.priority,
             exclude: common.exclude.into_iter().flatten().map(reference).collect(),
-            forbids_resize: common.allow.is_some_and(|allowed| !allowed.contains(&crd::Operation::Resize)),
             fault: self.fault,
         })
     }
+}
+
+/// The mean, since a histogram's first bucket is often above a healthy service's every answer.
+fn mean_latency(preset: crd::Preset) -> String {
+    let (metric, labels, per_second) = match preset {
+        crd::Preset::Traefik => {
+            ("traefik_service_request_duration_seconds", r#"service=~"$namespace-$name-[^-]+@.*""#, 1)
+        }
+        crd::Preset::Linkerd => {
+            ("response_latency_ms", r#"direction="inbound",namespace="$namespace",deployment="$name""#, 1000)
+        }
+        crd::Preset::Istio => (
+            "istio_request_duration_milliseconds",
+            r#"reporter="destination",destination_workload_namespace="$namespace",destination_workload="$name""#,
+            1000,
+        ),
+    };
+    format!("sum(rate({metric}_sum{{{labels}}}[1m])) / sum(rate({metric}_count{{{labels}}}[1m])) / {per_second}")
 }
 
 fn pick<T>(pair: &Option<crd::Pair<T>>, resource: Resource) -> Option<&T> {
@@ -155,9 +207,6 @@ fn reference(crd::Reference { namespace, kind, name }: crd::Reference) -> Refere
 
 pub fn workload_policy(crd::WorkloadPolicy { metadata, spec, .. }: crd::WorkloadPolicy) -> Option<Object> {
     let mut reader = Reader::default();
-    if spec.quota.is_some() {
-        reader.refuse::<()>("this version holds quotas per node only; use a NodePolicy, or leave quota out".into());
-    }
     let (rules, target) = (reader.rules(&spec), spec.target.unwrap_or_default());
     Some(Object::WorkloadPolicy(Box::new(WorkloadPolicy {
         selector: reader.selector(spec.selector.iter().chain(&target.selector)),
@@ -169,11 +218,11 @@ pub fn workload_policy(crd::WorkloadPolicy { metadata, spec, .. }: crd::Workload
 
 pub fn node_policy(crd::NodePolicy { metadata, spec, .. }: crd::NodePolicy) -> Option<Object> {
     let mut reader = Reader::default();
-    Some(Object::NodePolicy(NodePolicy {
+    Some(Object::NodePolicy(Box::new(NodePolicy {
         selector: reader.selector(&spec.node_selector),
-        quota: PerResource::from_fn(|resource| reader.quota(resource, pick(&spec.quota, resource)?)),
+        node: spec.node_name,
         head: reader.head(metadata, spec.common)?,
-    }))
+    })))
 }
 
 pub fn hold(crd::Pause { metadata, spec }: crd::Pause) -> Option<Object> {
@@ -199,7 +248,7 @@ mod tests {
 
     fn of_nodes(spec: &str) -> NodePolicy {
         let Some(Object::NodePolicy(policy)) = node_policy(manifest(spec)) else { panic!("no policy") };
-        policy
+        *policy
     }
 
     #[test]
@@ -216,7 +265,7 @@ mod tests {
         .rules;
         assert_eq!(rules.bounds.cpu, Bounds { min: Some(500), max: Some(2000) });
         assert_eq!(rules.manage_of("db"), PerResource { cpu: Manage::Off, memory: Manage::RequestsAndLimits });
-        assert_eq!(of_nodes("{quota: {cpu: {limit: 1.5}}}").quota.cpu, Some(Quota::Limit(1500)));
+        assert_eq!(of_nodes("{quota: {cpu: {limit: 1.5}}}").head.quota.cpu, Some(Quota::Limit(1500)));
     }
 
     #[test]

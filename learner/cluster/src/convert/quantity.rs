@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use trimtab_common::units::{Bytes, Millicores, Resource};
 use trimtab_engine::resources::{Amounts, Field, Resources};
 
-type List = Option<BTreeMap<String, Quantity>>;
+pub type List = Option<BTreeMap<String, Quantity>>;
 
 /// In the resource's own unit; `None` unless it is a quantity from zero to about a pebibyte.
 pub fn parse(resource: Resource, text: &str) -> Option<u64> {
@@ -28,7 +28,7 @@ pub fn format(resource: Resource, amount: u64) -> Quantity {
     })
 }
 
-fn look_up(list: &List, resource: Resource) -> Option<u64> {
+pub fn look_up(list: &List, resource: Resource) -> Option<u64> {
     parse(resource, &list.as_ref()?.get(&resource.to_string())?.0)
 }
 

@@ -30,23 +30,39 @@ impl Engine {
     /// `pod.node` is empty unless the pod is bound for one. `None` leaves the pod as it is.
     pub fn admit(&self, pod: &Pod, now: Time) -> Option<Admitted> {
         let free = |node: &Node, resource: Resource| {
-            let taken = self.cluster.pods_on(&node.name).map(|pod| pod.reserves(resource, |container| container.spec.request(resource)));
-            node.allocatable.get(resource).saturating_sub(taken.fold(pod.reserves(resource, |c| c.spec.request(resource)), u64::saturating_add))
+            let taken = self
+                .cluster
+                .pods_on(&node.name)
+                .map(|pod| pod.reserves(resource, |container| container.spec.request(resource)));
+            node.allocatable
+                .get(resource)
+                .saturating_sub(taken.fold(pod.reserves(resource, |c| c.spec.request(resource)), u64::saturating_add))
         };
         // A request may grow only as far as some node can still take the pod.
         let open = self.cluster.nodes.values().filter(|node| pod.placement.admits(node));
-        let node = self.cluster.nodes.get(&pod.node).or_else(|| open.max_by_key(|node| free(node, Resource::Memory)))?;
+        let node =
+            self.cluster.nodes.get(&pod.node).or_else(|| open.max_by_key(|node| free(node, Resource::Memory)))?;
         let mut rule = self.cluster.node_rule(node);
-        if pod.node.is_empty() && self.cluster.nodes.values().any(|other| self.cluster.node_rule(other).plain.is_none()) {
+        if pod.node.is_empty() && self.cluster.nodes.values().any(|other| self.cluster.node_rule(other).plain.is_none())
+        {
             rule = Default::default();
         }
         let case = self.case(node, &rule, pod, now);
-        let room = Room { on_node: PerResource::from_fn(|resource| free(node, resource)), in_quota: PerResource::from_fn(|_| u64::MAX) };
+        let room = Room {
+            on_node: PerResource::from_fn(|resource| free(node, resource)),
+            in_quota: PerResource::from_fn(|_| u64::MAX),
+        };
         let sizes = arbiter::admit(&case, &propose::admit(&case).filter(|_| self.synced)?, &|| room).sizes;
         let sort = |had: bool| {
             let fields = pod.containers.iter().filter_map(|container| {
                 let (size, spec) = (sizes.get(&container.name)?, container.spec);
-                let fields = Resources::from_fn(|field| if had { size.get(field).and(spec.get(field)) } else { size.get(field).filter(|_| spec.get(field).is_none()) });
+                let fields = Resources::from_fn(|field| {
+                    if had {
+                        size.get(field).and(spec.get(field))
+                    } else {
+                        size.get(field).filter(|_| spec.get(field).is_none())
+                    }
+                });
                 (!fields.is_empty()).then(|| (container.name.clone(), fields))
             });
             fields.collect()
@@ -56,38 +72,66 @@ impl Engine {
 
     /// Enters it in the journal once the pod exists, since admission may be a dry run or come to nothing.
     pub(super) fn note_admission(&mut self, pod: &Pod, now: Time) {
-        let is_new = !pod.node.is_empty() && now.since(pod.created) < 5 * MINUTE && self.journal.of(&pod.uid).is_empty();
+        let is_new =
+            !pod.node.is_empty() && now.since(pod.created) < 5 * MINUTE && self.journal.of(&pod.uid).is_empty();
         let Some(added) = pod.admitted.as_ref().filter(|_| is_new) else { return };
         let to = pod.containers.iter().map(|container| {
-            let [had, lacked] = [&pod.originals, added].map(|sizes| sizes.get(&container.name).copied().unwrap_or_default());
-            (container.name.clone(), Resources::from_fn(|field| had.over(&lacked).get(field).and(container.spec.get(field))))
+            let [had, lacked] =
+                [&pod.originals, added].map(|sizes| sizes.get(&container.name).copied().unwrap_or_default());
+            (
+                container.name.clone(),
+                Resources::from_fn(|field| had.over(&lacked).get(field).and(container.spec.get(field))),
+            )
         });
         let (to, from) = (to.filter(|(_, size)| !size.is_empty()).collect(), pod.originals.clone());
         let reason = "sized as it was created, with extra CPU for its start".into();
         let entry = Entry::of_step(self.journal.next_id(), now, &pod.workload, Cause::Admission, Step::Cap, reason);
-        self.enter(Entry { pod: pod.name.clone(), pod_uid: pod.uid.clone(), from, to, step: None, outcome: Outcome::Applied, ..entry });
+        self.enter(Entry {
+            pod: pod.name.clone(),
+            pod_uid: pod.uid.clone(),
+            from,
+            to,
+            step: None,
+            outcome: Outcome::Applied,
+            ..entry
+        });
     }
 
     /// What a new pod would get that this one cannot, in words.
     pub(super) fn waits_for_restart(&self, case: &Case<'_>) -> Option<String> {
         let resizable = self.settings.resize != ResizeSupport::None;
-        let complete = |size: Resources| size.cpu_request.and(size.memory_request).is_some() && (size.memory_limit.is_some() || case.plan().is_none());
+        let complete = |size: Resources| {
+            size.cpu_request.and(size.memory_request).is_some()
+                && (size.memory_limit.is_some() || case.plan().is_none())
+        };
         let has_all = resizable && case.parts.iter().all(|part| complete(part.container.spec));
-        let proposal = propose::admit(Some(case).filter(|case| !has_all && case.governance.managed && case.pod.workload.is_sized_kind())?)?;
+        let proposal = propose::admit(
+            Some(case).filter(|case| !has_all && case.governance.managed && case.pod.workload.is_sized_kind())?,
+        )?;
         case.parts.iter().find_map(|part| {
             let (field, wanted) = proposal.sizes.get(&part.container.name)?.fields().find(|(field, wanted)| {
                 let apart = |has: u64| has.max(*wanted) as f64 > has.min(*wanted) as f64 * WORTH_A_RESTART;
                 part.container.spec.get(*field).is_none_or(|has| !resizable && apart(has))
             })?;
-            let why = if resizable { "it cannot be added to a running pod" } else { "this Kubernetes cannot resize in place" };
-            Some(format!("{}: a {field} of {} waits for a restart, since {why}", part.container.name, show(field.resource(), wanted)))
+            let why = if resizable {
+                "it cannot be added to a running pod"
+            } else {
+                "this Kubernetes cannot resize in place"
+            };
+            Some(format!(
+                "{}: a {field} of {} waits for a restart, since {why}",
+                part.container.name,
+                show(field.resource(), wanted)
+            ))
         })
     }
 
     /// One pod of a workload at a time, while all of them are ready.
     pub(super) fn restart(&mut self, now: Time) {
-        let allowed = |case: &Case<'_>| self.settings.webhook && case.governance.policy.is_some_and(|head| head.allow.restart);
-        let next = self.groups(self.all_cases(now).filter(allowed)).iter().find_map(|group| self.next_restart(group, now));
+        let allowed =
+            |case: &Case<'_>| self.settings.webhook && case.governance.policy.is_some_and(|head| head.allow.restart);
+        let next =
+            self.groups(self.all_cases(now).filter(allowed)).iter().find_map(|group| self.next_restart(group, now));
         next.into_iter().for_each(|(entry, operation)| self.carry(entry, operation));
     }
 
@@ -95,12 +139,16 @@ impl Engine {
         let id = &group.first().pod.workload;
         let last = self.journal.steps_of(id).iter().rfind(|entry| entry.cause == Cause::Admission);
         // If the last restart brought no sized pod, the webhook is not being reached, and more would not help.
-        let worked = |last: &Entry| group.cases.iter().any(|case| case.pod.created >= last.at && case.pod.admitted.is_some());
-        let may_go_on = last.is_none_or(|last| last.outcome != Outcome::Pending && (worked(last) || now.since(last.at) > DAY));
+        let worked =
+            |last: &Entry| group.cases.iter().any(|case| case.pod.created >= last.at && case.pod.admitted.is_some());
+        let may_go_on =
+            last.is_none_or(|last| last.outcome != Outcome::Pending && (worked(last) || now.since(last.at) > DAY));
         let whole = self.cluster.pods().filter(|pod| pod.workload == *id).all(|pod| pod.ready && !pod.terminating)
             && self.cluster.workloads.get(id).and_then(|workload| workload.replicas) <= Some(group.cases.len() as u32);
-        let due = |case: &&Case<'_>| may_go_on && whole && (case.pod.admitted.is_none() || now.since(case.pod.created) > DAY);
-        let (case, reason) = group.cases.iter().filter(due).find_map(|case| Some((case, self.waits_for_restart(case)?)))?;
+        let due =
+            |case: &&Case<'_>| may_go_on && whole && (case.pod.admitted.is_none() || now.since(case.pod.created) > DAY);
+        let (case, reason) =
+            group.cases.iter().filter(due).find_map(|case| Some((case, self.waits_for_restart(case)?)))?;
         Some(match moving::obstacle(&self.cluster, case.pod) {
             None => self.replacement(case, None, Cause::Admission, reason),
             Some(_) => {

@@ -54,7 +54,8 @@ impl Engine {
     pub fn status(&self, now: Time) -> Status {
         let mut sums = [PerResource::<u64>::default(); 3];
         let (mut risks, mut changed, mut waiting_for_restart) = (BTreeSet::new(), Vec::new(), Vec::new());
-        let (mut managed_pods, mut resizing) = (0, self.journal.steps().filter(|entry| entry.outcome == Outcome::Pending).count());
+        let (mut managed_pods, mut resizing) =
+            (0, self.journal.steps().filter(|entry| entry.outcome == Outcome::Pending).count());
         for case in self.all_cases(now) {
             for resource in RESOURCES {
                 for (sum, amount) in sums.iter_mut().zip(self.reserved(&case, resource)) {
@@ -67,14 +68,17 @@ impl Engine {
             let finding = |subject: String, text| Finding { subject, workload: Some(workload.clone()), text };
             risks.extend(self.risks_of(&case).into_iter().map(|text| finding(workload.to_string(), text)));
             let pod = format!("{}/pod/{}", workload.namespace, case.pod.name);
-            changed.extend(case.parts.iter().flat_map(|part| changes(&case, part)).map(|text| finding(pod.clone(), text)));
+            changed
+                .extend(case.parts.iter().flat_map(|part| changes(&case, part)).map(|text| finding(pod.clone(), text)));
             waiting_for_restart.extend(self.waits_for_restart(&case).map(|text| finding(pod, text)));
         }
         let finding = |id: &WorkloadId, text| Finding { subject: id.to_string(), workload: Some(id.clone()), text };
         for group in self.groups(self.all_cases(now)) {
             risks.extend(self.troubles(&group).map(|text| finding(&group.first().pod.workload, text)));
         }
-        for (workload, note) in self.cluster.workloads.values().filter_map(|workload| Some((workload, workload.scaled?))) {
+        for (workload, note) in
+            self.cluster.workloads.values().filter_map(|workload| Some((workload, workload.scaled?)))
+        {
             changed.push(finding(&workload.id, format!("replicas are {}, declared {}", note.to, note.from)));
         }
         let nodes: Vec<_> = self.cluster.nodes.values().map(|node| self.node_status(node, now)).collect();
@@ -133,12 +137,25 @@ impl Engine {
             Some(Wait::Unmet(why)) => Some(format!("its quota is not met: {why}")),
             _ => None,
         };
-        let harm = case.harm().filter(|harm| harm.high_priority).map(|harm| format!("marked high priority, because {} under a quota", harm.what));
-        let silent = case.governance.latency().source.is_some() && self.latency_of(id)[0] == 0.0 && !self.is_measuring_latency(case);
-        let failure = self.watches.get(id).and_then(|watch| watch.failure.clone()).or(silent.then(|| "its probe gets no good answer".into()));
+        let harm = case
+            .harm()
+            .filter(|harm| harm.high_priority)
+            .map(|harm| format!("marked high priority, because {} under a quota", harm.what));
+        let silent = case.governance.latency().source.is_some()
+            && self.latency_of(id)[0] == 0.0
+            && !self.is_measuring_latency(case);
+        let failure = self
+            .watches
+            .get(id)
+            .and_then(|watch| watch.failure.clone())
+            .or(silent.then(|| "its probe gets no good answer".into()));
         let moving = self.journal.steps_of(id).last().filter(|entry| entry.outcome == Outcome::Pending);
-        let blocked = moving.and_then(|entry| self.evictions.get(&entry.id)?.refusal.as_ref()).map(|why| format!("its move waits: {why}"));
-        [unmet, harm, self.fight(group), failure.map(|why| format!("its latency is unknown: {why}")), blocked].into_iter().flatten()
+        let blocked = moving
+            .and_then(|entry| self.evictions.get(&entry.id)?.refusal.as_ref())
+            .map(|why| format!("its move waits: {why}"));
+        [unmet, harm, self.fight(group), failure.map(|why| format!("its latency is unknown: {why}")), blocked]
+            .into_iter()
+            .flatten()
     }
 
     fn risks_of(&self, case: &Case<'_>) -> Vec<String> {
@@ -186,7 +203,11 @@ impl Engine {
         for node in nodes {
             let report = self.agents.get(&node.name).and_then(|agent| agent.current(now));
             let PerResource { cpu, memory } = self.node_trouble(&self.cluster.nodes[&node.name], now);
-            node_dangers(node, report).into_iter().chain(cpu).chain(memory).for_each(|text| add(format!("node/{}", node.name), text));
+            node_dangers(node, report)
+                .into_iter()
+                .chain(cpu)
+                .chain(memory)
+                .for_each(|text| add(format!("node/{}", node.name), text));
         }
         for name in self.agents.keys().filter(|name| !self.cluster.nodes.contains_key(*name)) {
             add(
@@ -208,7 +229,11 @@ fn node_dangers(node: &NodeStatus, report: Option<&Report>) -> Vec<String> {
         dangers.push("its agent was released by hand and waits for new orders".into());
     }
     if let Some((seconds, pod)) = node.out_of_memory_in.zip(node.first_to_die.as_ref()) {
-        let when = if seconds == 0 { "it is out of memory".into() } else { format!("at this rate it runs out of memory in about {} min", seconds.div_ceil(60)) };
+        let when = if seconds == 0 {
+            "it is out of memory".into()
+        } else {
+            format!("at this rate it runs out of memory in about {} min", seconds.div_ceil(60))
+        };
         dangers.push(format!("{when}; {pod} would die first"));
     }
     dangers

@@ -87,7 +87,9 @@ impl Engine {
         let lost = self.progress.get(&pod.uid).and_then(|progress| progress.lost_readiness);
         Moment {
             resizing: self.is_resizing(pod) || !(pod.is_settled() || pod.resize_pending),
-            released: !pod.ready || lost.is_some_and(|at| now.since(at) < RELEASE_LASTS) || self.is_measuring_latency(case),
+            released: !pod.ready
+                || lost.is_some_and(|at| now.since(at) < RELEASE_LASTS)
+                || self.is_measuring_latency(case),
             has_specialist: self.specialists.contains_key(&pod.workload),
         }
     }
@@ -95,7 +97,10 @@ impl Engine {
     pub(super) fn note_readiness(&mut self, pod: &Pod, now: Time) {
         // Kubernetes marks the pods of a silent node as not ready, which no throttle caused.
         let heard = self.agents.get(&pod.node).is_some_and(|agent| agent.current(now).is_some());
-        let before = self.cluster.pod_on(&pod.node, &pod.uid).filter(|before| heard && before.ready && !pod.ready && !pod.terminating);
+        let before = self
+            .cluster
+            .pod_on(&pod.node, &pod.uid)
+            .filter(|before| heard && before.ready && !pod.ready && !pod.terminating);
         if let Some(before) = before.cloned() {
             self.lost_readiness(&before, now);
             self.progress.entry(pod.uid.clone()).or_default().lost_readiness = Some(now);
@@ -170,7 +175,10 @@ impl Engine {
         let is_sidecar = |name: &String| pod.containers.iter().any(|c| c.sidecar && c.name == *name);
         let (sidecars, containers) = to.clone().into_iter().partition(|(name, _)| is_sidecar(name));
         let undone = |container: &Container| {
-            to.get(&container.name).iter().flat_map(|to| to.fields()).any(|(field, _)| journal::is_field_undone(case.journal, container, field))
+            to.get(&container.name)
+                .iter()
+                .flat_map(|to| to.fields())
+                .any(|(field, _)| journal::is_field_undone(case.journal, container, field))
         };
         let entry = Entry {
             step: None,

@@ -72,41 +72,69 @@ impl Engine {
     pub(super) fn is_measuring_latency(&self, case: &Case<'_>) -> bool {
         let id = &case.pod.workload;
         let waited = self.watches.get(id).and_then(|watch| watch.asked_since).map(|since| case.now.since(since));
-        case.governance.latency().source.is_some() && self.latency_of(id)[0] == 0.0 && waited.is_none_or(|waited| waited < 2 * MINUTE)
+        case.governance.latency().source.is_some()
+            && self.latency_of(id)[0] == 0.0
+            && waited.is_none_or(|waited| waited < 2 * MINUTE)
     }
 
     /// The PromQL to ask now. Each answer comes back as [`crate::effect::Event::Latency`].
     pub fn latency_queries(&self, now: Time) -> BTreeMap<WorkloadId, String> {
         let queries = self.all_cases(now).filter_map(|case| {
-            let (id, Some(Source::Query(query))) = (&case.pod.workload, &case.governance.latency().source) else { return None };
+            let (id, Some(Source::Query(query))) = (&case.pod.workload, &case.governance.latency().source) else {
+                return None;
+            };
             Some((id.clone(), query.replace("$namespace", &id.namespace).replace("$name", &id.name)))
         });
         queries.collect()
     }
 
     pub(super) fn take_latency(&mut self, id: &WorkloadId, answer: Result<f64, String>, now: Time) {
-        let cases: Vec<_> = self.cases_of(id, now).map(|case| (is_exposed(&case), is_held_back(&case), case.governance.latency().max_increase)).collect();
+        let cases: Vec<_> = self
+            .cases_of(id, now)
+            .map(|case| (is_exposed(&case), is_held_back(&case), case.governance.latency().max_increase))
+            .collect();
         let Some(&(.., tolerated)) = cases.first() else { return };
         let watch = self.watches.entry(id.clone()).or_default();
         watch.failure = answer.clone().err();
         if cases.iter().any(|(_, held_back, _)| *held_back) {
             watch.held_back_at = Some(now);
         }
-        let exposed = cases.iter().any(|(exposed, ..)| *exposed) || watch.held_back_at.is_some_and(|at| now.since(at) < LAG);
+        let exposed =
+            cases.iter().any(|(exposed, ..)| *exposed) || watch.held_back_at.is_some_and(|at| now.since(at) < LAG);
         answer.into_iter().for_each(|value| self.measure(id, "", Beat { value, exposed, usual: None, tolerated }, now));
     }
 
     /// After each report of a node.
     pub(super) fn take_pulses(&mut self, node: &Node, now: Time) {
-        let governed = self.cases(node, now).filter(|case| case.governance.policies().next().is_some() && case.pod.ready);
+        let governed =
+            self.cases(node, now).filter(|case| case.governance.policies().next().is_some() && case.pod.ready);
         let beats: Vec<_> = governed
             .map(|case| {
-                let beat = Beat { value: 1.0, exposed: is_exposed(&case), usual: None, tolerated: case.governance.latency().max_increase };
-                let probed = case.report.and_then(|report| report.latencies.iter().find(|latency| latency.pod_uid == case.pod.uid));
-                let slowdown = case.parts.iter().filter_map(|part| part.reading).map(pulse::slowdown).fold(1.0, f64::max);
-                let unmeasured = case.governance.latency().source.is_none() || self.latency_of(&case.pod.workload)[0] == 0.0;
-                let stand_in = unmeasured.then_some(Beat { value: slowdown, exposed: is_held_back(&case), usual: Some(1.0), ..beat });
-                (case.pod.workload.clone(), case.pod.uid.clone(), probed.map(|probed| Beat { value: f64::from(probed.micros) / 1e6, ..beat }), stand_in)
+                let beat = Beat {
+                    value: 1.0,
+                    exposed: is_exposed(&case),
+                    usual: None,
+                    tolerated: case.governance.latency().max_increase,
+                };
+                let probed = case
+                    .report
+                    .and_then(|report| report.latencies.iter().find(|latency| latency.pod_uid == case.pod.uid));
+                let slowdown =
+                    case.parts.iter().filter_map(|part| part.reading).map(pulse::slowdown).fold(1.0, f64::max);
+                let unmeasured =
+                    case.governance.latency().source.is_none() || self.latency_of(&case.pod.workload)[0] == 0.0;
+                let stand_in = unmeasured.then_some(Beat {
+                    value: slowdown,
+                    exposed: is_held_back(&case),
+                    usual: Some(1.0),
+                    ..beat
+                });
+                (
+                    case.pod.workload.clone(),
+                    case.pod.uid.clone(),
+                    probed.map(|probed| Beat { value: f64::from(probed.micros) / 1e6, ..beat }),
+                    stand_in,
+                )
             })
             .collect();
         for (id, uid, probed, stand_in) in beats {
@@ -138,7 +166,11 @@ impl Engine {
     /// Takes the pod as it was while still ready.
     pub(super) fn lost_readiness(&mut self, pod: &Pod, now: Time) {
         if self.case_of(pod, now).is_some_and(|case| is_exposed(&case)) {
-            self.hurt(&pod.workload, Sign { what: "a pod lost readiness".into(), increase: None, inferred: false }, now);
+            self.hurt(
+                &pod.workload,
+                Sign { what: "a pod lost readiness".into(), increase: None, inferred: false },
+                now,
+            );
         }
     }
 
@@ -147,8 +179,15 @@ impl Engine {
         let (mut killed, mut watched) = (Vec::new(), BTreeMap::new());
         for case in self.all_cases(now).filter(|case| case.governance.policies().next().is_some()) {
             let since = case.plan().map(|plan| plan.at);
-            let was_cut = |part| is_scaled_down(&case) || case.share(part).is_some_and(|share| share.memory_limit.is_some() && part.container.spec.memory_limit < part.declared.memory_limit.or(Some(Bytes(u64::MAX))));
-            let mut kills = case.parts.iter().filter(|part| was_cut(part)).filter_map(|part| part.series?.memo.last_kill);
+            let was_cut = |part| {
+                is_scaled_down(&case)
+                    || case.share(part).is_some_and(|share| {
+                        share.memory_limit.is_some()
+                            && part.container.spec.memory_limit < part.declared.memory_limit.or(Some(Bytes(u64::MAX)))
+                    })
+            };
+            let mut kills =
+                case.parts.iter().filter(|part| was_cut(part)).filter_map(|part| part.series?.memo.last_kill);
             killed.extend(kills.any(|at| since.is_some_and(|since| at > since)).then(|| case.pod.workload.clone()));
             watched.insert(case.pod.workload.clone(), case.governance.latency().source.is_some());
         }
@@ -162,15 +201,26 @@ impl Engine {
         for (id, has_source) in watched {
             let watch = self.watches.entry(id).or_default();
             watch.asked_since = has_source.then(|| watch.asked_since.unwrap_or(now));
-            [&mut watch.measured, &mut watch.stand_in].into_iter().for_each(|pulse| pulse.retain(|uid| uids.contains(uid)));
+            [&mut watch.measured, &mut watch.stand_in]
+                .into_iter()
+                .for_each(|pulse| pulse.retain(|uid| uids.contains(uid)));
         }
 
         let is_over = |trial: &Trial| now.since(trial.at) >= WATCH;
-        let over: Vec<_> = self.standings.iter().filter_map(|(id, standing)| Some((id.clone(), standing.trial.filter(is_over)?))).collect();
+        let over: Vec<_> = self
+            .standings
+            .iter()
+            .filter_map(|(id, standing)| Some((id.clone(), standing.trial.filter(is_over)?)))
+            .collect();
         for (id, Trial { squeeze, action, .. }) in over {
-            let ([before, after], in_force) = (self.latency_of(&id), self.cases_of(&id, now).any(|case| case.plan().is_some()));
+            let ([before, after], in_force) =
+                (self.latency_of(&id), self.cases_of(&id, now).any(|case| case.plan().is_some()));
             // Only a measured outcome is one to learn from.
-            let lesson = (before > 0.0 && in_force).then(|| Lesson { squeeze, action, teaching: Teaching::Outcome(((after / before).ln() as f32).clamp(-1.0, WORST)) });
+            let lesson = (before > 0.0 && in_force).then(|| Lesson {
+                squeeze,
+                action,
+                teaching: Teaching::Outcome(((after / before).ln() as f32).clamp(-1.0, WORST)),
+            });
             self.amend(&id, |standing| {
                 standing.trial = None;
                 lesson.into_iter().for_each(|lesson| standing.learn(lesson, now));
@@ -180,18 +230,27 @@ impl Engine {
 
     /// What a node's quota is doing to a workload, unless only throttling shows it and the workload cannot leave.
     fn under_node_quota(&self, id: &WorkloadId, inferred: bool, now: Time) -> Option<Trial> {
-        let may_blame = |case: &Case<'_>| case.governance.under_quota && (!inferred || case.governance.allowed_for_node().moves);
+        let may_blame =
+            |case: &Case<'_>| case.governance.under_quota && (!inferred || case.governance.allowed_for_node().moves);
         let case = self.cases_of(id, now).find(|case| may_blame(case) && is_held_back(case))?;
         let (groups, crowding) = self.crowd(case.node, now);
         let group = groups.iter().find(|group| group.first().pod.workload == *id)?;
         let used = PerResource::from_fn(|resource| group.need(resource));
-        let at_its_mean = || Trial { at: now, squeeze: group.squeeze(group.cases.len() as u32, used, PerResource { cpu: 0.99, memory: 1.0 }), action: Action::Resize };
+        let at_its_mean = || Trial {
+            at: now,
+            squeeze: group.squeeze(group.cases.len() as u32, used, PerResource { cpu: 0.99, memory: 1.0 }),
+            action: Action::Resize,
+        };
         Some(crowding.map_or_else(at_its_mean, |crowding| crowding.trial(group, Action::Resize)))
     }
 
     fn hurt(&mut self, id: &WorkloadId, Sign { what, increase, inferred }: Sign, now: Time) {
         let standing = self.standings.get(id).cloned().unwrap_or_default();
-        let by_plan = standing.plan.as_ref().filter(|plan| plan.in_force).map(|plan| Trial { at: plan.at, squeeze: plan.squeeze, action: plan.action });
+        let by_plan = standing.plan.as_ref().filter(|plan| plan.in_force).map(|plan| Trial {
+            at: plan.at,
+            squeeze: plan.squeeze,
+            action: plan.action,
+        });
         let blamed = by_plan.or_else(|| self.under_node_quota(id, inferred, now));
         let tolerated = self.cases_of(id, now).next().map_or(0.0, |case| case.governance.latency().max_increase);
         let earlier = standing.harm(tolerated, now);
@@ -212,7 +271,8 @@ impl Engine {
         let is_cut = blamed.is_some() || self.cases_of(id, now).any(|case| is_exposed(&case));
         for (key, series) in self.series.iter_mut().filter(|(key, _)| key.workload == *id && is_cut && high_priority) {
             if series.memo.rolled_back_until.is_none_or(|until| until < now + DAY / 2) {
-                (series.memo.rolled_back_until, series.memo.rolled_back_for) = (Some(now + DAY), Some(format!("{what} after a cut")));
+                (series.memo.rolled_back_until, series.memo.rolled_back_for) =
+                    (Some(now + DAY), Some(format!("{what} after a cut")));
                 self.effects.push(Effect::Persist(Record::Memo(key.clone(), series.memo.clone())));
             }
         }

@@ -39,25 +39,41 @@ impl Engine {
         moving::obstacle(&self.cluster, pod).map_or(Ok(()), Err)?;
         for entry in self.journal.steps_of(&pod.workload).iter().filter(|entry| now.since(entry.at) < DAY) {
             match (&entry.outcome, bound_for(entry)) {
-                (Outcome::Applied, Some((_, to))) if to == pod.node => return Err("it was moved here within the last day".into()),
-                (Outcome::Failed(why), Some(_)) if now.since(entry.at) < HOUR => return Err(format!("its last move failed: {why}")),
+                (Outcome::Applied, Some((_, to))) if to == pod.node => {
+                    return Err("it was moved here within the last day".into());
+                }
+                (Outcome::Failed(why), Some(_)) if now.since(entry.at) < HOUR => {
+                    return Err(format!("its last move failed: {why}"));
+                }
                 _ => {}
             }
         }
         let need = |case: &Case<'_>| {
-            PerResource::from_fn(|resource| case.pod.reserves(resource, |container| container.spec.request(resource)).max(need_of(case, resource) as u64))
+            PerResource::from_fn(|resource| {
+                case.pod
+                    .reserves(resource, |container| container.spec.request(resource))
+                    .max(need_of(case, resource) as u64)
+            })
         };
         let candidates = self.cluster.nodes.values().map(|node| {
-            let arrivals = || self.journal.steps().filter(|entry| bound_for(entry).is_some_and(|(_, to)| to == node.name));
+            let arrivals =
+                || self.journal.steps().filter(|entry| bound_for(entry).is_some_and(|(_, to)| to == node.name));
             // A node takes one at a time, so that what it has left is known.
             let (awaits, quotas) = (arrivals().any(|entry| entry.outcome == Outcome::Pending), self.quotas(node));
-            let unknown = awaits || !self.unmeasured(node).is_empty() || self.agents.get(&node.name).is_none_or(|agent| agent.current(now).is_none());
+            let unknown = awaits
+                || !self.unmeasured(node).is_empty()
+                || self.agents.get(&node.name).is_none_or(|agent| agent.current(now).is_none());
             let room = PerResource::from_fn(|resource| {
                 let taken = self.cases(node, now).map(|other| need(&other)[resource]).fold(0, u64::saturating_add);
-                let under_quota: f64 = self.cases(node, now).filter(|other| other.governance.under_quota).map(|other| firm_need(&other, resource)).sum();
+                let under_quota: f64 = self
+                    .cases(node, now)
+                    .filter(|other| other.governance.under_quota)
+                    .map(|other| firm_need(&other, resource))
+                    .sum();
                 // What is left of a quota must hold the pod's use; its request may be larger.
                 let beyond_use = need(case)[resource].saturating_sub(need_of(case, resource) as u64);
-                let in_quota = quotas[resource].map_or(u64::MAX, |quota| quota.saturating_sub(under_quota as u64).saturating_add(beyond_use));
+                let in_quota = quotas[resource]
+                    .map_or(u64::MAX, |quota| quota.saturating_sub(under_quota as u64).saturating_add(beyond_use));
                 if unknown { 0 } else { node.allocatable.get(resource).saturating_sub(taken).min(in_quota) }
             });
             Candidate { node, room, taken: arrivals().filter(|entry| now.since(entry.at) < HOUR).count() }
@@ -66,7 +82,13 @@ impl Engine {
     }
 
     /// With no node to go to, it is a restart: the webhook sizes the new pod, and the scheduler places it.
-    pub(super) fn replacement(&self, case: &Case<'_>, to: Option<&Node>, cause: Cause, reason: String) -> (Entry, Operation) {
+    pub(super) fn replacement(
+        &self,
+        case: &Case<'_>,
+        to: Option<&Node>,
+        cause: Cause,
+        reason: String,
+    ) -> (Entry, Operation) {
         let (pod, node, id) = (case.pod, to.map(|node| node.name.clone()), self.journal.next_id());
         let kept = case.parts.iter().filter(|_| to.is_some()).map(|part| {
             // It has to start, which a lowered CPU limit would slow.
@@ -76,12 +98,24 @@ impl Engine {
         });
         let step = Step::Move { uid: pod.uid.clone(), from: pod.node.clone(), to: node.clone() };
         let entry = Entry { pod: pod.name.clone(), ..Entry::of_step(id, case.now, &pod.workload, cause, step, reason) };
-        (entry, Operation::Replace(Replace { entry: id, pod: pod.into(), node, sizes: kept.collect(), originals: pod.originals.clone() }))
+        (
+            entry,
+            Operation::Replace(Replace {
+                entry: id,
+                pod: pod.into(),
+                node,
+                sizes: kept.collect(),
+                originals: pod.originals.clone(),
+            }),
+        )
     }
 
     pub(super) fn advance_moves(&mut self, now: Time) {
         self.asked.retain(|_, at| now.since(*at) < ASKS_EVERY);
-        let heirs = self.cluster.pods().filter(|pod| pod.replaces.is_some() && !pod.terminating && !self.asked.contains_key(&pod.uid));
+        let heirs = self
+            .cluster
+            .pods()
+            .filter(|pod| pod.replaces.is_some() && !pod.terminating && !self.asked.contains_key(&pod.uid));
         let due: Vec<_> = heirs.filter_map(|heir| Some((heir.uid.clone(), self.next_for(heir, now)?))).collect();
         for (uid, (operation, ended)) in due {
             self.asked.insert(uid, now);
@@ -92,27 +126,41 @@ impl Engine {
             self.effects.push(Effect::Cluster(operation));
         }
 
-        let overdue = self.journal.steps().filter(|entry| entry.outcome == Outcome::Pending && now.since(entry.at) > PATIENCE);
-        let ended: Vec<_> = overdue.filter_map(|entry| Some((entry.id, self.outcome_without_an_answer(entry)?))).collect();
+        let overdue =
+            self.journal.steps().filter(|entry| entry.outcome == Outcome::Pending && now.since(entry.at) > PATIENCE);
+        let ended: Vec<_> =
+            overdue.filter_map(|entry| Some((entry.id, self.outcome_without_an_answer(entry)?))).collect();
         ended.into_iter().for_each(|(id, outcome)| self.conclude(id, outcome));
     }
 
     fn next_for(&self, heir: &Pod, now: Time) -> Option<(Operation, Option<(u64, Outcome)>)> {
-        let is_its_move = |entry: &&Entry| matches!(&entry.step, Some(Step::Move { uid, .. }) if Some(uid) == heir.replaces.as_ref());
-        let entry = self.journal.steps_of(&heir.workload).iter().rfind(is_its_move).filter(|entry| entry.outcome == Outcome::Pending);
+        let is_its_move =
+            |entry: &&Entry| matches!(&entry.step, Some(Step::Move { uid, .. }) if Some(uid) == heir.replaces.as_ref());
+        let entry = self
+            .journal
+            .steps_of(&heir.workload)
+            .iter()
+            .rfind(is_its_move)
+            .filter(|entry| entry.outcome == Outcome::Pending);
         let end = |outcome| entry.map(|entry| (entry.id, outcome));
-        let Some(old) = self.cluster.pods().find(|pod| Some(&pod.uid) == heir.replaces.as_ref() && !pod.terminating) else {
+        let Some(old) = self.cluster.pods().find(|pod| Some(&pod.uid) == heir.replaces.as_ref() && !pod.terminating)
+        else {
             return Some((Operation::Adopt(heir.into()), end(Outcome::Applied)));
         };
         let governance = self.case_of(old, now).map(|case| case.governance);
-        let allowed = governance.is_some_and(|it| !it.held && it.policies().any(|head| head.allow.moves || head.allow.restart));
+        let allowed =
+            governance.is_some_and(|it| !it.held && it.policies().any(|head| head.allow.moves || head.allow.restart));
         let failure = match entry.filter(|_| allowed) {
             None => "it is no longer allowed".into(),
             Some(entry) if now.since(entry.at) > GIVES_UP_AFTER => {
                 let refusal = self.evictions.get(&entry.id).and_then(|eviction| eviction.refusal.clone());
                 refusal.unwrap_or("its replacement did not become ready".into())
             }
-            Some(entry) => return heir.ready.then(|| (Operation::Evict { entry: entry.id, pod: old.into(), heir: Some(heir.into()) }, None)),
+            Some(entry) => {
+                return heir
+                    .ready
+                    .then(|| (Operation::Evict { entry: entry.id, pod: old.into(), heir: Some(heir.into()) }, None));
+            }
         };
         Some((Operation::Discard(heir.into()), end(Outcome::Failed(failure))))
     }
@@ -121,8 +169,13 @@ impl Engine {
     fn outcome_without_an_answer(&self, entry: &Entry) -> Option<Outcome> {
         let made = match entry.step.as_ref()? {
             Step::Move { uid, .. } if self.cluster.pods().any(|pod| pod.replaces.as_ref() == Some(uid)) => return None,
-            Step::Scale { to, .. } => self.cluster.workloads.get(&entry.workload).is_some_and(|workload| workload.replicas == Some(*to)),
-            _ => !self.cluster.pods().any(|pod| pod.workload == entry.workload && pod.name == entry.pod && pod.created <= entry.at),
+            Step::Scale { to, .. } => {
+                self.cluster.workloads.get(&entry.workload).is_some_and(|workload| workload.replicas == Some(*to))
+            }
+            _ => !self
+                .cluster
+                .pods()
+                .any(|pod| pod.workload == entry.workload && pod.name == entry.pod && pod.created <= entry.at),
         };
         Some(if made { Outcome::Applied } else { Outcome::Failed("interrupted".into()) })
     }

@@ -112,7 +112,9 @@ impl Engine {
             self.models_pushed += 1;
             publish(Message::Forecaster(self.model.model.to_bytes()));
         }
-        if let Some(specialists) = specialists.filter(|wanted| has_specialists.is_some_and(|has| has != Some(wanted.id()))) {
+        if let Some(specialists) =
+            specialists.filter(|wanted| has_specialists.is_some_and(|has| has != Some(wanted.id())))
+        {
             let sent = agent.specialists_sent.filter(|(_, id)| *id == specialists.id()).map(|(at, _)| at);
             if self.connected && due(sent, true, RESEND_MODEL_AFTER) {
                 agent.specialists_sent = Some((now, specialists.id()));

@@ -3,8 +3,7 @@
 use super::Engine;
 use crate::{
     cluster::Node,
-    fight,
-    journal,
+    fight, journal,
     policy::{Head, Phase, PolicyStatus},
     remedy::{
         Group,
@@ -22,7 +21,8 @@ impl Engine {
     pub(super) fn quota_trouble(&self, group: &Group<'_>) -> Option<Wait> {
         let (case, none) = (group.first(), Standing::default());
         let standing = case.standing.unwrap_or(&none);
-        let unplanned = standing.plan.is_none() && workload::goal(case) != PerResource::default() && !case.governance.held;
+        let unplanned =
+            standing.plan.is_none() && workload::goal(case) != PerResource::default() && !case.governance.held;
         let wait = unplanned.then(|| self.plan_for(group, standing).err()).flatten();
         wait.or_else(|| workload::shortfall(group).map(Wait::Unmet))
     }
@@ -31,9 +31,17 @@ impl Engine {
     pub(super) fn fight(&self, group: &Group<'_>) -> Option<String> {
         let (id, now) = (&group.first().pod.workload, group.first().now);
         let planned = group.first().plan().is_some_and(|plan| plan.replicas.is_some());
-        let workload = self.cluster.workloads.get(id).filter(|workload| workload.scaled.is_none_or(|note| workload.replicas != Some(note.to)));
-        let over_replicas = workload.filter(|_| planned && journal::is_fight(self.journal.steps_of(id), now)).map(fight::over_replicas);
-        let undone = group.cases.iter().find(|case| journal::is_fight(case.journal, now) && journal::is_undone(case.journal, case.pod));
+        let workload = self
+            .cluster
+            .workloads
+            .get(id)
+            .filter(|workload| workload.scaled.is_none_or(|note| workload.replicas != Some(note.to)));
+        let over_replicas =
+            workload.filter(|_| planned && journal::is_fight(self.journal.steps_of(id), now)).map(fight::over_replicas);
+        let undone = group
+            .cases
+            .iter()
+            .find(|case| journal::is_fight(case.journal, now) && journal::is_undone(case.journal, case.pod));
         over_replicas.or(undone.map(|case| fight::over_sizes(case.pod)))
     }
 
@@ -42,15 +50,21 @@ impl Engine {
         let quotas = self.quotas(node);
         PerResource::from_fn(|resource| {
             let quota = quotas[resource]?;
-            let used: f64 = self.under_quota(node, now).filter_map(|reading| crate::means::used(resource, reading)).sum();
+            let used: f64 =
+                self.under_quota(node, now).filter_map(|reading| crate::means::used(resource, reading)).sum();
             let (leeway, why) = match resource {
-                Resource::Cpu => (1.1, "a CPU quota of {}: requests, unready pods and workloads that it has harmed are never throttled"),
+                Resource::Cpu => (
+                    1.1,
+                    "a CPU quota of {}: requests, unready pods and workloads that it has harmed are never throttled",
+                ),
                 Resource::Memory => (1.0, "a memory quota of {}: only cache is reclaimed"),
             };
             (used > quota as f64 * leeway).then(|| {
                 let (groups, crowding) = self.crowd(node, now);
-                let obstacles = crowding.and_then(|crowding| crowding.relief(&groups, |case| self.destination(case)).err());
-                let obstacles = obstacles.filter(|text| !text.is_empty()).map(|text| format!("; {text}")).unwrap_or_default();
+                let obstacles =
+                    crowding.and_then(|crowding| crowding.relief(&groups, |case| self.destination(case)).err());
+                let obstacles =
+                    obstacles.filter(|text| !text.is_empty()).map(|text| format!("; {text}")).unwrap_or_default();
                 // Rounded, since each new text is a write to the policy's status.
                 let percent = (used / quota as f64 * 10.0).round() * 10.0;
                 format!("uses about {percent}% of {}{obstacles}", why.replace("{}", &show(resource, quota)))
@@ -64,7 +78,9 @@ impl Engine {
         }
         let statuses = resolve::statuses(&self.cluster, self.cluster.subjects());
         let mut statuses: BTreeMap<_, _> = statuses.into_iter().map(|status| (status.uid.clone(), status)).collect();
-        let mut amend = |head: Option<&Head>, change: &dyn Fn(&mut PolicyStatus)| head.and_then(|head| statuses.get_mut(&head.uid)).map(change);
+        let mut amend = |head: Option<&Head>, change: &dyn Fn(&mut PolicyStatus)| {
+            head.and_then(|head| statuses.get_mut(&head.uid)).map(change)
+        };
         let set_phase = |phase: Phase, reason: String| {
             move |status: &mut PolicyStatus| {
                 if status.phase == Phase::Applied || (status.phase == Phase::Pending && phase == Phase::Conflicting) {
@@ -80,7 +96,9 @@ impl Engine {
             for head in RESOURCES.map(|resource| governance.quota[resource]) {
                 match trouble.clone() {
                     Some(Wait::Measuring(reason)) => amend(head, &set_phase(Phase::Pending, reason)),
-                    Some(Wait::Unmet(why)) => amend(head, &|status| _ = status.unmet.get_or_insert(format!("{id}: {why}"))),
+                    Some(Wait::Unmet(why)) => {
+                        amend(head, &|status| _ = status.unmet.get_or_insert(format!("{id}: {why}")))
+                    }
                     None => None,
                 };
             }
@@ -90,7 +108,9 @@ impl Engine {
             let reapplied: usize = entries.map(|entries| journal::reapplied(entries, now)).sum();
             amend(author, &|status| status.reapplied += reapplied as u64);
             if let Some(why) = group.cases.iter().find_map(|case| self.waits_for_restart(case)) {
-                amend(governance.policy, &|status| _ = status.waiting_for_restart.get_or_insert(format!("{id}: {why}")));
+                amend(governance.policy, &|status| {
+                    _ = status.waiting_for_restart.get_or_insert(format!("{id}: {why}"))
+                });
             }
         }
 
@@ -101,7 +121,9 @@ impl Engine {
                 if self.quotas(node)[resource].is_none() {
                     amend(head, &set_phase(Phase::Pending, format!("measuring what node {} uses", node.name)));
                 }
-                trouble[resource].as_ref().map(|why| amend(head, &|status| _ = status.unmet.get_or_insert(format!("node {} {why}", node.name))));
+                trouble[resource].as_ref().map(|why| {
+                    amend(head, &|status| _ = status.unmet.get_or_insert(format!("node {} {why}", node.name)))
+                });
             }
             let reapplied = self.agents.get(&node.name).map_or(0, |agent| agent.reapplied_at.len() as u64);
             amend(rule.with_quota().next().map(|policy| &policy.head), &|status| status.reapplied += reapplied);

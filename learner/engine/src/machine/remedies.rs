@@ -31,7 +31,11 @@ fn stands(plan: &Plan, group: &Group<'_>) -> bool {
         && match plan.goal {
             Goal::Workload(quotas) => quotas == own && case.governance.allowed_for_quota().has(plan.action),
             Goal::Node { .. } => {
-                own == PerResource::default() && group.cases.iter().any(|case| node_goal(case) == plan.goal && case.governance.allowed_for_node().scale)
+                own == PerResource::default()
+                    && group
+                        .cases
+                        .iter()
+                        .any(|case| node_goal(case) == plan.goal && case.governance.allowed_for_node().scale)
             }
         }
 }
@@ -43,7 +47,12 @@ impl Engine {
         for case in cases.filter(|case| !case.pod.terminating && case.pod.replaces.is_none()) {
             all.entry(&case.pod.workload).or_default().push(case);
         }
-        let group = |(id, cases)| Group { cases, meta: &self.meta, specialist: self.specialists.get(id), latency: self.latency_of(id) };
+        let group = |(id, cases)| Group {
+            cases,
+            meta: &self.meta,
+            specialist: self.specialists.get(id),
+            latency: self.latency_of(id),
+        };
         all.into_iter().map(group).collect()
     }
 
@@ -78,7 +87,8 @@ impl Engine {
         if self.is_measuring_latency(case) {
             return Err(Wait::Measuring(format!("measuring the latency of {}", case.pod.workload)));
         }
-        let (plan, trial) = workload::plan(group, PerResource::from_fn(|resource| Some(standing.baselines[resource].as_ref()?.1)))?;
+        let (plan, trial) =
+            workload::plan(group, PerResource::from_fn(|resource| Some(standing.baselines[resource].as_ref()?.1)))?;
         Ok(Standing { plan: Some(plan), trial: Some(trial), ..standing.clone() })
     }
 
@@ -90,16 +100,24 @@ impl Engine {
         }
         for resource in RESOURCES {
             let policy = case.governance.quota[resource].filter(|_| matches!(goal[resource], Some(Quota::OfUsage(_))));
-            let kept = standing.baselines[resource].take().filter(|(uid, _)| policy.is_some_and(|head| head.uid == *uid));
+            let kept =
+                standing.baselines[resource].take().filter(|(uid, _)| policy.is_some_and(|head| head.uid == *uid));
             // Replicas that are still ours would be measured in place of those declared.
-            let unscaled = self.cluster.workloads.get(&case.pod.workload).is_none_or(|workload| workload.scaled.is_none());
-            let measured = || Some((policy.filter(|_| unscaled)?.uid.clone(), workload::measured(group, resource, goal[resource]?)?));
+            let unscaled =
+                self.cluster.workloads.get(&case.pod.workload).is_none_or(|workload| workload.scaled.is_none());
+            let measured = || {
+                Some((policy.filter(|_| unscaled)?.uid.clone(), workload::measured(group, resource, goal[resource]?)?))
+            };
             standing.baselines[resource] = kept.or_else(measured);
         }
-        let unmeasured = |resource| matches!(goal[resource], Some(Quota::OfUsage(_))) && standing.baselines[resource].is_none();
-        let may_plan = goal != PerResource::default() && !case.governance.held && !RESOURCES.into_iter().any(unmeasured);
+        let unmeasured =
+            |resource| matches!(goal[resource], Some(Quota::OfUsage(_))) && standing.baselines[resource].is_none();
+        let may_plan =
+            goal != PerResource::default() && !case.governance.held && !RESOURCES.into_iter().any(unmeasured);
         match &mut standing.plan {
-            Some(plan) => plan.in_force |= plan.replicas <= Some(group.cases.iter().filter(|case| case.pod.ready).count() as u32),
+            Some(plan) => {
+                plan.in_force |= plan.replicas <= Some(group.cases.iter().filter(|case| case.pod.ready).count() as u32)
+            }
             None if may_plan => return self.plan_for(group, &standing).unwrap_or(standing),
             None => {}
         }
@@ -107,14 +125,29 @@ impl Engine {
     }
 
     pub(super) fn plan_workloads(&mut self, now: Time) {
-        let concerned = |case: &Case<'_>| case.standing.is_some() || case.governance.quota.cpu.or(case.governance.quota.memory).is_some();
+        let concerned = |case: &Case<'_>| {
+            case.standing.is_some() || case.governance.quota.cpu.or(case.governance.quota.memory).is_some()
+        };
         let groups = self.groups(self.all_cases(now).filter(concerned));
-        let next: Vec<_> = groups.iter().map(|group| (group.first().pod.workload.clone(), self.next_standing(group))).collect();
+        let next: Vec<_> =
+            groups.iter().map(|group| (group.first().pod.workload.clone(), self.next_standing(group))).collect();
         for (id, standing) in next {
             let before = self.standings.get(&id).and_then(|standing| standing.plan.clone());
             if before != standing.plan {
-                before.inspect(|plan| self.note(&id, Cause::Revert, plan, Step::Uncap, "no policy asks for this quota any more".into(), now));
-                standing.plan.as_ref().inspect(|plan| self.note(&id, Cause::Quota, plan, Step::Cap, plan.reason.clone(), now));
+                before.inspect(|plan| {
+                    self.note(
+                        &id,
+                        Cause::Revert,
+                        plan,
+                        Step::Uncap,
+                        "no policy asks for this quota any more".into(),
+                        now,
+                    )
+                });
+                standing
+                    .plan
+                    .as_ref()
+                    .inspect(|plan| self.note(&id, Cause::Quota, plan, Step::Cap, plan.reason.clone(), now));
             }
             self.amend(&id, |old| *old = standing);
         }
@@ -128,23 +161,31 @@ impl Engine {
 
     /// One action at a time, each after the last has shown its effect.
     pub(super) fn relieve(&mut self, node: &Node, now: Time) {
-        let may_act = self.cluster.node_rule(node).with_quota().any(|policy| policy.head.allow.moves || policy.head.allow.scale);
+        let may_act =
+            self.cluster.node_rule(node).with_quota().any(|policy| policy.head.allow.moves || policy.head.allow.scale);
         let is_over = may_act && self.crowd(node, now).1.is_some();
         let Some(agent) = self.agents.get_mut(&node.name) else { return };
         agent.over_since = is_over.then(|| agent.over_since.unwrap_or(now));
         let (Some(since), (groups, Some(crowding))) = (agent.over_since, self.crowd(node, now)) else { return };
 
         let cases = || groups.iter().flat_map(|group| &group.cases);
-        let settled = |case: &Case<'_>| case.parts.iter().all(|part| part.container.running.as_ref().is_none_or(|run| now.since(run.since) >= self.settings.settle()));
+        let settled = |case: &Case<'_>| {
+            case.parts.iter().all(|part| {
+                part.container.running.as_ref().is_none_or(|run| now.since(run.since) >= self.settings.settle())
+            })
+        };
         // A mean is lasting by itself; demand under a throttle may be a burst.
         let by_means = RESOURCES.into_iter().any(|resource| {
             let means = cases().flat_map(|case| &case.parts).filter_map(|part| part.means[resource]);
             let lasting = means.filter(|mean| mean.over >= self.settings.warm_up).map(|mean| mean.used).sum::<f64>();
             crowding.excess[resource].is_some() && Some(lasting as u64) > self.quotas(node)[resource]
         });
-        let lasting = by_means || now.since(since) >= self.settings.settle() || cases().any(|case| case.harm().is_some() && settled(case));
+        let lasting = by_means
+            || now.since(since) >= self.settings.settle()
+            || cases().any(|case| case.harm().is_some() && settled(case));
         let mut steps = groups.iter().flat_map(|group| self.journal.steps_of(&group.first().pod.workload).last());
-        let busy = steps.any(|entry| entry.outcome == Outcome::Pending || now.since(entry.at) < FIRST_LOOK) || self.cluster.pods_on(&node.name).any(|pod| pod.terminating);
+        let busy = steps.any(|entry| entry.outcome == Outcome::Pending || now.since(entry.at) < FIRST_LOOK)
+            || self.cluster.pods_on(&node.name).any(|pod| pod.terminating);
         if !lasting || busy {
             return;
         }
@@ -157,7 +198,16 @@ impl Engine {
             }
             How::Replicas(replicas) => {
                 let (action, reason, replicas) = (Action::ScaleDown, relief.reason, Some(replicas));
-                let plan = Plan { goal, at: now, squeeze: trial.squeeze, action, reason, replicas, sizes: BTreeMap::new(), in_force: true };
+                let plan = Plan {
+                    goal,
+                    at: now,
+                    squeeze: trial.squeeze,
+                    action,
+                    reason,
+                    replicas,
+                    sizes: BTreeMap::new(),
+                    in_force: true,
+                };
                 self.amend(&id, |standing| (standing.plan, standing.trial) = (Some(plan), Some(trial)));
             }
         }

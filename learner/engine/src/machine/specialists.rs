@@ -35,9 +35,15 @@ pub enum FeedbackError {
 
 impl Engine {
     pub(super) fn teach(&mut self, id: &WorkloadId) {
-        let lessons: Vec<_> = self.standings.get(id).iter().flat_map(|standing| &standing.lessons).map(|(_, lesson)| *lesson).collect();
+        let lessons: Vec<_> =
+            self.standings.get(id).iter().flat_map(|standing| &standing.lessons).map(|(_, lesson)| *lesson).collect();
         self.specialists.remove(id);
-        self.specialists.extend(Specialist::taught(&self.meta, &lessons).ok().filter(|_| !lessons.is_empty()).map(|taught| (id.clone(), taught)));
+        self.specialists.extend(
+            Specialist::taught(&self.meta, &lessons)
+                .ok()
+                .filter(|_| !lessons.is_empty())
+                .map(|taught| (id.clone(), taught)),
+        );
     }
 
     pub(super) fn teach_all(&mut self) {
@@ -47,7 +53,8 @@ impl Engine {
     /// `None` if no workload on the node has one.
     pub(super) fn specialists_for(&self, node: &Node) -> Option<Specialists> {
         let ids: std::collections::BTreeSet<_> = self.cluster.pods_on(&node.name).map(|pod| &pod.workload).collect();
-        let by_workload: Vec<_> = ids.into_iter().filter_map(|id| Some((id.to_string(), self.specialists.get(id)?.to_bytes()))).collect();
+        let by_workload: Vec<_> =
+            ids.into_iter().filter_map(|id| Some((id.to_string(), self.specialists.get(id)?.to_bytes()))).collect();
         (!by_workload.is_empty()).then(|| Specialists { meta: self.meta.network().to_bytes(), by_workload })
     }
 
@@ -79,11 +86,19 @@ impl Engine {
     }
 
     /// Corrects the last prediction or plan for one workload. A larger reward, of either sign, makes it firmer.
-    pub fn feedback(&mut self, name: &str, action: Action, reward: f64, now: Time) -> Result<(Prediction, Vec<Effect>), FeedbackError> {
+    pub fn feedback(
+        &mut self,
+        name: &str,
+        action: Action,
+        reward: f64,
+        now: Time,
+    ) -> Result<(Prediction, Vec<Effect>), FeedbackError> {
         let id = self.named(name);
         let standing = self.standings.get(&id);
         let asked = self.questions.iter().find(|(asked, _)| *asked == id).map(|(_, squeeze)| *squeeze);
-        let known = standing.and_then(|it| it.plan.as_ref().map(|plan| plan.squeeze).or(it.lessons.last().map(|(_, lesson)| lesson.squeeze)));
+        let known = standing.and_then(|it| {
+            it.plan.as_ref().map(|plan| plan.squeeze).or(it.lessons.last().map(|(_, lesson)| lesson.squeeze))
+        });
         let squeeze = asked.or(known).ok_or(FeedbackError::NoCase)?;
         squeeze.replicas_after(action).ok_or(FeedbackError::Impossible)?;
         if standing.is_none() && self.standings.len() >= MOST {
@@ -100,7 +115,11 @@ impl Engine {
         // The same outcomes again would test a model on what it was trained on.
         if lessons.last().is_some_and(|(at, _)| now.since(*at) <= self.settings.retrain_every) {
             let lessons = lessons.into_iter().map(|(_, lesson)| *lesson).collect();
-            self.effects.push(Effect::RetrainMeta { current: self.meta.clone().into(), lessons, seed: now.0.unsigned_abs() });
+            self.effects.push(Effect::RetrainMeta {
+                current: self.meta.clone().into(),
+                lessons,
+                seed: now.0.unsigned_abs(),
+            });
         }
     }
 
@@ -114,7 +133,11 @@ impl Engine {
 
     /// A workload that is gone keeps its lessons for a month, in case it comes back.
     pub(super) fn expire_standings(&mut self, now: Time) {
-        let is_gone = |id: &&WorkloadId| !id.kind.is_empty() && !self.cluster.workloads.contains_key(id) && !self.cluster.pods().any(|pod| pod.workload == **id);
+        let is_gone = |id: &&WorkloadId| {
+            !id.kind.is_empty()
+                && !self.cluster.workloads.contains_key(id)
+                && !self.cluster.pods().any(|pod| pod.workload == **id)
+        };
         for id in self.standings.keys().filter(is_gone).cloned().collect::<Vec<_>>() {
             self.amend(&id, |standing| {
                 (standing.plan, standing.trial, standing.latency, standing.baselines) = Default::default();

@@ -20,7 +20,9 @@ impl Engine {
     }
 
     pub(super) fn answered(&mut self, id: u64, result: Result<(), Failure>, now: Time) {
-        let Some(step) = self.journal.pending().find(|entry| entry.id == id).map(|entry| entry.step.clone()) else { return };
+        let Some(step) = self.journal.pending().find(|entry| entry.id == id).map(|entry| entry.step.clone()) else {
+            return;
+        };
         match (step, result, self.evictions.get_mut(&id)) {
             (None, result, _) => self.resized(id, result, now),
             // The replacement is on its way, or the cluster will show what happened.
@@ -29,7 +31,9 @@ impl Engine {
             (_, Err(Failure::Refused(why)), Some(eviction)) => eviction.refusal = Some(why),
             (_, Err(Failure::Outdated), Some(_)) => {}
             (_, Err(Failure::Refused(why)), None) => self.conclude(id, Outcome::Failed(why)),
-            (_, Err(Failure::Outdated), None) => self.conclude(id, Outcome::Failed("it changed in the meantime".into())),
+            (_, Err(Failure::Outdated), None) => {
+                self.conclude(id, Outcome::Failed("it changed in the meantime".into()))
+            }
         }
     }
 
@@ -40,9 +44,18 @@ impl Engine {
         let entry = entry.clone();
         self.persist(Record::Entry(entry.clone()));
         match (&entry.step, &entry.outcome) {
-            (Some(Step::Scale { .. }), Outcome::Applied) => self.tell(&entry.workload, "Scaled", format!("{entry} ({})", entry.reason), entry.cause == Cause::Rollback),
-            (_, Outcome::Applied) => self.tell(&entry.workload, "Replaced", format!("{}: {entry} ({})", entry.pod, entry.reason), false),
-            (Some(Step::Move { .. }), Outcome::Failed(why)) => self.tell(&entry.workload, "NotReplaced", format!("{} stays: {why}", entry.pod), true),
+            (Some(Step::Scale { .. }), Outcome::Applied) => self.tell(
+                &entry.workload,
+                "Scaled",
+                format!("{entry} ({})", entry.reason),
+                entry.cause == Cause::Rollback,
+            ),
+            (_, Outcome::Applied) => {
+                self.tell(&entry.workload, "Replaced", format!("{}: {entry} ({})", entry.pod, entry.reason), false)
+            }
+            (Some(Step::Move { .. }), Outcome::Failed(why)) => {
+                self.tell(&entry.workload, "NotReplaced", format!("{} stays: {why}", entry.pod), true)
+            }
             _ => {}
         }
     }
@@ -50,6 +63,7 @@ impl Engine {
     /// An event about a workload, on its newest pod.
     pub(super) fn tell(&mut self, workload: &WorkloadId, reason: &'static str, note: String, warning: bool) {
         let pod = self.cluster.pods().filter(|pod| pod.workload == *workload).max_by_key(|pod| pod.created);
-        self.effects.extend(pod.map(|pod| Effect::Cluster(Operation::Event { pod: pod.into(), reason, note, warning })));
+        self.effects
+            .extend(pod.map(|pod| Effect::Cluster(Operation::Event { pod: pod.into(), reason, note, warning })));
     }
 }

@@ -42,7 +42,10 @@ fn is_ours(case: &Case<'_>, part: &Part<'_>, field: Field) -> bool {
     let by_quota = case.share(part).is_some_and(|share| share.get(Field::Limit(field.resource())).is_some());
     // A rollback takes it back, and gives the true reason.
     let rolled_back = case.governance.managed && case.is_rolled_back(part) && !raised;
-    case.sizes(part, field) || by_quota || rolled_back || ((field == MEMORY_LIMIT || follows_limit) && raised && case.may_rescue(part))
+    case.sizes(part, field)
+        || by_quota
+        || rolled_back
+        || ((field == MEMORY_LIMIT || follows_limit) && raised && case.may_rescue(part))
 }
 
 /// Until a raised limit is in the spec, any resize would reset it and kill the container.

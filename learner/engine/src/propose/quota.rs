@@ -23,7 +23,9 @@ pub fn meet(case: &Case<'_>) -> Option<Proposal> {
                 Some(match field {
                     _ if wanted >= current => wanted,
                     MEMORY_LIMIT => wanted.max(safe_memory_limit(case, part)?).min(current),
-                    Field::Request(Resource::Memory) => wanted.max(part.memory()?.held.ceil_to(Bytes::mib(1)).0).min(current),
+                    Field::Request(Resource::Memory) => {
+                        wanted.max(part.memory()?.held.ceil_to(Bytes::mib(1)).0).min(current)
+                    }
                     _ => wanted,
                 })
             }))

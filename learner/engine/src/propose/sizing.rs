@@ -29,7 +29,8 @@ pub fn size(case: &Case<'_>) -> Option<Proposal> {
         Some(Resources::from_fn(|field| {
             let (current, advised) =
                 part.container.spec.get(field).zip(advised.get(field)).filter(|_| case.sizes(part, field))?;
-            let advised = advised.min(case.share(part).and_then(|share| share.get(Field::Limit(field.resource()))).unwrap_or(u64::MAX));
+            let advised = advised
+                .min(case.share(part).and_then(|share| share.get(Field::Limit(field.resource()))).unwrap_or(u64::MAX));
             Some(if advised < current {
                 advised.max(lowest(case, part, series, field).unwrap_or(current)).min(current)
             } else if field == MEMORY_LIMIT && series.learned < case.governance.rules.lower_limits_after {
@@ -58,7 +59,9 @@ fn lowest(case: &Case<'_>, part: &Part<'_>, series: &Series, field: Field) -> Op
             let rested = last.is_none_or(|entry| case.now.since(entry.at) >= case.settings.relearn());
             (knows_limits && rested).then_some(part.container.spec.cpu_limit?.times(CPU_LIMIT_STEP).0)
         }
-        Field::Limit(Resource::Memory) => safe_memory_limit(case, part).filter(|_| knows_limits && !part.container.follows_limit),
+        Field::Limit(Resource::Memory) => {
+            safe_memory_limit(case, part).filter(|_| knows_limits && !part.container.follows_limit)
+        }
     }
 }
 

@@ -2,12 +2,12 @@
 
 use super::{Proposal, proposal};
 use crate::{
+    ResizeSupport,
     advice::{self, Span},
     case::{Case, Part},
     history::Floor,
     journal::Cause,
     resources::{Field, MEMORY_LIMIT, Resources},
-    ResizeSupport,
 };
 use trimtab_common::units::{Bytes, Millicores, Resource};
 
@@ -27,7 +27,8 @@ pub fn boost(case: &Case<'_>) -> Option<Proposal> {
         |part| {
             let (spec, declared) = (part.container.spec, part.declared);
             let starting = !case.pod.ready && part.container.restarts > 0 && case.is_starting(part);
-            let request = measured_start(case, part).map_or(declared.cpu_request, |need| declared.cpu_request.min(Some(need)));
+            let request =
+                measured_start(case, part).map_or(declared.cpu_request, |need| declared.cpu_request.min(Some(need)));
             starting.then(|| Resources {
                 cpu_request: request.max(spec.cpu_request),
                 cpu_limit: declared.cpu_limit.max(spec.cpu_limit),
@@ -42,8 +43,15 @@ pub fn admit(case: &Case<'_>) -> Option<Proposal> {
     let resizable = case.settings.resize != ResizeSupport::None && case.is_resized_in_place();
     proposal(case, Cause::Admission, String::new, |part| {
         let series = part.series?;
-        let advised = advice::of_series(series, case.settings.warm_up, case.now, if resizable { Span::Now } else { Span::Lasting });
-        let may_cut = series.knows_its_image(case.settings) && !case.is_rolled_back(part) && series.memo.tag == part.container.tag;
+        let advised = advice::of_series(
+            series,
+            case.settings.warm_up,
+            case.now,
+            if resizable { Span::Now } else { Span::Lasting },
+        );
+        let may_cut = series.knows_its_image(case.settings)
+            && !case.is_rolled_back(part)
+            && series.memo.tag == part.container.tag;
         let mut size = Resources::from_fn(|field| match (field, part.declared.get(field)) {
             (Field::Request(_), declared) => {
                 advised.get(field).filter(|advised| case.sizes(part, field) && (may_cut || Some(*advised) > declared))
@@ -64,13 +72,19 @@ pub fn admit(case: &Case<'_>) -> Option<Proposal> {
 /// What kills have called for, or a quota, or a week of history. Never less than the workload has lately needed.
 fn memory_limit(case: &Case<'_>, part: &Part<'_>, declared: Option<u64>, advised: Option<Bytes>) -> Option<u64> {
     let series = part.series.filter(|_| case.may_rescue(part))?;
-    let by_kills = case.wanted_by_kills(part).map(|(wanted, ceiling)| wanted.min(ceiling).0).filter(|wanted| Some(*wanted) > declared);
+    let by_kills = case
+        .wanted_by_kills(part)
+        .map(|(wanted, ceiling)| wanted.min(ceiling).0)
+        .filter(|wanted| Some(*wanted) > declared);
     let knows_limits = series.learned >= case.governance.rules.lower_limits_after && !part.container.follows_limit;
     let by_history = advised.filter(|_| declared.is_some() && knows_limits && case.sizes(part, MEMORY_LIMIT));
-    let wanted = case.share(part).and_then(|share| share.memory_limit).or(by_history).filter(|_| advised.is_some()).map(|wanted| {
-        let needed = series.sizers.memory.lasting_request().unwrap_or(0.0) * 1.5;
-        let floor = Floor::at(series.memo.limit_floors.memory, case.now).unwrap_or(0);
-        wanted.max(Bytes(needed as u64).ceil_to(Bytes::mib(1))).0.max(floor)
-    });
+    let wanted =
+        case.share(part).and_then(|share| share.memory_limit).or(by_history).filter(|_| advised.is_some()).map(
+            |wanted| {
+                let needed = series.sizers.memory.lasting_request().unwrap_or(0.0) * 1.5;
+                let floor = Floor::at(series.memo.limit_floors.memory, case.now).unwrap_or(0);
+                wanted.max(Bytes(needed as u64).ceil_to(Bytes::mib(1))).0.max(floor)
+            },
+        );
     wanted.max(by_kills)
 }

@@ -46,13 +46,20 @@ impl Crowding {
     pub fn of(groups: &[Group<'_>], quotas: PerResource<Option<u64>>) -> Option<Self> {
         let cases = || groups.iter().flat_map(|group| &group.cases);
         let excess = PerResource::from_fn(|resource| {
-            let (quota, wanted) = (quotas[resource]? as f64, cases().map(|case| firm_need(case, resource)).sum::<f64>());
+            let (quota, wanted) =
+                (quotas[resource]? as f64, cases().map(|case| firm_need(case, resource)).sum::<f64>());
             (wanted > quota * LEEWAY).then_some(wanted - quota)
         });
         let shares = PerResource::from_fn(|resource| {
-            let spared = |case: &&Case<'_>| resource == Resource::Cpu && case.harm().is_some_and(|harm| harm.high_priority);
-            let (fixed, all) = (cases().filter(spared).map(|case| need_of(case, resource)).sum::<f64>(), groups.iter().map(|group| group.need(resource)).sum::<f64>());
-            quotas[resource].filter(|_| excess[resource].is_some()).map_or(1.0, |quota| ((quota as f64 - fixed) / (all - fixed).max(1.0)).clamp(0.02, 1.0))
+            let spared =
+                |case: &&Case<'_>| resource == Resource::Cpu && case.harm().is_some_and(|harm| harm.high_priority);
+            let (fixed, all) = (
+                cases().filter(spared).map(|case| need_of(case, resource)).sum::<f64>(),
+                groups.iter().map(|group| group.need(resource)).sum::<f64>(),
+            );
+            quotas[resource]
+                .filter(|_| excess[resource].is_some())
+                .map_or(1.0, |quota| ((quota as f64 - fixed) / (all - fixed).max(1.0)).clamp(0.02, 1.0))
         });
         (excess != PerResource::default()).then_some(Self { excess, shares })
     }
@@ -64,7 +71,9 @@ impl Crowding {
 
     /// The share of the worse excess that goes with this many pods like `case`.
     fn relieved_by(&self, case: &Case<'_>, pods: u32) -> f64 {
-        let each = RESOURCES.into_iter().filter_map(|resource| Some(firm_need(case, resource) * f64::from(pods) / self.excess[resource]?));
+        let each = RESOURCES
+            .into_iter()
+            .filter_map(|resource| Some(firm_need(case, resource) * f64::from(pods) / self.excess[resource]?));
         each.fold(0.0, f64::max).min(1.0)
     }
 
@@ -76,12 +85,19 @@ impl Crowding {
     ) -> Result<Relief<'a>, String> {
         let (mut best, mut obstacles) = (None::<(f32, Relief<'a>)>, Vec::new());
         for group in groups {
-            let Some(case) = group.cases.iter().max_by(|a, b| self.relieved_by(a, 1).total_cmp(&self.relieved_by(b, 1))) else { continue };
+            let Some(case) =
+                group.cases.iter().max_by(|a, b| self.relieved_by(a, 1).total_cmp(&self.relieved_by(b, 1)))
+            else {
+                continue;
+            };
             let (allow, squeeze) = (case.governance.allowed_for_node(), self.trial(group, Action::Resize).squeeze);
             let ((harms, by), harmed) = (group.harms(&squeeze), case.harm().is_some());
-            let by_staying = if harmed || self.excess.memory.is_some() { WORST + 1.0 } else { harms.of(Action::Resize) };
+            let by_staying =
+                if harmed || self.excess.memory.is_some() { WORST + 1.0 } else { harms.of(Action::Resize) };
             let moved = allow.moves.then(|| (Action::Migrate, 1, place(case).map(How::Move)));
-            let fewer = squeeze.replicas_after(Action::ScaleDown).filter(|_| allow.scale && !group.is_barred(Action::ScaleDown, squeeze.share()));
+            let fewer = squeeze
+                .replicas_after(Action::ScaleDown)
+                .filter(|_| allow.scale && !group.is_barred(Action::ScaleDown, squeeze.share()));
             let scaled = fewer.map(|fewer| (Action::ScaleDown, squeeze.replicas - fewer, scale_down(group, fewer)));
             for (action, pods, how) in moved.into_iter().chain(scaled) {
                 let relieved = self.relieved_by(case, pods);
@@ -105,7 +121,9 @@ impl Crowding {
     }
 
     fn in_words(&self, node: &Node) -> String {
-        let over = RESOURCES.into_iter().filter_map(|resource| Some(format!("{} of {resource}", show(resource, self.excess[resource]? as u64))));
+        let over = RESOURCES
+            .into_iter()
+            .filter_map(|resource| Some(format!("{} of {resource}", show(resource, self.excess[resource]? as u64))));
         format!("the pods of node {} want {} beyond its quota", node.name, over.collect::<Vec<_>>().join(" and "))
     }
 }
@@ -114,10 +132,13 @@ fn scale_down<'a>(group: &Group<'_>, fewer: u32) -> Result<How<'a>, String> {
     let case = group.first();
     group.declared_replicas()?;
     // Its ReplicaSet chooses which pods go.
-    let here = case.cluster.workloads.get(&case.pod.workload).and_then(|workload| workload.replicas) == Some(group.cases.len() as u32);
+    let here = case.cluster.workloads.get(&case.pod.workload).and_then(|workload| workload.replicas)
+        == Some(group.cases.len() as u32);
     match case.governance.quota {
         PerResource { cpu: None, memory: None } if here => Ok(How::Replicas(fewer)),
-        PerResource { cpu: None, memory: None } => Err("it has replicas on other nodes, which might be the ones to go".into()),
+        PerResource { cpu: None, memory: None } => {
+            Err("it has replicas on other nodes, which might be the ones to go".into())
+        }
         _ => Err("its own quota decides its replicas".into()),
     }
 }

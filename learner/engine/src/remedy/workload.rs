@@ -29,7 +29,8 @@ pub enum Wait {
 /// The quotas that are Trimtab's to meet: an autoscaler's resource is not.
 pub fn goal(case: &Case<'_>) -> PerResource<Option<Quota>> {
     PerResource::from_fn(|resource| {
-        case.governance.quota[resource]?.quota[resource].filter(|_| case.cluster.autoscaler_of(&case.pod.workload, resource).is_none())
+        case.governance.quota[resource]?.quota[resource]
+            .filter(|_| case.cluster.autoscaler_of(&case.pod.workload, resource).is_none())
     })
 }
 
@@ -37,7 +38,10 @@ pub fn goal(case: &Case<'_>) -> PerResource<Option<Quota>> {
 pub fn measured(group: &Group<'_>, resource: Resource, quota: Quota) -> Option<u64> {
     let warm_up = group.first().settings.warm_up;
     let parts = group.cases.iter().flat_map(|case| &case.parts).filter(|part| part.reading.is_some());
-    means::settled(parts.map(|part| part.means[resource]), if matches!(quota, Quota::OfUsage(_)) { warm_up } else { warm_up.min(FIRST_LOOK) })
+    means::settled(
+        parts.map(|part| part.means[resource]),
+        if matches!(quota, Quota::OfUsage(_)) { warm_up } else { warm_up.min(FIRST_LOOK) },
+    )
 }
 
 /// `baselines` are of the use before the policy acted.
@@ -46,34 +50,46 @@ pub fn plan(group: &Group<'_>, baselines: PerResource<Option<u64>>) -> Result<(P
     let mut used = PerResource::from_fn(|resource| group.need(resource).max(1.0));
     for (resource, quota) in RESOURCES.into_iter().filter_map(|resource| Some((resource, quotas[resource]?))) {
         let found = baselines[resource].or_else(|| measured(group, resource, quota));
-        used[resource] = found.ok_or_else(|| Wait::Measuring(format!("measuring the {resource} that {} uses", case.pod.workload)))?.max(1) as f64;
+        used[resource] = found
+            .ok_or_else(|| Wait::Measuring(format!("measuring the {resource} that {} uses", case.pod.workload)))?
+            .max(1) as f64;
     }
     let declared = group.declared_replicas();
     let replicas = declared.clone().unwrap_or(group.cases.len() as u32).max(1);
     let each = |replicas: u32| {
         PerResource::from_fn(|resource| match quotas[resource]? {
             Quota::Limit(amount) => Some(amount as f64),
-            Quota::OfCapacity(share) => Some(group.cases.iter().map(|case| case.node.capacity.get(resource)).min()? as f64 * share),
+            Quota::OfCapacity(share) => {
+                Some(group.cases.iter().map(|case| case.node.capacity.get(resource)).min()? as f64 * share)
+            }
             Quota::OfUsage(share) => Some(used[resource] * share / f64::from(replicas)),
         })
     };
     let squeeze_for = |after: u32| {
-        let shares = PerResource::from_fn(|resource| each(after)[resource].map_or(1.0, |each| each * f64::from(after) / used[resource]));
+        let shares = PerResource::from_fn(|resource| {
+            each(after)[resource].map_or(1.0, |each| each * f64::from(after) / used[resource])
+        });
         group.squeeze(replicas, used, shares)
     };
 
     let (squeeze, allow) = (squeeze_for(replicas), case.governance.allowed_for_quota());
     let is_total = |resource: Resource| matches!(quotas[resource], None | Some(Quota::OfUsage(_)));
     let more = match () {
-        () if !is_total(Resource::Cpu) && squeeze.cpu_ratio() < 1.0 => {
-            Some(((f64::from(replicas) * HEADROOM / squeeze.cpu_ratio()).ceil() as u32).min(replicas.saturating_mul(MOST_GROWTH)))
+        () if !is_total(Resource::Cpu) && squeeze.cpu_ratio() < 1.0 => Some(
+            ((f64::from(replicas) * HEADROOM / squeeze.cpu_ratio()).ceil() as u32)
+                .min(replicas.saturating_mul(MOST_GROWTH)),
+        ),
+        () if RESOURCES.into_iter().all(is_total) && squeeze.share() > LEEWAY => {
+            squeeze.replicas_after(Action::ScaleUp)
         }
-        () if RESOURCES.into_iter().all(is_total) && squeeze.share() > LEEWAY => squeeze.replicas_after(Action::ScaleUp),
         () => None,
     };
-    let fewer = squeeze.replicas_after(Action::ScaleDown).filter(|_| RESOURCES.into_iter().all(is_total) && squeeze.share() < 1.0);
+    let fewer = squeeze
+        .replicas_after(Action::ScaleDown)
+        .filter(|_| RESOURCES.into_iter().all(is_total) && squeeze.share() < 1.0);
     let scaling = [(Action::ScaleUp, more), (Action::ScaleDown, fewer)].into_iter().filter(|_| declared.is_ok());
-    let possible = scaling.chain([(Action::Resize, Some(replicas))]).filter_map(|(action, after)| Some((action, after?)));
+    let possible =
+        scaling.chain([(Action::Resize, Some(replicas))]).filter_map(|(action, after)| Some((action, after?)));
 
     let starves = each(replicas).memory.is_some_and(|each| group.cases.iter().any(|case| held(case) > each * LEEWAY));
     let mut options: Vec<_> = possible
@@ -86,7 +102,9 @@ pub fn plan(group: &Group<'_>, baselines: PerResource<Option<u64>>) -> Result<(P
     options.sort_by(|a, b| a.1.total_cmp(&b.1));
     let &(action, _, after, by) = options.first().ok_or_else(|| Wait::Unmet(why_not(group, &declared)))?;
 
-    let amounts = RESOURCES.into_iter().filter_map(|resource| Some(format!("{} of {resource}", show(resource, each(after)[resource]? as u64))));
+    let amounts = RESOURCES
+        .into_iter()
+        .filter_map(|resource| Some(format!("{} of {resource}", show(resource, each(after)[resource]? as u64))));
     let amounts = amounts.collect::<Vec<_>>().join(" and ");
     let ranked: Vec<_> = options.iter().map(|(action, harm, ..)| (*action, *harm)).collect();
     let plan = Plan {
@@ -127,12 +145,19 @@ fn split(group: &Group<'_>, each: PerResource<Option<f64>>, quotas: PerResource<
             let resource = field.resource();
             let pinned = matches!(field, Field::Limit(_)) || matches!(quotas[resource], Some(Quota::OfUsage(_)));
             let quota = each[resource].filter(|_| pinned && case.manage(part, resource) != Manage::Off)?;
-            let (own, all) = (used(&part.container.name, resource), case.parts.iter().map(|part| used(&part.container.name, resource)).sum::<f64>());
-            let share = if all > quota { quota * own / all } else { own + (quota - all) / case.parts.len() as f64 }.round() as u64;
-            let (bounds, rounded) = (case.bounds(resource), match resource {
-                Resource::Cpu => share.max(LEAST_CPU),
-                Resource::Memory => Bytes(share).floor_to(Bytes::mib(1)).max(Bytes::mib(1)).0,
-            });
+            let (own, all) = (
+                used(&part.container.name, resource),
+                case.parts.iter().map(|part| used(&part.container.name, resource)).sum::<f64>(),
+            );
+            let share = if all > quota { quota * own / all } else { own + (quota - all) / case.parts.len() as f64 }
+                .round() as u64;
+            let (bounds, rounded) = (
+                case.bounds(resource),
+                match resource {
+                    Resource::Cpu => share.max(LEAST_CPU),
+                    Resource::Memory => Bytes(share).floor_to(Bytes::mib(1)).max(Bytes::mib(1)).0,
+                },
+            );
             Some(rounded.max(bounds.min.unwrap_or(0)).min(bounds.max.unwrap_or(u64::MAX)))
         });
         (part.container.name.clone(), size)
@@ -144,15 +169,21 @@ fn split(group: &Group<'_>, each: PerResource<Option<f64>>, quotas: PerResource<
 pub fn shortfall(group: &Group<'_>) -> Option<String> {
     let case = group.first();
     let autoscaled = RESOURCES.into_iter().find_map(|resource| {
-        let scaler = case.cluster.autoscaler_of(&case.pod.workload, resource).filter(|_| case.governance.quota[resource].is_some())?;
+        let scaler = case
+            .cluster
+            .autoscaler_of(&case.pod.workload, resource)
+            .filter(|_| case.governance.quota[resource].is_some())?;
         Some(format!("its {resource} and replicas are left to the autoscaler {scaler}"))
     });
     let Some(plan) = case.standing.and_then(|standing| standing.plan.as_ref()) else { return autoscaled };
     let mut parts = group.cases.iter().flat_map(|case| case.parts.iter().map(move |part| (case, part)));
     let starved = parts.find_map(|(case, part)| {
         let (share, held) = (case.share(part)?.memory_limit?, part.memory()?.held);
-        (held > share.times(LEEWAY)).then(|| format!("{} holds {held} that cannot be reclaimed, over its quota of {share}", part.container.name))
+        (held > share.times(LEEWAY)).then(|| {
+            format!("{} holds {held} that cannot be reclaimed, over its quota of {share}", part.container.name)
+        })
     });
-    let waiting = plan.replicas.filter(|_| !plan.in_force).map(|replicas| format!("waiting for {replicas} replicas to be ready"));
+    let waiting =
+        plan.replicas.filter(|_| !plan.in_force).map(|replicas| format!("waiting for {replicas} replicas to be ready"));
     autoscaled.or(starved).or(waiting)
 }

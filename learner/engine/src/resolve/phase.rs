@@ -70,7 +70,9 @@ pub fn statuses<'a>(cluster: &'a Cluster, subjects: impl IntoIterator<Item = Sub
             match ruling.main.filter(|main| main.head.uid != head.uid) {
                 _ if ruling.overrules(policy) => {}
                 Some(main) if RESOURCES.iter().all(|resource| head.quota[*resource].is_none()) => {
-                    tally.refined.get_or_insert_with(|| format!("policy {} refines it for {}", main.head.name, subject.id));
+                    tally
+                        .refined
+                        .get_or_insert_with(|| format!("policy {} refines it for {}", main.head.name, subject.id));
                 }
                 _ => tally.won += 1,
             }
@@ -90,8 +92,11 @@ fn of_nodes(cluster: &Cluster) -> impl Iterator<Item = PolicyStatus> {
     policies.map(move |policy: &NodePolicy| {
         let (head, mut tally) = (&policy.head, Tally::default());
         for (node, rule) in rules.iter().filter(|(node, _)| policy.selects(node)) {
-            let claims = RESOURCES.into_iter().filter_map(|resource| Some((resource, head.quota[resource]?, rule.quota[resource]?)));
-            let (kept, lost): (Vec<_>, Vec<_>) = claims.partition(|(resource, wanted, winner)| winner.head.quota[*resource] == Some(*wanted));
+            let claims = RESOURCES
+                .into_iter()
+                .filter_map(|resource| Some((resource, head.quota[resource]?, rule.quota[resource]?)));
+            let (kept, lost): (Vec<_>, Vec<_>) =
+                claims.partition(|(resource, wanted, winner)| winner.head.quota[*resource] == Some(*wanted));
             tally.won += usize::from(lost.is_empty() || !kept.is_empty());
             for (resource, _, winner) in lost {
                 tally.lose(&winner.head, head, resource, format_args!("node {}", node.name));

@@ -6,7 +6,7 @@ pub use trimtab_agent_core::Limit;
 pub use trimtab_common::units::{Bytes, DAY, HOUR, MINUTE, Millicores, Resource, Time};
 use trimtab_common::{topic::Channel, wire::Message};
 use trimtab_engine::{
-    Engine, Restored,
+    Engine, Restored, Shipped,
     effect::{Effect, Operation, Record},
     journal::Entry,
 };
@@ -19,7 +19,7 @@ pub use trimtab_engine::{
     resources::{Amounts, PerResource, Resources},
     status::Status,
 };
-pub use trimtab_sim::{Cgroup, Demand, Load, Moment, Node, Pod, World};
+pub use trimtab_sim::{Cgroup, Demand, Latency as Answers, Load, Moment, Node, Pod, World};
 
 pub const START: Time = Time(1_700_000_000);
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -53,11 +53,28 @@ pub fn pod(name: &str, spec: Resources, load: Load) -> Pod {
         uid: name.into(),
         name: name.into(),
         workload: WorkloadId { namespace: "shop".into(), kind: "Deployment".into(), name: name.into() },
+        ip: Some([10, 42, 0, 1].into()),
         containers: vec![Container { name: "app".into(), image: "app:1".into(), spec, ..Container::default() }],
         ..cluster::Pod::default()
     };
     Pod::new(object, vec![load])
 }
+
+/// Some replicas of a Deployment.
+pub fn replicas(name: &str, count: usize, spec: Resources, load: Load) -> Vec<Pod> {
+    let replica = |index| {
+        with(pod(name, spec, load.clone()), |pod| {
+            (pod.uid, pod.name) = [(); 2].map(|()| format!("{name}-{index}x")).into()
+        })
+    };
+    (0..count).map(replica).collect()
+}
+
+pub fn probe() -> Latency {
+    Latency { source: Some(Source::Probe { port: 80, path: "/".into() }), ..Latency::DEFAULT }
+}
+
+pub const ALL: Allow = Allow { restart: false, ..Allow::ALL };
 
 pub fn with(mut pod: Pod, change: impl FnOnce(&mut cluster::Pod)) -> Pod {
     change(&mut pod.object);
@@ -93,7 +110,13 @@ pub fn enforce_limits_too() -> Object {
 }
 
 pub fn quota(cpu: Option<Quota>, memory: Option<Quota>) -> Object {
-    Object::NodePolicy(NodePolicy { head: head("quota"), quota: PerResource { cpu, memory }, ..Default::default() })
+    node_policy(|policy| policy.head.quota = PerResource { cpu, memory })
+}
+
+pub fn node_policy(change: impl FnOnce(&mut NodePolicy)) -> Object {
+    let mut policy = NodePolicy { head: head("quota"), ..Default::default() };
+    change(&mut policy);
+    Object::NodePolicy(policy.into())
 }
 
 pub fn hold(revert: Option<Revert>) -> Object {
@@ -165,6 +188,8 @@ impl Bench {
     }
 
     fn step(&mut self, span: Duration) {
+        let now = self.world.now;
+        self.world.control(&|pod| self.engine.admit(pod, now));
         let published = self.world.step(span).into_iter().filter(|_| self.broker_up);
         let messages = published.map(|(node, message): (_, Message)| Event::Message {
             node,
@@ -177,27 +202,37 @@ impl Bench {
 
     pub fn settle(&mut self, mut events: VecDeque<Event>) {
         while let Some(event) = events.pop_front() {
-            for effect in self.engine.handle(event, self.world.now) {
-                match effect {
-                    Effect::Persist(record) => self.records.push(record),
-                    Effect::Retrain { .. } => self.trainings += 1,
-                    Effect::Cluster(Operation::PolicyStatus(_)) => {}
-                    Effect::Cluster(operation) => {
-                        if let Operation::Resize(resize) = &operation {
-                            let stored = matches!(self.records.last(), Some(Record::Entry(e)) if e.id == resize.entry);
-                            assert!(stored, "a resize came before its journal entry");
-                        }
-                        self.operations += 1;
-                        events.extend(self.world.operate(operation));
+            let effects = self.engine.handle(event, self.world.now);
+            events.extend(self.carry_out(effects));
+        }
+    }
+
+    /// Returns the answers.
+    pub fn carry_out(&mut self, effects: Vec<Effect>) -> Vec<Event> {
+        let mut events = Vec::new();
+        for effect in effects {
+            match effect {
+                Effect::Persist(record) => self.records.push(record),
+                Effect::Retrain { .. } => self.trainings += 1,
+                Effect::RetrainMeta { .. } | Effect::Cluster(Operation::PolicyStatus(_) | Operation::Webhook(_)) => {}
+                Effect::Cluster(operation) => {
+                    if let Some(id) = operation.entry() {
+                        let stored =
+                            self.records.iter().rev().any(|record| matches!(record, Record::Entry(e) if e.id == id));
+                        assert!(stored, "a change came before its journal entry");
                     }
-                    Effect::Publish { node, message } if self.broker_up => {
-                        self.world.nodes.get_mut(&node).unwrap().deliver(message.channel(), &message.encode());
-                        self.retained.insert((node, message.channel()), message.encode());
-                    }
-                    Effect::Publish { .. } => {}
+                    self.operations += 1;
+                    let now = self.world.now;
+                    events.extend(self.world.operate(operation, &|pod| self.engine.admit(pod, now)));
                 }
+                Effect::Publish { node, message } if self.broker_up => {
+                    self.world.nodes.get_mut(&node).unwrap().deliver(message.channel(), &message.encode());
+                    self.retained.insert((node, message.channel()), message.encode());
+                }
+                Effect::Publish { .. } => {}
             }
         }
+        events
     }
 
     pub fn node(&mut self) -> &mut Node {
@@ -228,6 +263,24 @@ impl Bench {
     pub fn assert_at_risk(&self, text: &str) {
         let risks = self.status().risks;
         assert!(risks.iter().any(|risk| risk.text.contains(text)), "{text:?} is not in {risks:#?}");
+    }
+
+    pub fn pods_of(&self, workload: &str) -> Vec<&cluster::Pod> {
+        self.world.pods().map(|pod| &pod.object).filter(|pod| pod.workload.name == workload).collect()
+    }
+
+    pub fn deployment(&mut self, name: &str) -> &mut trimtab_sim::Deployment {
+        self.world.workloads.values_mut().find(|it| it.object.id.name == name).unwrap()
+    }
+
+    pub fn policy(&self, name: &str) -> PolicyStatus {
+        self.status().policies.into_iter().find(|policy| policy.name == name).unwrap()
+    }
+
+    /// The scalings, moves and caps that were made for a workload, in words.
+    pub fn steps(&self, workload: &str) -> Vec<String> {
+        let steps = self.applied().into_iter().filter(|entry| entry.workload.name == workload && entry.step.is_some());
+        steps.map(|entry| entry.to_string()).collect()
     }
 
     pub fn has_event(&self, reason: &str) -> bool {
@@ -262,10 +315,12 @@ fn restore(records: &[Record], now: Time) -> Engine {
             Record::Memo(key, memo) => restored.memos.push((key, memo)),
             Record::Baselines(baselines) => restored.baselines = baselines,
             Record::Model(model) => restored.model = Some(model),
+            Record::Meta(meta) => restored.meta = Some(*meta),
+            Record::Standing(id, standing) => restored.standings.push((id, *standing)),
             Record::Entry(_) | Record::Expiry { .. } => {}
         }
     }
-    let mut engine = Engine::new(Settings::default(), restored, trimtab_sizing::shipped_forecaster().unwrap(), now);
+    let mut engine = Engine::new(Settings::default(), restored, Shipped::load().unwrap(), now);
     samples.iter().for_each(|(key, sample)| engine.replay(key, *sample));
     engine
 }

@@ -1,9 +1,14 @@
 //! The learner's and the agent's state machines together, on a simulated cluster.
 #![allow(clippy::unwrap_used)]
 
+mod admission;
 mod bench;
+mod guard;
+mod moves;
+mod paper;
 mod policies;
 mod quota;
 mod rescue;
 mod resilience;
 mod sizing;
+mod workload_quota;

@@ -9,7 +9,8 @@ fn on_unseen_trials_the_shipped_model_has_less_regret_than_the_tuned_rule() {
     let (model, rule) = (shipped(), Thresholds::tuned(&trials(1500, 77)));
     for seed in 101..104 {
         let unseen = trials(1500, seed);
-        let (by_model, by_rule) = (regret(&unseen, |case| choice(&model, case)), regret(&unseen, |case| rule.choose(case)));
+        let (by_model, by_rule) =
+            (regret(&unseen, |case| choice(&model, case)), regret(&unseen, |case| rule.choose(case)));
         assert!(by_model < by_rule, "{by_model} against {by_rule}");
     }
 }

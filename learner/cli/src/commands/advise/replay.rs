@@ -36,7 +36,11 @@ pub fn advice(usage: &Usage, model: &Forecaster) -> Vec<Advice> {
             memory_limit: current.memory_limit,
         });
         let target = target(name, usage.kinds.get(name));
-        Advice { current, target, ..Advice::new(name.clone(), sizers, advice::sizes(sizers, warm_up, Span::Lasting), warm_up) }
+        Advice {
+            current,
+            target,
+            ..Advice::new(name.clone(), sizers, advice::sizes(sizers, warm_up, Span::Lasting), warm_up)
+        }
     };
     names.into_iter().map(of_name).collect()
 }

@@ -141,6 +141,6 @@ fn policies() -> Vec<Object> {
     let quota = PerResource { cpu: Some(Quota::OfCapacity(0.8)), memory: None };
     vec![
         Object::WorkloadPolicy(Box::new(WorkloadPolicy { head: right_size, ..WorkloadPolicy::default() })),
-        Object::NodePolicy(NodePolicy { head: head("cpu-quota"), quota, ..NodePolicy::default() }),
+        Object::NodePolicy(Box::new(NodePolicy { head: Head { quota, ..head("cpu-quota") }, ..NodePolicy::default() })),
     ]
 }

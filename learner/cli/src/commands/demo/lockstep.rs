@@ -54,7 +54,7 @@ impl Lockstep {
                 broker: address.clone(),
                 client_id: cluster.identity(name),
                 login: None,
-                subscriptions: [Channel::Orders, Channel::Model].map(|channel| cluster.topic(name, channel)).into(),
+                subscriptions: Channel::DOWN.map(|channel| cluster.topic(name, channel)).into(),
                 max_packet: 2 * wire::MAX_BYTES as u32,
                 presence: None,
             });
@@ -89,14 +89,16 @@ impl Lockstep {
     async fn settle(&mut self, mut events: VecDeque<Event>) -> Result<()> {
         while let Some(event) = events.pop_front() {
             let outcome = self.learner.handle(event, self.world.now);
-            events.extend(outcome.operations.into_iter().filter_map(|operation| self.world.operate(operation)));
+            events.extend(
+                outcome.operations.into_iter().filter_map(|operation| self.world.operate(operation, &|_| None)),
+            );
             for name in outcome.published {
                 let (link, node) = self.links.get_mut(&name).zip(self.world.nodes.get_mut(&name)).context("no node")?;
                 let (topic, payload) = message(link).await?;
                 node.deliver(self.cluster.parse_topic(&topic).context("a foreign topic")?.1, &payload);
             }
-            if let Some(training) = self.learner.training.take() {
-                events.push_back(Event::Retrained(training.await?));
+            while let Some(trained) = self.learner.training.join_next().await {
+                events.push_back(trained?);
             }
         }
         Ok(())

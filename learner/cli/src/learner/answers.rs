@@ -1,0 +1,68 @@
+//! Answers the questions of the HTTP API.
+
+use super::Learner;
+use trimtab_cluster::operations::apply_policy;
+use trimtab_common::{remedy::Action, units::Time};
+use trimtab_engine::{FeedbackError, Prediction};
+use trimtab_history::Reader;
+use trimtab_web::{AdviceList, EntryList, Policy, Question, Refusal, Reply};
+
+/// Bounds on what one answer holds in memory.
+const MOST_ENTRIES: usize = 1000;
+const MOST_SERIES: usize = 1000;
+
+impl Learner {
+    pub fn answer(&mut self, question: Question, now: Time) {
+        match question {
+            Question::Status(reply) => drop(reply.send(Ok(self.engine.status(now)))),
+            Question::Advice(reply) => drop(reply.send(Ok(AdviceList { workloads: self.engine.advice(now) }))),
+            Question::History(reply) => self.read(reply, |reader| reader.traces(MOST_SERIES)),
+            Question::Journal(workload, reply) => {
+                self.read(reply, move |reader| Ok(EntryList { entries: reader.journal(&workload, MOST_ENTRIES)? }));
+            }
+            Question::Predict(name, squeeze, reply) => drop(reply.send(Ok(self.engine.predict(&name, squeeze)))),
+            Question::Feedback(name, action, reward, reply) => {
+                drop(reply.send(self.feedback(&name, action, reward, now)))
+            }
+            Question::SetLimits(policy, reply) => self.set_limits(policy, reply),
+        }
+    }
+
+    fn feedback(&mut self, name: &str, action: Action, reward: f64, now: Time) -> Result<Prediction, Refusal> {
+        let (prediction, effects) = self.engine.feedback(name, action, reward, now).map_err(|error| match error {
+            FeedbackError::NoCase => {
+                Refusal::NotFound("id: nothing has been predicted for it; call /predict first".into())
+            }
+            FeedbackError::Impossible => {
+                Refusal::Invalid("correct_label: a single replica cannot be scaled down".into())
+            }
+            FeedbackError::Full => Refusal::Invalid("id: there is no room for another specialist".into()),
+        })?;
+        self.store(&effects).map(|()| prediction).map_err(|error| Refusal::Unavailable(format!("{error:#}")))
+    }
+
+    fn set_limits(&self, Policy { namespace, name, spec }: Policy, reply: Reply<()>) {
+        let Some(client) = self.client.clone() else {
+            return drop(reply.send(Err(Refusal::Unavailable("the demo has no cluster to write a policy to".into()))));
+        };
+        tokio::spawn(async move {
+            let applied = apply_policy(&client, namespace.as_deref(), &name, spec).await;
+            reply.send(applied.map_err(|error| match error {
+                trimtab_cluster::Error::Refused(why) => Refusal::Invalid(why),
+                error => Refusal::Unavailable(error.to_string()),
+            }))
+        });
+    }
+
+    fn read<T: Send + 'static>(
+        &self,
+        reply: Reply<T>,
+        query: impl FnOnce(&Reader) -> Result<T, trimtab_history::Error> + Send + 'static,
+    ) {
+        let database = self.database.clone();
+        tokio::task::spawn_blocking(move || {
+            let answer = Reader::open(&database).and_then(|reader| query(&reader));
+            drop(reply.send(answer.map_err(|error| Refusal::Unavailable(error.to_string()))));
+        });
+    }
+}

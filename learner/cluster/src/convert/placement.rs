@@ -1,0 +1,83 @@
+//! Where a pod may run, and what ties it to where it is.
+
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, PodSpec, Volume};
+use trimtab_engine::{
+    moving::{Placement, Taint},
+    policy::{Selector, Term},
+};
+
+/// The one field that an affinity can match. A node has it among its labels here.
+pub const NAME: &str = "metadata.name";
+
+pub fn required_terms(spec: &PodSpec) -> &[NodeSelectorTerm] {
+    let required =
+        || spec.affinity.as_ref()?.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref();
+    required().map_or(&[], |required| &required.node_selector_terms)
+}
+
+/// A comparison of numbers is taken to match no node.
+fn term(NodeSelectorRequirement { key, operator, values }: &NodeSelectorRequirement) -> Term {
+    let values = match operator.as_str() {
+        "In" | "NotIn" => Some(values.clone().unwrap_or_default()),
+        "Exists" | "DoesNotExist" => None,
+        _ => Some(Vec::new()),
+    };
+    Term { key: key.clone(), values, negated: matches!(operator.as_str(), "NotIn" | "DoesNotExist") }
+}
+
+/// A claim might be shared, but a pod that is not moved loses nothing.
+fn holds_data(volume: &Volume) -> bool {
+    let scratch = volume.empty_dir.as_ref().is_some_and(|dir| dir.medium.as_deref() == Some("Memory"));
+    let given = [
+        volume.config_map.is_some(),
+        volume.secret.is_some(),
+        volume.projected.is_some(),
+        volume.downward_api.is_some(),
+    ];
+    !(scratch || given.contains(&true) || volume.nfs.is_some() || volume.image.is_some())
+}
+
+fn pinned(spec: &PodSpec) -> Option<String> {
+    let containers = || spec.containers.iter().chain(spec.init_containers.iter().flatten());
+    let limits = containers()
+        .filter_map(|container| container.resources.as_ref()?.limits.as_ref())
+        .flat_map(|limits| limits.keys());
+    let device = limits
+        .filter(|name| name.contains('/'))
+        .chain(spec.resource_claims.iter().flatten().map(|claim| &claim.name))
+        .next();
+    let privileged =
+        containers().any(|container| container.security_context.as_ref().is_some_and(|it| it.privileged == Some(true)));
+    let volume = spec.volumes.iter().flatten().find(|volume| holds_data(volume));
+    (volume.map(|volume| format!("its volume {} may be local or have a single writer", volume.name)))
+        .or(device.map(|name| format!("it uses the device {name}")))
+        .or(privileged.then(|| "it is privileged, and may use its node's devices".into()))
+}
+
+/// `steered` says that the affinity for a node's name is Trimtab's own.
+pub fn placement(spec: &PodSpec, steered: bool) -> Placement {
+    let labels = spec.node_selector.iter().flatten().map(|(key, value)| Term {
+        key: key.clone(),
+        values: Some(vec![value.clone()]),
+        negated: false,
+    });
+    let of_term = |required: &NodeSelectorTerm| {
+        let fields = required.match_fields.iter().flatten().filter(|_| !steered);
+        Selector(required.match_expressions.iter().flatten().chain(fields).map(term).chain(labels.clone()).collect())
+    };
+    let terms = required_terms(spec);
+    let tolerations = spec.tolerations.iter().flatten().map(|it| Taint {
+        key: it.key.clone().filter(|key| !key.is_empty()),
+        value: (it.operator.as_deref() != Some("Exists")).then(|| it.value.clone().unwrap_or_default()),
+        effect: it.effect.clone().filter(|effect| !effect.is_empty()),
+    });
+    Placement {
+        pinned: pinned(spec),
+        any_of: if terms.is_empty() {
+            vec![Selector(labels.clone().collect())]
+        } else {
+            terms.iter().map(of_term).collect()
+        },
+        tolerations: tolerations.collect(),
+    }
+}

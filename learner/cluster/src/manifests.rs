@@ -1,0 +1,168 @@
+//! A cluster as some manifests describe it, for resolving policies offline.
+
+use crate::{convert, crd};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use trimtab_common::units::Time;
+use trimtab_engine::{
+    cluster::{Cluster, Labels, Node, Object, Workload, WorkloadId},
+    policy::{Head, PolicyStatus, Selector},
+    resolve,
+};
+
+const API_VERSION: &str = "trimtab.dev/v1alpha1";
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ManifestError(String);
+
+#[derive(Default)]
+pub struct Manifests {
+    cluster: Cluster,
+    /// By UID: a policy that does not say when it was created is as old as its place.
+    places: BTreeMap<String, i64>,
+}
+
+fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+}
+
+/// The first field of `given` that did not survive being read.
+fn unknown_field(given: &Value, known: &Value) -> Option<String> {
+    match (given, known) {
+        (Value::Object(given), Value::Object(known)) => {
+            given.iter().filter(|(_, value)| !value.is_null()).find_map(|(key, value)| {
+                known
+                    .get(key)
+                    .map_or(Some(String::new()), |known| unknown_field(value, known))
+                    .map(|rest| format!(".{key}{rest}"))
+            })
+        }
+        (Value::Array(given), Value::Array(known)) => {
+            given.iter().zip(known).find_map(|(given, known)| unknown_field(given, known))
+        }
+        _ => None,
+    }
+}
+
+fn strict<T: DeserializeOwned + Serialize>(
+    document: &Value,
+    convert: fn(T) -> Option<Object>,
+) -> Result<Option<Object>, String> {
+    let policy: T = typed(document)?;
+    let known = json!(policy);
+    unknown_field(&document["spec"], &known["spec"])
+        .map_or_else(|| Ok(convert(policy)), |field| Err(format!("spec{field} is not a field")))
+}
+
+/// Labels that the selector matches.
+fn labels_for(selector: &Selector) -> Labels {
+    let wanted = selector.0.iter().filter(|term| !term.negated);
+    wanted.map(|term| (term.key.clone(), term.values.iter().flatten().next().cloned().unwrap_or_default())).collect()
+}
+
+impl Manifests {
+    /// Adds the documents of one YAML or JSON file. Objects with no namespace are in `namespace`.
+    pub fn read(&mut self, text: &str, namespace: &str) -> Result<(), ManifestError> {
+        let budget = serde_saphyr::budget! { max_documents: 100_000, max_nodes: 10_000_000, max_events: 30_000_000 };
+        let options = serde_saphyr::options! { budget: budget, strict_booleans: true, with_snippet: false };
+        let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)
+            .map_err(|error| ManifestError(error.to_string()))?;
+        for (document, number) in documents.into_iter().zip(1..) {
+            let items = document["items"]
+                .as_array()
+                .filter(|_| document["kind"].as_str().is_some_and(|kind| kind.ends_with("List")));
+            for item in items.cloned().unwrap_or_else(|| vec![document.clone()]) {
+                let what = [&item["kind"], &item["metadata"]["name"]]
+                    .map(|part| part.as_str().map(|text| format!(" {text}")).unwrap_or_default())
+                    .concat();
+                self.add(item, namespace)
+                    .map_err(|cause| ManifestError(format!("document {number}{what}: {cause}")))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, mut document: Value, namespace: &str) -> Result<(), String> {
+        let kind = document["kind"].as_str().ok_or("it has no kind, so it is not a Kubernetes object")?.to_owned();
+        let is_ours = document["apiVersion"].as_str().is_some_and(|version| version.starts_with("trimtab.dev"));
+        let is_policy =
+            matches!(kind.as_str(), "WorkloadPolicy" | "NodePolicy") && (is_ours || document["apiVersion"].is_null());
+        if is_ours && !is_policy && kind != "Pause" {
+            return Err("Trimtab's kinds are WorkloadPolicy, NodePolicy and Pause".into());
+        } else if !(is_policy || kind == "Node" || WorkloadId::SIZED_KINDS.contains(&kind.as_str())) {
+            return Ok(());
+        } else if is_policy && document["apiVersion"] != API_VERSION {
+            return Err(format!("apiVersion must be {API_VERSION}"));
+        }
+        let mut meta: ObjectMeta = typed(&document["metadata"]).map_err(|cause| format!("metadata: {cause}"))?;
+        let name = meta.name.clone().ok_or("metadata.name is missing")?;
+        meta.namespace = (!kind.starts_with("Node")).then(|| meta.namespace.unwrap_or(namespace.into()));
+        meta.uid = Some(format!("{kind}/{}/{name}", meta.namespace.as_deref().unwrap_or_default()));
+        document["metadata"] = json!(meta);
+        if document["spec"].is_null() {
+            document["spec"] = json!({});
+        }
+        let mut object = match kind.as_str() {
+            "WorkloadPolicy" => strict::<crd::WorkloadPolicy>(&document, convert::workload_policy)?,
+            "NodePolicy" => strict::<crd::NodePolicy>(&document, convert::node_policy)?,
+            "Node" => Some(Object::Node(Node { name, labels: meta.labels.unwrap_or_default(), ..Node::default() })),
+            _ => convert::workload(&kind, meta, typed(&document["spec"]["template"]["metadata"])?)
+                .map(|it| Object::Workload(it.into())),
+        };
+        match &mut object {
+            Some(Object::WorkloadPolicy(policy)) => self.file(&mut policy.head)?,
+            Some(Object::NodePolicy(policy)) => self.file(&mut policy.head)?,
+            _ => {}
+        }
+        object.into_iter().for_each(|object| self.cluster.put(object));
+        Ok(())
+    }
+
+    fn file(&mut self, head: &mut Head) -> Result<(), String> {
+        let next = self.places.len() as i64;
+        let place = *self.places.entry(head.uid.clone()).or_insert(next);
+        if head.created == Time::default() {
+            head.created = Time(i64::MAX / 2 + place);
+        }
+        head.fault.clone().map_or(Ok(()), |fault| Err(format!("spec.{fault}")))
+    }
+
+    /// With no workloads at all, or no nodes, each policy is taken to match one that fits it.
+    fn imagine(&mut self) {
+        let workloads =
+            self.cluster.workload_policies.values().filter(|_| self.cluster.workloads.is_empty()).map(|policy| {
+                let (namespace, kind) = (
+                    policy.head.namespace.clone().unwrap_or_default(),
+                    policy.target.kind.clone().unwrap_or("Deployment".into()),
+                );
+                let name =
+                    policy.target.name.clone().unwrap_or_else(|| format!("(any of policy {})", policy.head.name));
+                Object::Workload(Box::new(Workload {
+                    id: WorkloadId { namespace, kind, name },
+                    labels: labels_for(&policy.selector),
+                    ..Workload::default()
+                }))
+            });
+        let nodes = self.cluster.node_policies.values().filter(|_| self.cluster.nodes.is_empty()).map(|policy| {
+            let name = policy.node.clone().unwrap_or_else(|| format!("(any of policy {})", policy.head.name));
+            Object::Node(Node { name, labels: labels_for(&policy.selector), ..Node::default() })
+        });
+        workloads.chain(nodes).collect::<Vec<_>>().into_iter().for_each(|object| self.cluster.put(object));
+    }
+
+    pub fn workloads(&self) -> usize {
+        self.cluster.workloads.len()
+    }
+
+    /// In the order of the files.
+    pub fn resolve(mut self) -> Vec<PolicyStatus> {
+        self.imagine();
+        self.cluster.reindex();
+        let mut statuses = resolve::statuses(&self.cluster, self.cluster.subjects());
+        statuses.sort_by_key(|status| self.places.get(&status.uid).copied());
+        statuses
+    }
+}

@@ -1,0 +1,101 @@
+//! Writes to policies: their status and events, and those that the HTTP API makes.
+
+use super::{params, record};
+use crate::{Client, Error, MANAGER, code, crd, failed, message};
+use k8s_openapi::{
+    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+    jiff::Timestamp,
+};
+use kube::{
+    Api, Resource,
+    api::{Patch, PatchParams},
+    core::object::HasStatus,
+    runtime::events::Recorder,
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use trimtab_engine::policy::{Phase, PolicyStatus};
+
+pub async fn set_status(client: &Client, recorder: &Recorder, status: &PolicyStatus) -> kube::Result<()> {
+    match &status.namespace {
+        Some(namespace) => {
+            write(Api::<crd::WorkloadPolicy>::namespaced(client.clone(), namespace), recorder, status).await
+        }
+        None => write(Api::<crd::NodePolicy>::all(client.clone()), recorder, status).await,
+    }
+}
+
+/// Type, truth, reason and message.
+fn conditions(status: &PolicyStatus) -> [(&'static str, bool, String, String); 3] {
+    let is_ready = matches!(status.phase, Phase::Applied | Phase::Advising);
+    let of = |kind, text: &Option<String>, reasons: [&str; 2]| {
+        (kind, text.is_some(), reasons[usize::from(text.is_some())].to_owned(), text.clone().unwrap_or_default())
+    };
+    [
+        ("Ready", is_ready, format!("{:?}", status.phase), status.reason.clone()),
+        of("QuotaUnmet", &status.unmet, ["NoneUnmet", "NotSafelyPossible"]),
+        of("WaitingForRestart", &status.waiting_for_restart, ["NoneWaiting", "NotResizable"]),
+    ]
+}
+
+async fn write<K>(api: Api<K>, recorder: &Recorder, status: &PolicyStatus) -> kube::Result<()>
+where
+    K: Resource<DynamicType = ()> + HasStatus<Status = crd::PolicyStatus> + Clone + DeserializeOwned + std::fmt::Debug,
+{
+    let policy = api.get_status(&status.name).await?;
+    let old = policy.status().and_then(|old| old.conditions.clone()).unwrap_or_default();
+    let mut news = Vec::new();
+    let conditions = conditions(status).map(|(kind, truth, reason, message)| {
+        let (before, value) = (old.iter().find(|old| old.type_ == kind), if truth { "True" } else { "False" });
+        if before.is_none_or(|before| before.reason != reason) && (truth || kind == "Ready") {
+            let is_trouble = kind == "QuotaUnmet"
+                || (kind == "Ready" && matches!(status.phase, Phase::Disabled | Phase::Conflicting));
+            news.push((if kind == "Ready" { reason.clone() } else { kind.to_owned() }, message.clone(), is_trouble));
+        }
+        let since = before.filter(|before| before.status == value).map(|before| before.last_transition_time.clone());
+        let last_transition_time = since.unwrap_or_else(|| Time(Timestamp::now()));
+        Condition {
+            type_: kind.into(),
+            status: value.into(),
+            reason,
+            message,
+            observed_generation: Some(status.generation),
+            last_transition_time,
+        }
+    });
+    let new = crd::PolicyStatus {
+        phase: Some(format!("{:?}", status.phase)),
+        reason: Some(
+            status.unmet.iter().fold(status.reason.clone(), |reason, unmet| format!("{reason}; quota unmet: {unmet}")),
+        ),
+        matched: status.matched.try_into().ok(),
+        reapplied: status.reapplied.try_into().ok(),
+        observed_generation: Some(status.generation),
+        conditions: Some(conditions.into()),
+    };
+    api.patch_status(&status.name, &params(), &Patch::Merge(json!({"status": new}))).await?;
+    for (reason, note, warning) in news {
+        record(recorder, &policy.object_ref(&()), &reason, &note, warning).await?;
+    }
+    Ok(())
+}
+
+/// Creates or replaces a `WorkloadPolicy`, or with no namespace a `NodePolicy`.
+pub async fn apply(client: &Client, namespace: Option<&str>, name: &str, spec: Value) -> Result<(), Error> {
+    let kind = if namespace.is_some() { "WorkloadPolicy" } else { "NodePolicy" };
+    let patch = Patch::Apply(
+        json!({"apiVersion": "trimtab.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}),
+    );
+    let params = PatchParams::apply(&format!("{MANAGER}-api")).force();
+    match namespace {
+        Some(namespace) => Api::<crd::WorkloadPolicy>::namespaced(client.clone(), namespace)
+            .patch(name, &params, &patch)
+            .await
+            .map(drop),
+        None => Api::<crd::NodePolicy>::all(client.clone()).patch(name, &params, &patch).await.map(drop),
+    }
+    .map_err(|error| match code(&error) {
+        Some(404 | 422) => Error::Refused(message(&error)),
+        _ => failed("write the policy")(error),
+    })
+}

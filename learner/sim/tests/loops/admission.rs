@@ -1,0 +1,103 @@
+use crate::bench::*;
+use trimtab_engine::resources::Field;
+
+fn recreate(bench: &mut Bench, name: &str) -> cluster::Pod {
+    let uid = bench.pods_of(name)[0].uid.clone();
+    bench.world.delete(&uid);
+    bench.run(2 * SECOND);
+    bench.pods_of(name)[0].clone()
+}
+
+/// Two cores for 40 s, and then 50m.
+fn slow_starter() -> Pod {
+    let load = |moment: Moment| {
+        let starting = moment.worked < 80 * SECOND;
+        Demand { starting, ..using(if starting { 2.0 } else { 0.05 }, 100) }
+    };
+    pod("java", Resources { cpu_limit: Some(Millicores(2000)), ..size(2000, 256, 0) }, Rc::new(load))
+}
+
+#[test]
+fn a_container_with_a_heavy_start_is_ready_in_time_after_a_restart_and_in_a_new_pod() {
+    let mut bench = Bench::new(vec![slow_starter()], vec![enforce_limits_too()]);
+    bench.run(2 * MINUTE);
+    bench.skim(17 * DAY);
+    assert!(bench.spec("java").cpu_limit < Some(Millicores(300)), "{:?}", bench.spec("java"));
+    let now = bench.world.now;
+    bench.pod("java").stop(0, now);
+    bench.run(MINUTE);
+    assert!(bench.pod("java").object.ready);
+
+    bench.skim(HOUR);
+    let new = recreate(&mut bench, "java");
+    assert!(
+        new.containers[0].spec.cpu_request == Some(Millicores(2000))
+            && new.containers[0].spec.memory_request < mib(128)
+    );
+    bench.run(45 * SECOND);
+    assert!(bench.pod(&new.name).object.ready);
+    bench.run(HOUR);
+    assert!(bench.spec(&new.name).cpu_request < Some(Millicores(200)));
+}
+
+#[test]
+fn a_best_effort_pod_waits_for_a_restart_unless_its_policy_allows_one() {
+    let mut bench = Bench::new(replicas("bare", 2, Resources::default(), steady(0.2, 100)), vec![enforce()]);
+    bench.run(20 * MINUTE);
+    assert!(bench.policy("shop").waiting_for_restart.unwrap().contains("cannot be added to a running pod"));
+    assert_eq!((bench.status().waiting_for_restart.len(), bench.applied().len()), (2, 0));
+
+    bench.put(policy(|policy| policy.head.allow.restart = true));
+    for _ in 0..300 {
+        bench.run(SECOND);
+        assert!(bench.pods_of("bare").iter().filter(|pod| pod.ready).count() >= 2);
+    }
+    assert_eq!((bench.steps("bare").len(), bench.policy("shop").waiting_for_restart), (2, None));
+    assert!(
+        bench.pods_of("bare").iter().all(|pod| (mib(100)..mib(120)).contains(&pod.containers[0].spec.memory_request))
+    );
+}
+
+#[test]
+fn a_new_pod_of_a_cron_job_gets_what_earlier_ones_used_and_is_then_left_alone() {
+    let job = with(pod("backup", size(1000, 1024, 0), steady(0.3, 100)), |pod| pod.workload.kind = "CronJob".into());
+    let template = cluster::Pod { node: String::new(), ..job.object.clone() };
+    let mut bench = Bench::new(vec![job], vec![enforce()]);
+    bench.run(30 * MINUTE);
+    let size = bench.engine.admit(&template, bench.world.now).unwrap().sizes["app"];
+    assert!((300..400).contains(&size.request(Resource::Cpu)) && size.memory_request < mib(120), "{size:?}");
+    assert_eq!(bench.operations, 0);
+}
+
+#[test]
+fn a_new_pod_is_left_as_it_is_under_advice_a_pause_or_a_new_image() {
+    let admitted = |objects: Vec<Object>, tag: &str| {
+        let mut bench = Bench::new(vec![pod("cart", size(1000, 512, 0), steady(0.1, 100))], objects);
+        bench.run(20 * MINUTE);
+        let mut new = pod("cart", size(1000, 512, 0), steady(0.1, 100)).object;
+        (new.uid, new.containers[0].tag) = (String::new(), tag.into());
+        bench
+            .engine
+            .admit(&new, bench.world.now)
+            .map(|admitted| admitted.sizes["app"].get(Field::Request(Resource::Memory)))
+    };
+    assert!(admitted(vec![enforce()], "").is_some());
+    assert_eq!(
+        [admitted(vec![], ""), admitted(vec![enforce(), hold(None)], ""), admitted(vec![enforce()], "app:2")],
+        [None; 3]
+    );
+}
+
+#[test]
+fn status_names_the_node_that_is_running_out_of_memory_and_the_pod_that_would_die_first() {
+    let leak = Rc::new(|moment: Moment| using(0.05, 200 + moment.age.as_secs() / 6));
+    let pods = vec![pod("leaky", Resources::default(), leak), pod("big", size(100, 2048, 0), steady(0.05, 2000))];
+    let mut bench = Bench::new(pods, vec![]);
+    bench.run(30 * MINUTE);
+    bench.assert_at_risk("runs out of memory in about 15");
+    assert_eq!(bench.status().nodes[0].first_to_die.as_deref(), Some("shop/leaky"));
+
+    let mut steady = Bench::new(vec![pod("step", size(100, 32, 0), growing(100, 3000, 15 * MINUTE))], vec![]);
+    steady.run(30 * MINUTE);
+    assert_eq!(steady.status().nodes[0].out_of_memory_in, None);
+}

@@ -1,0 +1,114 @@
+use crate::bench::*;
+use trimtab_engine::moving::Taint;
+
+/// It takes half a minute to get ready.
+fn heavy(name: &str) -> Pod {
+    pod(
+        name,
+        size(100, 500, 0),
+        Rc::new(|moment: Moment| Demand { starting: moment.age < 30 * SECOND, ..using(0.05, 500) }),
+    )
+}
+
+/// A Pi whose quota leaves no room for its pods, and other nodes.
+fn crowded(pods: Vec<Pod>, others: Vec<Node>) -> Bench {
+    let mut bench = Bench::of([node("a-pi", 4, 4096, pods)].into_iter().chain(others).collect(), vec![]);
+    bench.run(3 * MINUTE);
+    bench.put(node_policy(|policy| {
+        policy.node = Some("a-pi".into());
+        (policy.head.quota.memory, policy.head.allow) = (Some(Quota::Limit(Bytes::mib(100).0)), ALL);
+    }));
+    bench
+}
+
+fn spare() -> Vec<Node> {
+    vec![node("spare", 4, 4096, vec![])]
+}
+
+fn nodes_of(bench: &Bench, workload: &str) -> Vec<String> {
+    bench.pods_of(workload).iter().map(|pod| pod.node.clone()).collect()
+}
+
+fn run_until_its_replacement_starts(bench: &mut Bench) {
+    while bench.pods_of("only").len() < 2 {
+        assert!(bench.world.now < START + HOUR);
+        bench.run(SECOND);
+    }
+}
+
+#[test]
+fn the_only_replica_leaves_only_once_its_replacement_is_ready_even_through_a_restart() {
+    let mut bench = crowded(vec![heavy("only")], spare());
+    run_until_its_replacement_starts(&mut bench);
+    bench.restart_learner();
+    for _ in 0..120 {
+        bench.run(SECOND);
+        assert!(bench.pods_of("only").iter().any(|pod| pod.ready));
+    }
+    assert_eq!(
+        (nodes_of(&bench, "only"), bench.steps("only")),
+        (vec!["spare".into()], vec!["node a-pi → spare".into()])
+    );
+}
+
+#[test]
+fn a_pod_that_cannot_leave_stays_with_the_reason() {
+    let other = |change: fn(&mut cluster::Node)| {
+        let mut other = node("other", 4, 4096, vec![]);
+        change(&mut other.object);
+        vec![other]
+    };
+    for (pod, others, reason) in [
+        (
+            with(heavy("only"), |pod| pod.placement.pinned = Some("its volume data may be local".into())),
+            spare(),
+            "its volume data",
+        ),
+        (with(heavy("only"), |pod| pod.workload.kind = "StatefulSet".into()), spare(), "a StatefulSet cannot"),
+        (heavy("only"), other(|node| node.closed = true), "no other node is open"),
+        (
+            heavy("only"),
+            other(|node| node.taints = vec![Taint { key: Some("gpu".into()), ..Taint::default() }]),
+            "no other node is open",
+        ),
+        (
+            heavy("only"),
+            other(|node| node.labels = [("kubernetes.io/arch".into(), "amd64".into())].into()),
+            "has its architecture",
+        ),
+        (heavy("only"), other(|node| node.allocatable.memory = Bytes::mib(400)), "has room"),
+    ] {
+        let mut bench = crowded(vec![pod], others);
+        bench.run(5 * MINUTE);
+        assert_eq!(nodes_of(&bench, "only"), ["a-pi"]);
+        assert!(bench.policy("quota").unmet.unwrap().contains(reason), "{:?}", bench.policy("quota"));
+    }
+}
+
+#[test]
+fn a_disruption_budget_holds_the_move_until_it_is_given_up() {
+    let mut bench = crowded(vec![heavy("only")], spare());
+    bench.deployment("only").min_available = 2;
+    bench.run(8 * MINUTE);
+    bench.assert_at_risk("its move waits: it would violate the pod's disruption budget");
+    bench.run(20 * MINUTE);
+    assert_eq!((nodes_of(&bench, "only"), bench.has_event("NotReplaced")), (vec!["a-pi".into()], true));
+}
+
+#[test]
+fn a_pause_takes_back_a_replacement() {
+    let mut bench = crowded(vec![heavy("only")], spare());
+    run_until_its_replacement_starts(&mut bench);
+    bench.put(hold(None));
+    bench.run(MINUTE);
+    assert_eq!(nodes_of(&bench, "only"), ["a-pi"]);
+}
+
+#[test]
+fn moves_are_spread_and_do_not_all_go_to_the_biggest_node() {
+    let names = ["one", "two", "three", "four"];
+    let mut bench =
+        crowded(names.map(heavy).into(), vec![node("big", 16, 65_536, vec![]), node("small", 4, 4096, vec![])]);
+    bench.run(15 * MINUTE);
+    assert_eq!(["a-pi", "big", "small"].map(|node| bench.world.nodes[node].pods.len()), [0, 2, 2]);
+}

@@ -1,0 +1,95 @@
+//! The status, for Prometheus.
+
+use crate::{Learner, Question, Refusal, ask};
+use axum::{http::header, response::IntoResponse};
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{family::Family, gauge::Gauge},
+    registry::Registry,
+};
+use std::sync::atomic::AtomicU64;
+use trimtab_engine::status::Status;
+
+/// Values are names from Kubernetes or from this file, so none needs escaping.
+type Labels = Vec<(&'static str, String)>;
+
+fn registry(status: &Status) -> Registry {
+    let mut registry = Registry::with_prefix("trimtab");
+    let mut add = |name: &str, help: &str, values: &mut dyn Iterator<Item = (Labels, f64)>| {
+        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        values.for_each(|(labels, value)| _ = family.get_or_create(&labels).set(value));
+        registry.register(name, help, family);
+    };
+    for (name, help, value) in [
+        ("pods", "Pods in the cluster", status.pods),
+        ("managed_pods", "Pods under a policy in Enforce mode", status.managed_pods),
+        ("risks", "Findings that status lists as at risk", status.risks.len()),
+        (
+            "pods_waiting_for_restart",
+            "Pods that can get their size only by being replaced",
+            status.waiting_for_restart.len(),
+        ),
+        ("changes_under_way", "Resizes, moves and changes of replicas", status.resizing),
+        ("specialists", "Workloads with a model of their own", status.specialists),
+        ("paused", "Whether everything is paused", status.paused.into()),
+        ("broker_connected", "Whether the learner has its broker", status.broker_connected.into()),
+    ] {
+        add(name, help, &mut [(Vec::new(), value as f64)].into_iter());
+    }
+
+    let reserved =
+        [("declared", status.reserved.declared), ("now", status.reserved.now), ("advised", status.reserved.advised)];
+    let reserved = || reserved.into_iter().map(|(basis, totals)| (vec![("basis", basis.to_owned())], totals));
+    add("reserved_cpu_cores", "The sum of CPU requests", &mut reserved().map(|(labels, totals)| (labels, totals.cpu)));
+    add(
+        "reserved_memory_bytes",
+        "The sum of memory requests",
+        &mut reserved().map(|(labels, totals)| (labels, totals.memory.0 as f64)),
+    );
+    let dropped = [
+        ("malformed", status.dropped.malformed),
+        ("oversized", status.dropped.oversized),
+        ("unknown_version", status.dropped.unknown_version),
+    ];
+    let mut dropped = dropped.into_iter().map(|(cause, count)| (vec![("cause", cause.to_owned())], count as f64));
+    add("dropped_messages", "MQTT messages dropped since the learner started", &mut dropped);
+
+    let policies = || {
+        status
+            .policies
+            .iter()
+            .map(|it| (vec![("namespace", it.namespace.clone().unwrap_or_default()), ("name", it.name.clone())], it))
+    };
+    let mut phases =
+        policies().map(|(labels, policy)| ([labels, vec![("phase", format!("{:?}", policy.phase))]].concat(), 1.0));
+    add("policy_phase", "The phase of each policy", &mut phases);
+    add(
+        "policy_reapplied",
+        "Reapplications in the last day",
+        &mut policies().map(|(labels, policy)| (labels, policy.reapplied as f64)),
+    );
+    add(
+        "policy_quota_unmet",
+        "Whether a quota is not met",
+        &mut policies().map(|(labels, policy)| (labels, policy.unmet.is_some().into())),
+    );
+
+    let nodes = || status.nodes.iter().map(|node| (vec![("node", node.name.clone())], node));
+    add(
+        "agent_reporting",
+        "Whether a node's agent reports",
+        &mut nodes().map(|(labels, node)| (labels, node.reporting.into())),
+    );
+    let mut out_of_memory = nodes().filter_map(|(labels, node)| Some((labels, node.out_of_memory_in? as f64)));
+    add("node_out_of_memory_in_seconds", "At the present rate, if within a day", &mut out_of_memory);
+    registry
+}
+
+/// Metrics
+#[utoipa::path(get, path = "/metrics", responses((status = OK, body = String, description = "OpenMetrics text")))]
+pub async fn serve(learner: Learner) -> Result<impl IntoResponse, Refusal> {
+    let mut text = String::new();
+    encode(&mut text, &registry(&ask(learner, Question::Status).await?))
+        .map_err(|error| Refusal::Unavailable(error.to_string()))?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}
