@@ -22,6 +22,9 @@ spec:
     - jsonPath: .status.matched
       name: Workloads
       type: integer
+    - jsonPath: .status.reapplied
+      name: Reapplied
+      type: integer
     - jsonPath: .status.reason
       name: Reason
       type: string
@@ -34,14 +37,13 @@ spec:
             description: How Trimtab treats workloads in this namespace.
             properties:
               allow:
-                description: >-
-                  The operations that Trimtab may use. The default is Resize, and no other is
-                  used.
+                description: The operations that Trimtab may use. The default is Resize.
                 items:
                   enum:
                   - Resize
                   - Move
                   - Scale
+                  - Restart
                   type: string
                 nullable: true
                 type: array
@@ -54,9 +56,13 @@ spec:
                     properties:
                       max:
                         description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        minimum: 0.0
+                        pattern: ^([0-9]+m|[0-9]*\.?[0-9]+)$
                         x-kubernetes-preserve-unknown-fields: true
                       min:
                         description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        minimum: 0.0
+                        pattern: ^([0-9]+m|[0-9]*\.?[0-9]+)$
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                   memory:
@@ -64,11 +70,28 @@ spec:
                     properties:
                       max:
                         description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        maxLength: 32
+                        x-kubernetes-int-or-string: true
                         x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: must be an amount of memory of 1Mi or more, such as 512Mi or 6Gi
+                          rule: >-
+                            isQuantity(string(self)) && (string(self) == '0' ||
+                            !quantity(string(self)).isLessThan(quantity('1Mi')))
                       min:
                         description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        maxLength: 32
+                        x-kubernetes-int-or-string: true
                         x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: must be an amount of memory of 1Mi or more, such as 512Mi or 6Gi
+                          rule: >-
+                            isQuantity(string(self)) && (string(self) == '0' ||
+                            !quantity(string(self)).isLessThan(quantity('1Mi')))
                     type: object
+                    x-kubernetes-validations:
+                    - message: min must not be above max
+                      rule: "!has(self.min) || !has(self.max) || !isQuantity(string(self.min)) || !isQuantity(string(self.max)) || !quantity(string(self.max)).isLessThan(quantity(string(self.min)))"
                 type: object
               exclude:
                 items:
@@ -88,14 +111,55 @@ spec:
                 nullable: true
                 type: array
               latency:
-                description: "Reserved: it has no effect."
+                description: When a change counts as harm, and is rolled back.
                 nullable: true
                 properties:
                   maxIncrease:
+                    description: The share by which latency may rise. The default is 0.2.
                     format: double
                     nullable: true
                     type: number
+                  preset:
+                    description: A ready-made query.
+                    enum:
+                    - Traefik
+                    - Linkerd
+                    - Istio
+                    - null
+                    nullable: true
+                    type: string
+                  probe:
+                    description: An HTTP request that the agent sends to each pod every second.
+                    nullable: true
+                    properties:
+                      path:
+                        description: The default is /.
+                        maxLength: 1024
+                        nullable: true
+                        pattern: ^/[!-~]*$
+                        type: string
+                      port:
+                        format: uint16
+                        maximum: 65535.0
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - port
+                    type: object
+                  query:
+                    description: >-
+                      PromQL for the latency in seconds. $namespace and $name stand for the
+                      workload's.
+                    maxLength: 4096
+                    minLength: 1
+                    nullable: true
+                    type: string
                 type: object
+                x-kubernetes-validations:
+                - message: give at most one of query, preset and probe
+                  rule: "[has(self.query), has(self.preset), has(self.probe)].filter(given, given).size() <= 1"
+                - message: maxIncrease is a share above 0, such as 0.2
+                  rule: "!has(self.maxIncrease) || self.maxIncrease > 0.0"
               lowerLimitsAfterDays:
                 description: How many days of history lowering a limit needs. The default is 7.
                 format: double
@@ -126,9 +190,21 @@ spec:
                     type: array
                   cpu:
                     description: Requests, RequestsAndLimits or Off.
+                    enum:
+                    - Requests
+                    - RequestsAndLimits
+                    - "Off"
+                    - false
+                    - null
                     x-kubernetes-preserve-unknown-fields: true
                   memory:
                     description: Requests, RequestsAndLimits or Off.
+                    enum:
+                    - Requests
+                    - RequestsAndLimits
+                    - "Off"
+                    - false
+                    - null
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
               mode:
@@ -144,15 +220,21 @@ spec:
                 format: int32
                 type: integer
               quota:
-                description: "Reserved: a policy that sets it only advises."
+                description: >-
+                  For each workload, or for all managed pods of each node together. Left out,
+                  they are only right-sized.
                 nullable: true
                 properties:
                   cpu:
                     description: Exactly one of the three.
+                    maxProperties: 1
+                    minProperties: 1
                     nullable: true
                     properties:
                       limit:
-                        description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        description: An amount for each pod of a workload, or for a node.
+                        minimum: 0.0
+                        pattern: ^([0-9]+m|[0-9]*\.?[0-9]+)$
                         x-kubernetes-preserve-unknown-fields: true
                       ofCapacity:
                         description: A share of the node's capacity, up to 1.
@@ -165,13 +247,29 @@ spec:
                         nullable: true
                         type: number
                     type: object
+                    x-kubernetes-validations:
+                    - message: ofCapacity is a share above 0 and up to 1, such as 0.8
+                      rule: "!has(self.ofCapacity) || (self.ofCapacity > 0.0 && self.ofCapacity <= 1.0)"
+                    - message: ofUsage is a share above 0 and up to 10, such as 0.85
+                      rule: "!has(self.ofUsage) || (self.ofUsage > 0.0 && self.ofUsage <= 10.0)"
+                    - message: give exactly one of limit, ofCapacity and ofUsage
+                      rule: "!(has(self.ofUsage) && has(self.ofCapacity))"
                   memory:
                     description: Exactly one of the three.
+                    maxProperties: 1
+                    minProperties: 1
                     nullable: true
                     properties:
                       limit:
-                        description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        description: An amount for each pod of a workload, or for a node.
+                        maxLength: 32
+                        x-kubernetes-int-or-string: true
                         x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: must be an amount of memory of 1Mi or more, such as 512Mi or 6Gi
+                          rule: >-
+                            isQuantity(string(self)) && (string(self) == '0' ||
+                            !quantity(string(self)).isLessThan(quantity('1Mi')))
                       ofCapacity:
                         description: A share of the node's capacity, up to 1.
                         format: double
@@ -183,6 +281,13 @@ spec:
                         nullable: true
                         type: number
                     type: object
+                    x-kubernetes-validations:
+                    - message: ofCapacity is a share above 0 and up to 1, such as 0.8
+                      rule: "!has(self.ofCapacity) || (self.ofCapacity > 0.0 && self.ofCapacity <= 1.0)"
+                    - message: ofUsage is a share above 0 and up to 10, such as 0.85
+                      rule: "!has(self.ofUsage) || (self.ofUsage > 0.0 && self.ofUsage <= 10.0)"
+                    - message: give exactly one of limit, ofCapacity and ofUsage
+                      rule: "!(has(self.ofUsage) && has(self.ofCapacity))"
                 type: object
               rescue:
                 nullable: true
@@ -358,9 +463,14 @@ spec:
                 nullable: true
                 type: integer
               phase:
-                description: Pending, Advising, Applied or Disabled.
+                description: Pending, Advising, Applied, Conflicting or Disabled.
                 nullable: true
                 type: string
+              reapplied:
+                description: How often in the last day a change had to be made again.
+                format: int64
+                nullable: true
+                type: integer
               reason:
                 nullable: true
                 type: string
@@ -398,6 +508,9 @@ spec:
     - jsonPath: .status.matched
       name: Nodes
       type: integer
+    - jsonPath: .status.reapplied
+      name: Reapplied
+      type: integer
     - jsonPath: .status.reason
       name: Reason
       type: string
@@ -410,14 +523,13 @@ spec:
             description: How Trimtab treats the pods of some nodes.
             properties:
               allow:
-                description: >-
-                  The operations that Trimtab may use. The default is Resize, and no other is
-                  used.
+                description: The operations that Trimtab may use. The default is Resize.
                 items:
                   enum:
                   - Resize
                   - Move
                   - Scale
+                  - Restart
                   type: string
                 nullable: true
                 type: array
@@ -438,12 +550,66 @@ spec:
                 maxItems: 1000
                 nullable: true
                 type: array
+              latency:
+                description: When a change counts as harm, and is rolled back.
+                nullable: true
+                properties:
+                  maxIncrease:
+                    description: The share by which latency may rise. The default is 0.2.
+                    format: double
+                    nullable: true
+                    type: number
+                  preset:
+                    description: A ready-made query.
+                    enum:
+                    - Traefik
+                    - Linkerd
+                    - Istio
+                    - null
+                    nullable: true
+                    type: string
+                  probe:
+                    description: An HTTP request that the agent sends to each pod every second.
+                    nullable: true
+                    properties:
+                      path:
+                        description: The default is /.
+                        maxLength: 1024
+                        nullable: true
+                        pattern: ^/[!-~]*$
+                        type: string
+                      port:
+                        format: uint16
+                        maximum: 65535.0
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - port
+                    type: object
+                  query:
+                    description: >-
+                      PromQL for the latency in seconds. $namespace and $name stand for the
+                      workload's.
+                    maxLength: 4096
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give at most one of query, preset and probe
+                  rule: "[has(self.query), has(self.preset), has(self.probe)].filter(given, given).size() <= 1"
+                - message: maxIncrease is a share above 0, such as 0.2
+                  rule: "!has(self.maxIncrease) || self.maxIncrease > 0.0"
               mode:
                 default: Advise
                 description: Only Enforce changes anything.
                 enum:
                 - Advise
                 - Enforce
+                type: string
+              nodeName:
+                description: Only the node of this name.
+                nullable: true
                 type: string
               nodeSelector:
                 description: Left out, every node.
@@ -496,16 +662,20 @@ spec:
                 type: integer
               quota:
                 description: >-
-                  For all managed pods of each node together. Left out, the pods are right-sized
-                  instead.
+                  For each workload, or for all managed pods of each node together. Left out,
+                  they are only right-sized.
                 nullable: true
                 properties:
                   cpu:
                     description: Exactly one of the three.
+                    maxProperties: 1
+                    minProperties: 1
                     nullable: true
                     properties:
                       limit:
-                        description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        description: An amount for each pod of a workload, or for a node.
+                        minimum: 0.0
+                        pattern: ^([0-9]+m|[0-9]*\.?[0-9]+)$
                         x-kubernetes-preserve-unknown-fields: true
                       ofCapacity:
                         description: A share of the node's capacity, up to 1.
@@ -518,13 +688,29 @@ spec:
                         nullable: true
                         type: number
                     type: object
+                    x-kubernetes-validations:
+                    - message: ofCapacity is a share above 0 and up to 1, such as 0.8
+                      rule: "!has(self.ofCapacity) || (self.ofCapacity > 0.0 && self.ofCapacity <= 1.0)"
+                    - message: ofUsage is a share above 0 and up to 10, such as 0.85
+                      rule: "!has(self.ofUsage) || (self.ofUsage > 0.0 && self.ofUsage <= 10.0)"
+                    - message: give exactly one of limit, ofCapacity and ofUsage
+                      rule: "!(has(self.ofUsage) && has(self.ofCapacity))"
                   memory:
                     description: Exactly one of the three.
+                    maxProperties: 1
+                    minProperties: 1
                     nullable: true
                     properties:
                       limit:
-                        description: A number or a quantity, such as 0.5, 500m or 512Mi.
+                        description: An amount for each pod of a workload, or for a node.
+                        maxLength: 32
+                        x-kubernetes-int-or-string: true
                         x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: must be an amount of memory of 1Mi or more, such as 512Mi or 6Gi
+                          rule: >-
+                            isQuantity(string(self)) && (string(self) == '0' ||
+                            !quantity(string(self)).isLessThan(quantity('1Mi')))
                       ofCapacity:
                         description: A share of the node's capacity, up to 1.
                         format: double
@@ -536,6 +722,13 @@ spec:
                         nullable: true
                         type: number
                     type: object
+                    x-kubernetes-validations:
+                    - message: ofCapacity is a share above 0 and up to 1, such as 0.8
+                      rule: "!has(self.ofCapacity) || (self.ofCapacity > 0.0 && self.ofCapacity <= 1.0)"
+                    - message: ofUsage is a share above 0 and up to 10, such as 0.85
+                      rule: "!has(self.ofUsage) || (self.ofUsage > 0.0 && self.ofUsage <= 10.0)"
+                    - message: give exactly one of limit, ofCapacity and ofUsage
+                      rule: "!(has(self.ofUsage) && has(self.ofCapacity))"
                 type: object
             type: object
           status:
@@ -599,9 +792,14 @@ spec:
                 nullable: true
                 type: integer
               phase:
-                description: Pending, Advising, Applied or Disabled.
+                description: Pending, Advising, Applied, Conflicting or Disabled.
                 nullable: true
                 type: string
+              reapplied:
+                description: How often in the last day a change had to be made again.
+                format: int64
+                nullable: true
+                type: integer
               reason:
                 nullable: true
                 type: string

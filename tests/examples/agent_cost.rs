@@ -89,14 +89,14 @@ fn on_the_node() {
     vm.lab.apply(deployment);
     vm.lab.apply_policy("NodePolicy", "{mode: Enforce, quota: {cpu: {limit: 1}}}");
     vm.lab.kubectl(&["rollout", "status", "deployment/idle", "--timeout", "10m"]);
-    let braked = || vm.shell("cat /sys/fs/cgroup/kubepods/*/pod*/*/memory.high | grep -vc max");
+    let braked = || vm.node.shell("cat /sys/fs/cgroup/kubepods/*/pod*/*/memory.high | grep -vc max");
     eventually(braked, |count| *count == CONTAINERS.to_string());
-    let pid = |name: &str| vm.shell(&format!("pidof -s {name}"));
-    let agent = vm.shell("cat /run/agent.pid");
-    let watchdog = vm.shell(&format!("cat /proc/{agent}/task/{agent}/children"));
+    let pid = |name: &str| vm.node.shell(&format!("pidof -s {name}"));
+    let agent = vm.node.shell("cat /run/agent.pid");
+    let watchdog = vm.node.shell(&format!("cat /proc/{agent}/task/{agent}/children"));
     let processes =
         [("agent", agent), ("watchdog", watchdog), ("kubelet", pid("kubelet")), ("containerd", pid("containerd"))];
-    measure(&processes, |script| vm.shell(script), || thread::sleep(Duration::from_secs(SECONDS)));
+    measure(&processes, |script| vm.node.shell(script), || thread::sleep(Duration::from_secs(SECONDS)));
 }
 
 fn main() {

@@ -5,6 +5,8 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
+    thread,
+    time::{Duration, Instant},
 };
 use tempfile::TempDir;
 
@@ -129,6 +131,17 @@ impl Container {
 
     pub fn get(&self, file: &str) -> String {
         fs::read_to_string(self.path(file)).unwrap().trim().to_owned()
+    }
+
+    /// Returns after that long. On cgroup v2 only.
+    pub fn use_cpu(&self, cores: f64, span: Duration) {
+        let (started, stat) = (Instant::now(), self.get("cpu.stat"));
+        let (usage, rest) = stat.trim_start_matches("usage_usec ").split_once('\n').unwrap();
+        while started.elapsed() < span {
+            let usec = usage.parse::<f64>().unwrap() + cores * started.elapsed().as_micros() as f64;
+            self.set("cpu.stat", format!("usage_usec {usec:.0}\n{rest}"));
+            thread::sleep(Duration::from_millis(20));
+        }
     }
 
     /// With 3 MiB of inactive cache and 1 MiB of active cache on top.

@@ -1,6 +1,6 @@
 //! The lab's control plane, and a learner in front of it.
 
-use crate::{Broker, Process, eventually, program, stdout};
+use crate::{Broker, Process, eventually, http::Api, program, refusal, stdout};
 use serde_json::{Value, json};
 use std::{fs, process::Command};
 use tempfile::{NamedTempFile, TempDir};
@@ -48,24 +48,65 @@ impl Lab {
         stdout(Command::new("kubectl").args(["--namespace", &self.namespace]).args(arguments))
     }
 
-    #[track_caller]
-    pub fn apply(&self, manifest: impl ToString) {
+    fn applying(&self, manifest: impl ToString, run: fn(&mut Command) -> String) -> String {
         let file = NamedTempFile::new().unwrap();
         fs::write(&file, manifest.to_string()).unwrap();
-        self.kubectl(&["apply", "--filename", file.path().to_str().unwrap()]);
+        run(Command::new("kubectl").args(["--namespace", &self.namespace, "apply", "--filename"]).arg(file.path()))
+    }
+
+    pub fn apply(&self, manifest: impl ToString) {
+        self.applying(manifest, stdout);
+    }
+
+    /// What the API server says to a manifest that it must refuse.
+    pub fn refusal(&self, manifest: impl ToString) -> String {
+        self.applying(manifest, refusal)
     }
 
     pub fn apply_policy(&self, kind: &str, spec: &str) {
-        self.apply(format!("apiVersion: trimtab.dev/v1alpha1\nkind: {kind}\nmetadata: {{name: test}}\nspec: {spec}"));
+        self.apply(policy(kind, "test", spec));
+    }
+
+    pub fn api(&self) -> Api {
+        let template = "go-template={{.data.address | base64decode}}";
+        Api::at(&self.kubectl(&["get", "secret", "trimtab-learner", "--namespace", "trimtab-system", "-o", template]))
+    }
+
+    /// Of a Deployment, newest first.
+    pub fn journal(&self, workload: &str) -> Vec<Value> {
+        let route = format!("/api/v1/journal?namespace={}&name={workload}", self.namespace);
+        self.api().get(&route).json()["entries"].as_array().unwrap().clone()
+    }
+
+    /// Waits until `trimtab status` lists a risk with this text.
+    pub fn wait_for_risk(&self, text: &str) {
+        eventually(|| self.trimtab(&["status"])["risks"].to_string(), |risks| risks.contains(text));
+    }
+
+    /// Waits until the status of a policy, named as `KIND/NAME`, is as wanted.
+    pub fn wait_for_policy(&self, policy: &str, wanted: impl Fn(&Value) -> bool) -> Value {
+        eventually(|| self.get(&[policy])["status"].take(), wanted)
+    }
+
+    pub fn replicas(&self, deployment: &str) -> u64 {
+        self.get(&["deployment", deployment])["spec"]["replicas"].as_u64().unwrap()
     }
 
     pub fn get(&self, arguments: &[&str]) -> Value {
         serde_json::from_str(&self.kubectl(&[&["get", "-o", "json"], arguments].concat())).unwrap()
     }
 
-    /// The first pod of a workload from [`workload`], or null.
+    /// Of a workload from [`workload`], oldest first. Those that are ending are left out.
+    pub fn pods(&self, workload: &str) -> Vec<Value> {
+        let list =
+            self.get(&["pods", "--selector", &format!("app={workload}"), "--sort-by", ".metadata.creationTimestamp"]);
+        let pods = list["items"].as_array().unwrap().iter();
+        pods.filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()).cloned().collect()
+    }
+
+    /// The first of those, or null.
     pub fn pod(&self, workload: &str) -> Value {
-        self.get(&["pods", "--selector", &format!("app={workload}")])["items"][0].take()
+        self.pods(workload).into_iter().next().unwrap_or_default()
     }
 
     /// The reasons of the events that Trimtab has left here.
@@ -77,10 +118,25 @@ impl Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        let kinds = "trimtab,deployments,statefulsets,daemonsets,pods";
+        let kinds = "trimtab,deployments,statefulsets,daemonsets,pods,mutatingwebhookconfigurations,validatingwebhookconfigurations";
         let arguments = ["delete", kinds, "--all", "--force", "--grace-period=0", "--namespace", &self.namespace];
         drop(Command::new("kubectl").args(arguments).output());
     }
+}
+
+pub fn policy(kind: &str, name: &str, spec: &str) -> String {
+    format!("apiVersion: trimtab.dev/v1alpha1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {spec}")
+}
+
+/// A workload from [`workload`] that only prefers its node, and has no volume to tie it there.
+pub fn movable(mut workload: Value) -> Value {
+    let pod = &mut workload["spec"]["template"]["spec"];
+    let node = pod["nodeSelector"].take()["kubernetes.io/hostname"].take();
+    let there = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+    let preferred = json!([{"weight": 100, "preference": there}]);
+    pod["affinity"] = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}});
+    (pod["volumes"], pod["containers"][0]["volumeMounts"]) = (json!([]), json!([]));
+    workload
 }
 
 /// One replica with one container, `app`, that runs a shell script. It sees the node's /run/flags as /flags.

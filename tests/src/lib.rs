@@ -5,6 +5,7 @@
 
 mod broker;
 pub mod host;
+pub mod http;
 pub mod lab;
 mod process;
 pub mod vm;

@@ -1,4 +1,4 @@
-//! The lab's node, and the agent on it.
+//! The lab's nodes, and the agents on them.
 
 use crate::{eventually, lab::Lab, process::agent};
 use serde_json::Value;
@@ -10,37 +10,42 @@ use std::{
 };
 
 pub const NODE: &str = "vm1";
-/// This side's loopback, as the node sees it.
+/// This side's loopback, as a node sees it.
 const OUTSIDE: &str = "10.0.2.2";
 
-/// A [`Lab`] with an agent on the node. The agent is stopped when this is dropped.
-pub struct Vm {
-    pub lab: Lab,
+/// A node with an agent on it. The agent is stopped when this is dropped.
+pub struct Node {
+    number: u16,
+    broker: u16,
 }
 
-impl Vm {
-    pub fn new(namespace: &str) -> Self {
-        let vm = Self { lab: Lab::new(namespace) };
+impl Node {
+    pub fn new(number: u16, lab: &Lab) -> Self {
+        let node = Self { number, broker: lab.broker.port };
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         thread::spawn(move || io::copy(&mut File::open(agent())?, &mut listener.accept()?.0));
-        vm.shell("rm -rf /usr/bin/trimtab-agent /var/lib/trimtab-agent /var/log/agent.log /run/flags/*");
-        vm.shell(&format!(
+        node.shell("rm -rf /usr/bin/trimtab-agent /var/lib/trimtab-agent /var/log/agent.log /run/flags/*");
+        node.shell(&format!(
             "nc {OUTSIDE} {port} -e sh -c 'cat >/usr/bin/trimtab-agent'; chmod +x /usr/bin/trimtab-agent"
         ));
-        vm.start_agent();
-        vm
+        node.start_agent();
+        node
     }
 
     /// Both outputs of a script that runs as root on the node.
     pub fn shell(&self, script: &str) -> String {
-        let (mut shell, mut output) = (TcpStream::connect("127.0.0.1:2323").unwrap(), String::new());
+        let (mut shell, mut output) = (TcpStream::connect(("127.0.0.1", 2320 + self.number)).unwrap(), String::new());
         write!(shell, "exec 2>&1\n{script}\nexit\n").and_then(|()| shell.read_to_string(&mut output)).unwrap();
         output.trim().to_owned()
     }
 
+    pub fn read(&self, cgroup: &str, file: &str) -> String {
+        self.shell(&format!("cat {cgroup}/{file}"))
+    }
+
     pub fn start_agent(&self) {
-        let agent = format!("trimtab-agent --broker {OUTSIDE}:{} --report-every 2s", self.lab.broker.port);
+        let agent = format!("trimtab-agent --broker {OUTSIDE}:{} --report-every 2s", self.broker);
         self.shell(&format!("setsid {agent} </dev/null >>/var/log/agent.log 2>&1 &\necho $! >/run/agent.pid"));
     }
 
@@ -50,6 +55,28 @@ impl Vm {
             "read -r pid </run/agent.pid; kill -s {signal} $pid; while kill -0 $pid; do sleep 0.1; done"
         ));
     }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.end_agent("TERM");
+        if thread::panicking() {
+            eprintln!("--- log of the agent on vm{}\n{}", self.number, self.shell("cat /var/log/agent.log"));
+        }
+    }
+}
+
+/// A [`Lab`] with an agent on the first node.
+pub struct Vm {
+    pub node: Node,
+    pub lab: Lab,
+}
+
+impl Vm {
+    pub fn new(namespace: &str) -> Self {
+        let lab = Lab::new(namespace);
+        Self { node: Node::new(1, &lab), lab }
+    }
 
     /// Waits until the workload's pod runs, and returns its container's cgroup.
     pub fn cgroup(&self, workload: &str) -> String {
@@ -57,21 +84,8 @@ impl Vm {
         let id = container_status(&pod)["containerID"].as_str().unwrap().trim_start_matches("containerd://");
         format!("/sys/fs/cgroup/kubepods/burstable/pod{}/{id}", pod["metadata"]["uid"].as_str().unwrap())
     }
-
-    pub fn read(&self, cgroup: &str, file: &str) -> String {
-        self.shell(&format!("cat {cgroup}/{file}"))
-    }
 }
 
 pub fn container_status(pod: &Value) -> &Value {
     &pod["status"]["containerStatuses"][0]
-}
-
-impl Drop for Vm {
-    fn drop(&mut self) {
-        self.end_agent("TERM");
-        if thread::panicking() {
-            eprintln!("--- log of the agent\n{}", self.shell("cat /var/log/agent.log"));
-        }
-    }
 }

@@ -19,11 +19,13 @@ pub struct Moment {
     pub resizing: bool,
     /// It is not to be throttled: it is not ready, was so lately, or its latency is still being measured.
     pub released: bool,
+    /// It is about to go, so squeezing the others to make room for it would harm them for nothing.
+    pub leaving: bool,
     pub has_specialist: bool,
 }
 
 pub fn of_pod<'a>(case: &'a Case<'_>, moment: Moment) -> impl Iterator<Item = ContainerOrder> + 'a {
-    let under_quota = case.governance.under_quota;
+    let under_quota = case.governance.under_quota && !moment.leaving;
     let spared = moment.released || case.harm().is_some_and(|harm| harm.high_priority);
     case.parts.iter().filter(move |part| under_quota || case.may_rescue(part) || case.share(part).is_some()).map(
         move |part| {

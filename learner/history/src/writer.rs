@@ -72,7 +72,7 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
             db.execute("INSERT OR REPLACE INTO models VALUES ('forecaster', ?, ?)", row)?;
         }
         Record::Meta(meta) => {
-            drop(db.execute("INSERT OR REPLACE INTO models VALUES ('meta', ?, 0)", [meta.network().to_bytes()])?)
+            db.execute("INSERT OR REPLACE INTO models VALUES ('meta', ?, 0)", [meta.network().to_bytes()])?;
         }
         Record::Standing(id, standing) if **standing == Standing::default() => {
             db.execute("DELETE FROM standings WHERE workload = ?", [json(id)?])?;

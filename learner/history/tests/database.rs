@@ -158,8 +158,6 @@ fn what_is_stored_comes_back_even_if_the_writer_never_closed() {
     let database = database("");
     let mut writer = Writer::open(&database.0).unwrap();
     writer.store(&records()).unwrap();
-    std::fs::copy(&database.0, "/tmp/v1.db").unwrap();
-    std::fs::copy(database.0.with_extension("db-wal"), "/tmp/v1.db-wal").unwrap();
     assert_eq!(contents(&database), records());
 }
 

@@ -90,6 +90,7 @@ impl Engine {
             released: !pod.ready
                 || lost.is_some_and(|at| now.since(at) < RELEASE_LASTS)
                 || self.is_measuring_latency(case),
+            leaving: pod.terminating || self.is_being_replaced(pod),
             has_specialist: self.specialists.contains_key(&pod.workload),
         }
     }

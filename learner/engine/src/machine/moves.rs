@@ -34,6 +34,11 @@ fn bound_for(entry: &Entry) -> Option<(&str, &str)> {
 }
 
 impl Engine {
+    pub(super) fn is_being_replaced(&self, pod: &Pod) -> bool {
+        let mut pending = self.journal.steps_of(&pod.workload).iter().filter(|entry| entry.outcome == Outcome::Pending);
+        pending.any(|entry| bound_for(entry).is_some_and(|(uid, _)| uid == pod.uid))
+    }
+
     pub(super) fn destination(&self, case: &Case<'_>) -> Result<&Node, String> {
         let (pod, now) = (case.pod, case.now);
         moving::obstacle(&self.cluster, pod).map_or(Ok(()), Err)?;

@@ -61,7 +61,7 @@ fn guaranteed_and_best_effort_pods_get_advice_only_and_are_told_why() {
     bench.skim(HOUR);
     assert_eq!((bench.spec("db"), bench.spec("bare")), (guaranteed, Resources::default()));
     bench.assert_at_risk("a Guaranteed pod gets cpu advice only");
-    bench.assert_at_risk("put it in the manifest");
+    bench.assert_at_risk("a new one can get it");
 }
 
 #[test]

@@ -1,49 +1,24 @@
-//! The whole loop on a real kubelet and kernel.
-#![allow(clippy::unwrap_used)]
+//! Right-sizing, node quotas and rescues.
 
-use serde_json::{Value, json};
-use trimtab_e2e::{
-    eventually,
-    lab::workload,
-    vm::{NODE, Vm, container_status},
-};
+use crate::*;
 
-const IDLE: &str = "sleep 1000000";
-const BUSY: &str = "while :; do :; done";
 /// dd keeps its buffer while it waits for a reader.
 const GROWS: &str = "until [ -e /flags/grow ]; do sleep 1; done; dd if=/dev/zero bs=90M count=1 | sleep 1000000";
 
-fn deploy(vm: &Vm, name: &str, cpu: &str, script: &str) {
-    let resources = json!({"requests": {"cpu": cpu, "memory": "48Mi"}, "limits": {"memory": "64Mi"}});
-    vm.lab.apply(workload("Deployment", name, NODE, resources, script));
-}
-
-fn applied(vm: &Vm, name: &str) -> Value {
-    container_status(&vm.lab.pod(name))["resources"].clone()
-}
-
 fn wait_for_brake(vm: &Vm, cgroup: &str) {
-    eventually(|| vm.read(cgroup, "memory.high"), |high| high.parse::<u64>().is_ok());
-}
-
-/// Over 20 s of the node's own clock.
-fn cores(vm: &Vm, cgroups: &[String]) -> f64 {
-    let files = cgroups.iter().map(|cgroup| format!(" {cgroup}/cpu.stat")).collect::<String>();
-    let look = format!("awk '/^usage_usec/ {{ sum += $2 }} END {{ print sum / 1000000, $1 }}' {files} /proc/uptime");
-    let output = vm.shell(&format!("{look}; sleep 20; {look}"));
-    let numbers: Vec<f64> = output.split_whitespace().map(|number| number.parse().unwrap()).collect();
-    (numbers[2] - numbers[0]) / (numbers[3] - numbers[1])
+    eventually(|| vm.node.read(cgroup, "memory.high"), |high| high.parse::<u64>().is_ok());
 }
 
 #[test]
-#[ignore = "needs the lab's node"]
+#[ignore = "needs the lab's nodes"]
 fn advice_writes_nothing_and_then_enforcing_shrinks_a_deployment_with_no_restart() {
     let vm = Vm::new("shrink");
     deploy(&vm, "web", "800m", IDLE);
     vm.lab.apply_policy("WorkloadPolicy", "{mode: Advise}");
     vm.lab.apply_policy("NodePolicy", "{quota: {cpu: {limit: 100m}}}");
     let cgroup = vm.cgroup("web");
-    let settings = || vm.shell(&format!("cd {cgroup}; cat cpu.max cpu.weight memory.high memory.max ../memory.max"));
+    let settings =
+        || vm.node.shell(&format!("cd {cgroup}; cat cpu.max cpu.weight memory.high memory.max ../memory.max"));
     let (before, declared) = (settings(), applied(&vm, "web"));
     let advice = || vm.lab.trimtab(&["advise", "-n", &vm.lab.namespace])["workloads"][0].take();
     let advice = eventually(advice, |advice| advice["history_seconds"].as_u64() > Some(25));
@@ -65,7 +40,7 @@ fn advice_writes_nothing_and_then_enforcing_shrinks_a_deployment_with_no_restart
 }
 
 #[test]
-#[ignore = "needs the lab's node"]
+#[ignore = "needs the lab's nodes"]
 fn busy_pods_are_held_to_the_node_quota_also_with_the_broker_stopped() {
     let mut vm = Vm::new("quota");
     vm.lab.apply_policy("NodePolicy", "{mode: Enforce, quota: {cpu: {ofCapacity: 0.2}}}");
@@ -73,8 +48,9 @@ fn busy_pods_are_held_to_the_node_quota_also_with_the_broker_stopped() {
     names.iter().for_each(|name| deploy(&vm, name, "50m", BUSY));
     let cgroups = names.map(|name| vm.cgroup(name));
     let assert_held = |vm: &Vm, when: &str| {
-        let quota =
-            |cgroup: &String| vm.read(cgroup, "cpu.max").split(' ').next().unwrap().parse::<u32>().unwrap_or(u32::MAX);
+        let quota = |cgroup: &String| {
+            vm.node.read(cgroup, "cpu.max").split(' ').next().unwrap().parse::<u32>().unwrap_or(u32::MAX)
+        };
         eventually(|| cgroups.each_ref().map(quota), |quotas| quotas.iter().all(|quota| *quota < 30_000));
         let used = cores(vm, &cgroups);
         println!("{when}: {used:.3} cores of 0.400");
@@ -84,17 +60,17 @@ fn busy_pods_are_held_to_the_node_quota_also_with_the_broker_stopped() {
     assert!(vm.lab.events().contains(&"CPUCapped".into()));
 
     vm.lab.broker.stop();
-    vm.end_agent("TERM");
-    assert_eq!(vm.read(&cgroups[0], "cpu.max"), "max 100000");
-    vm.start_agent();
+    vm.node.end_agent("TERM");
+    assert_eq!(vm.node.read(&cgroups[0], "cpu.max"), "max 100000");
+    vm.node.start_agent();
     assert_held(&vm, "restarted with no broker");
 
-    vm.shell("trimtab-agent release");
-    assert_eq!(cgroups.each_ref().map(|cgroup| vm.read(cgroup, "cpu.max")), ["max 100000"; 2]);
+    vm.node.shell("trimtab-agent release");
+    assert_eq!(cgroups.each_ref().map(|cgroup| vm.node.read(cgroup, "cpu.max")), ["max 100000"; 2]);
 }
 
 #[test]
-#[ignore = "needs the lab's node"]
+#[ignore = "needs the lab's nodes"]
 fn a_growing_pod_survives_what_kills_its_twin_and_a_killed_agent_leaves_no_brake() {
     let vm = Vm::new("rescue");
     let exclude = "[{kind: Deployment, name: twin}]";
@@ -104,24 +80,24 @@ fn a_growing_pod_survives_what_kills_its_twin_and_a_killed_agent_leaves_no_brake
     }
     let [grower, _, bystander] = ["grower", "twin", "bystander"].map(|name| vm.cgroup(name));
     wait_for_brake(&vm, &grower);
-    vm.shell("touch /run/flags/grow");
+    vm.node.shell("touch /run/flags/grow");
     eventually(|| container_status(&vm.lab.pod("twin")).to_string(), |status| status.contains("OOMKilled"));
     vm.lab.kubectl(&["delete", "deployment", "twin"]);
     eventually(|| applied(&vm, "grower"), |now| now["limits"]["memory"] == "128Mi");
-    eventually(|| vm.read(&grower, "memory.current").parse::<u64>().unwrap(), |used| *used > 90 << 20);
+    eventually(|| vm.node.read(&grower, "memory.current").parse::<u64>().unwrap(), |used| *used > 90 << 20);
     eventually(|| vm.lab.events(), |events| events.contains(&"MemoryRescued".into()));
 
     let resize = json!({"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": "120m"}}}]}});
     let pod = vm.lab.pod("grower")["metadata"]["name"].as_str().unwrap().to_owned();
     vm.lab.kubectl(&["patch", "pod", &pod, "--subresource", "resize", "--patch", &resize.to_string()]);
     eventually(|| applied(&vm, "grower"), |now| now["requests"]["cpu"] == "120m");
-    vm.end_agent("TERM");
-    vm.start_agent();
+    vm.node.end_agent("TERM");
+    vm.node.start_agent();
 
     wait_for_brake(&vm, &bystander);
     let brakes = "cat /sys/fs/cgroup/kubepods/*/pod*/*/memory.high | sort -u";
-    assert_eq!(vm.shell(&format!("kill -s KILL $(cat /run/agent.pid); sleep 5; {brakes}")), "max");
-    assert_eq!(vm.read(&grower, "memory.max"), (128 << 20).to_string());
-    assert!(vm.read(&grower, "memory.current").parse::<u64>().unwrap() > 90 << 20);
+    assert_eq!(vm.node.shell(&format!("kill -s KILL $(cat /run/agent.pid); sleep 5; {brakes}")), "max");
+    assert_eq!(vm.node.read(&grower, "memory.max"), (128 << 20).to_string());
+    assert!(vm.node.read(&grower, "memory.current").parse::<u64>().unwrap() > 90 << 20);
     assert_eq!(container_status(&vm.lab.pod("grower"))["restartCount"], 0);
 }

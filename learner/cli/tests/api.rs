@@ -1,0 +1,89 @@
+//! The HTTP API, as the demo serves it.
+#![allow(clippy::unwrap_used)]
+
+use serde_json::{Value, json};
+use std::process::Command;
+use trimtab_e2e::{Process, eventually, http::Api, program, refusal};
+
+fn demo(flags: &[&str]) -> (Api, Process) {
+    let demo =
+        Process::start(Command::new(program("trimtab")).args(["demo", "--nodes", "1", "--hours", "0.1"]).args(flags));
+    let log = eventually(|| demo.log(), |log| log.contains("Ctrl-C"));
+    let url = log.split([' ', '`']).find(|word| word.starts_with("http://")).unwrap();
+    (Api::at(url), demo)
+}
+
+/// A tenth less CPU for one replica, with some fields changed.
+fn case(changes: Value) -> Value {
+    let mut case = json!({
+        "deployment_id": 7, "replicas": 1, "initial_cpu_usage": 1.0, "applied_cpu_usage": 0.9, "initial_memory_usage": 400,
+        "applied_memory_usage": 400, "initial_avg_latency": 12.5, "latest_avg_latency": 12.5,
+    });
+    case.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    case
+}
+
+#[test]
+fn each_class_is_predicted_and_feedback_corrects_one_workload_only() {
+    let (api, _demo) = demo(&[]);
+    let class = |changes| api.send("POST", "/predict", case(changes)).json()["predicted_class"].take();
+    assert_eq!(class(json!({"applied_memory_usage": 160})), 1);
+    assert_eq!(class(json!({"applied_cpu_usage": 2.0})), 2);
+    assert_eq!(class(json!({"replicas": 4, "applied_cpu_usage": 1.0, "applied_memory_usage": 280})), 3);
+    assert_eq!(class(json!({})), 0);
+
+    api.send("POST", "/feedback", json!({"id": 7, "correct_label": 1, "reward": -1})).json();
+    assert_eq!([class(json!({})), class(json!({"deployment_id": "7"})), class(json!({"deployment_id": 8}))], [1, 1, 0]);
+    assert!(api.get("/metrics").text.contains("\ntrimtab_specialists 1"));
+}
+
+#[test]
+fn a_bad_request_is_refused_with_the_field_and_the_cause() {
+    let (api, _demo) = demo(&[]);
+    api.send("POST", "/predict", case(json!({}))).json();
+    let limits =
+        |scope: &str, cpu| json!({"scope": scope, "namespace": "a", "resources": {"resourceQuota": {"cpu": cpu}}});
+    for (route, body, status, text) in [
+        ("/predict", case(json!({"replicas": 0})), 422, "replicas"),
+        ("/predict", case(json!({"applied_cpu_usage": -1})), 422, "cpu_usage"),
+        ("/predict", case(json!({"initial_memory_usage": "lots"})), 422, "initial_memory_usage"),
+        ("/predict", case(json!({"deployment_id": "x".repeat(20_000)})), 413, "limit"),
+        ("/feedback", json!({"id": 9, "correct_label": 1, "reward": 1}), 404, "/predict first"),
+        ("/feedback", json!({"id": 7, "correct_label": 4, "reward": 1}), 422, "correct_label"),
+        ("/feedback", json!({"id": 7, "correct_label": 3, "reward": 1}), 422, "single replica"),
+        ("/set-limits", limits("node", 0.5), 422, "node_name"),
+        ("/set-limits", limits("namespace", 85.0), 422, "such as 0.85"),
+        ("/set-limits", limits("cluster", 0.5), 422, "scope"),
+    ] {
+        let answer = api.send(if route == "/set-limits" { "PUT" } else { "POST" }, route, body);
+        assert!(answer.status == status && answer.text.contains(text), "{route} {text}: {answer:?}");
+    }
+}
+
+#[test]
+fn every_route_in_the_description_is_served_and_only_health_needs_no_token() {
+    let (api, _demo) = demo(&["--token", "secret"]);
+    let paths = api.get("/openapi.json").json()["paths"].take();
+    assert_eq!(paths.as_object().unwrap().len(), 10);
+    for (route, methods) in paths.as_object().unwrap() {
+        let method = methods.as_object().unwrap().keys().next().unwrap().to_uppercase();
+        let status = |api: Api| api.send(&method, route, "").status;
+        assert_eq!(
+            status(api.with("authorization", "Bearer wrong")),
+            if route.ends_with('z') { 200 } else { 401 },
+            "{route}"
+        );
+        assert_eq!(
+            status(api.with("authorization", "Bearer secret")),
+            if method == "GET" { 200 } else { 400 },
+            "{route}"
+        );
+    }
+}
+
+#[test]
+fn with_no_token_it_serves_loopback_only() {
+    assert!(refusal(Command::new(program("trimtab")).args(["demo", "--listen", "0.0.0.0:0"])).contains("--token"));
+    let (api, _demo) = demo(&[]);
+    assert_eq!(api.with("host", "example.test").get("/api/v1/status").status, 403);
+}

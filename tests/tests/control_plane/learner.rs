@@ -1,0 +1,87 @@
+//! The learner as a service: restarts, bad messages, holds and access.
+
+use crate::stage::*;
+use trimtab_common::wire;
+
+#[test]
+#[ignore = "needs the lab's control plane"]
+fn a_killed_learner_restarts_with_its_history_and_journal_whole() {
+    let mut stage = Stage::new("killed");
+    stage.deploy("Deployment", "web");
+    stage.lab.apply_policy("WorkloadPolicy", "{mode: Enforce}");
+    stage.wait_until_resized("web");
+    let explain = |lab: &Lab| lab.trimtab(&["explain", "deploy/web", "-n", &lab.namespace]);
+    let before = eventually(|| explain(&stage.lab), |answer| answer["entries"][0]["outcome"]["state"] == "applied");
+
+    stage.lab.start_learner(&[]);
+    let after = eventually(|| explain(&stage.lab), |answer| answer["advice"][0].is_object());
+    assert!(after["entries"].as_array().unwrap().ends_with(before["entries"].as_array().unwrap()), "{before} {after}");
+    assert!(after["advice"][0]["history_seconds"].as_u64() >= before["advice"][0]["history_seconds"].as_u64());
+    let scored = stage.lab.trimtab(&["backtest"])["results"].take();
+    assert_eq!((scored.as_array().unwrap().len(), &scored[0]["workloads"]), (15, &json!(1)));
+}
+
+#[test]
+#[ignore = "needs the lab's control plane"]
+fn bad_messages_are_counted_and_dropped_and_the_loop_outlives_them_and_its_broker() {
+    let mut stage = Stage::new("bad");
+    eventually(|| stage.status(), |status| status["nodes"][0]["reporting"] == true);
+    for payload in [vec![1, 0xff, 0xff], vec![1; 4 * wire::MAX_BYTES], vec![200, 0]] {
+        for channel in ["reports", "orders"] {
+            stage.lab.broker.publish(&format!("trimtab/default.{}/{channel}", stage.node()), &payload, false);
+        }
+    }
+    let each = json!({"malformed": 1, "oversized": 1, "unknown_version": 1});
+    eventually(|| stage.status(), |status| status["dropped"] == each && status["nodes"][0]["dropped"] == each);
+
+    stage.lab.broker.restart();
+    stage.deploy("Deployment", "web");
+    stage.lab.apply_policy("WorkloadPolicy", "{mode: Enforce}");
+    stage.wait_until_resized("web");
+}
+
+#[test]
+#[ignore = "needs the lab's control plane"]
+fn pause_and_revert_hold_until_resume() {
+    let mut stage = Stage::new("holds");
+    stage.deploy("Deployment", "web");
+    assert_eq!(stage.lab.trimtab(&["pause"])["confirmed"], true);
+    stage.lab.apply_policy("WorkloadPolicy", "{mode: Enforce}");
+    let advice = || stage.lab.trimtab(&["advise", "-n", &stage.lab.namespace])["workloads"][0].take();
+    eventually(advice, |advice| advice["history_seconds"].as_u64() > Some(15));
+    assert_eq!((stage.size("web"), &stage.status()["paused"]), (declared(), &json!(true)));
+
+    stage.lab.trimtab(&["resume"]);
+    stage.wait_until_resized("web");
+    assert!(refusal(Command::new(program("trimtab")).args(["revert", "wbe"])).contains("found no workload"));
+    for how in [&["revert", "--since", "1h"][..], &["revert", "--all"]] {
+        assert_eq!((&stage.lab.trimtab(how)["changed"], stage.size("web")), (&json!([]), declared()));
+        assert_eq!(stage.lab.trimtab(&["resume"])["lifted"].as_array().unwrap().len(), 1);
+        stage.wait_until_resized("web");
+    }
+
+    stage.lab.learner = None;
+    assert_eq!(stage.lab.trimtab(&["pause"])["confirmed"], false);
+    stage.lab.start_learner(&[]);
+    assert_eq!(stage.status()["paused"], true);
+}
+
+#[test]
+#[ignore = "needs the lab's control plane"]
+fn commands_reach_a_learner_in_a_pod_through_the_api_server_and_only_with_its_token() {
+    let mut lab = Lab::new("proxy");
+    // The API server proxies to no loopback address, so the lab's namespace gets another.
+    stdout(Command::new("ip").args(["address", "replace", "192.0.2.9/32", "dev", "lo"]));
+    let pod = |verb: &str, rest: &[&str]| lab.kubectl(&[&[verb], rest, &["--namespace", "trimtab-system"]].concat());
+    pod("run", &[&lab.namespace, "--image", "i", "--overrides", r#"{"spec": {"schedulerName": "none"}}"#]);
+    pod(
+        "patch",
+        &["pod", &lab.namespace, "--subresource", "status", "--patch", r#"{"status": {"podIP": "192.0.2.9"}}"#],
+    );
+    lab.start_learner(&["--listen", "192.0.2.9:8480", "--pod", &lab.namespace.clone()]);
+    assert!(lab.learner.as_ref().unwrap().log().contains("/proxy"));
+
+    assert!(
+        refusal(Command::new(program("trimtab")).args(["status", "--learner", "192.0.2.9:8480"])).contains("token")
+    );
+}

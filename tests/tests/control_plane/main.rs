@@ -1,0 +1,11 @@
+//! The learner and its commands against a real API server and broker. The tests stand in for the kubelet,
+//! and the real agent reads a made-up cgroup tree.
+#![allow(clippy::unwrap_used)]
+
+mod admission;
+mod latency;
+mod learner;
+mod moves;
+mod policies;
+mod sizing;
+mod stage;
