@@ -262,4 +262,16 @@ mod tests {
         assert_eq!(originals_annotation("u1", &originals).as_deref(), Some(sample));
         assert!(convert(&sample.replace("u1", "u2")).originals.is_empty());
     }
+
+    #[test]
+    fn version_1_of_the_notes_on_a_new_pod_is_read() {
+        let annotations = json!({
+            ADMITTED: r#"{"version":1,"added":{"app":{"requests":{"cpu":"20m"}}}}"#,
+            REPLACES: r#"{"version":1,"uid":"old","deployment":"cart","hash":"6f7bd"}"#,
+        });
+        let manifest = json!({"metadata": {"annotations": annotations}, "spec": {"containers": []}});
+        let pod = new_pod(serde_json::from_value(manifest).unwrap(), Some("shop".into())).unwrap();
+        assert_eq!((&*pod.workload.to_string(), pod.replaces.as_deref()), ("shop/deployment/cart", Some("old")));
+        assert_eq!(pod.admitted.unwrap()["app"].cpu_request, Some(Millicores(20)));
+    }
 }

@@ -43,3 +43,17 @@ pub fn stateful_set(StatefulSet { metadata, spec, .. }: StatefulSet) -> Option<O
 pub fn daemon_set(DaemonSet { metadata, spec, .. }: DaemonSet) -> Option<Object> {
     Some(Object::Workload(workload("DaemonSet", metadata, spec?.template.metadata)?.into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use trimtab_engine::cluster::Scaled;
+
+    #[test]
+    fn version_1_of_the_note_on_replicas_is_read() {
+        let annotations = serde_json::json!({SCALED: r#"{"version":1,"from":3,"to":2}"#});
+        let meta = serde_json::json!({"name": "cart", "namespace": "shop", "annotations": annotations});
+        let read = workload("Deployment", serde_json::from_value(meta).unwrap(), None).unwrap();
+        assert_eq!(read.scaled, Some(Scaled { from: 3, to: 2 }));
+    }
+}
