@@ -72,7 +72,6 @@ spec:
                         description: A number or a quantity, such as 0.5, 500m or 512Mi.
                         maxLength: 32
                         x-kubernetes-int-or-string: true
-                        x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
                         - message: must be an amount of memory of 1Mi or more, such as 512Mi or 6Gi
                           rule: >-
@@ -82,7 +81,6 @@ spec:
                         description: A number or a quantity, such as 0.5, 500m or 512Mi.
                         maxLength: 32
                         x-kubernetes-int-or-string: true
-                        x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
                         - message: must be an amount of memory of 1Mi or more, such as 512Mi or 6Gi
                           rule: >-
@@ -264,7 +262,6 @@ spec:
                         description: An amount for each pod of a workload, or for a node.
                         maxLength: 32
                         x-kubernetes-int-or-string: true
-                        x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
                         - message: must be an amount of memory of 1Mi or more, such as 512Mi or 6Gi
                           rule: >-
@@ -705,7 +702,6 @@ spec:
                         description: An amount for each pod of a workload, or for a node.
                         maxLength: 32
                         x-kubernetes-int-or-string: true
-                        x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
                         - message: must be an amount of memory of 1Mi or more, such as 512Mi or 6Gi
                           rule: >-

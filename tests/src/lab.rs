@@ -29,8 +29,11 @@ impl Lab {
         self.learner = None;
         let mut command = Command::new(program("trimtab"));
         command.args(["run", "--step", "1s", "--warm-up", "10s", "--broker", &self.broker.address(), "--data-dir"]);
-        self.learner = Some(Process::start(command.arg(self.data.path()).args(flags)));
-        let status = || Command::new(program("trimtab")).args(["status", "-o", "json"]).output().unwrap();
+        let learner = self.learner.insert(Process::start(command.arg(self.data.path()).args(flags)));
+        let status = || {
+            assert!(!learner.has_ended(), "the learner does not start");
+            Command::new(program("trimtab")).args(["status", "-o", "json"]).output().unwrap()
+        };
         eventually(status, |output| {
             let status: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
             status["synced"] == true && status["broker_connected"] == true

@@ -3,7 +3,7 @@
 use super::{Action, Harms, WORST};
 use serde::{Deserialize, Serialize};
 
-pub const FEATURES: usize = 15;
+pub const FEATURES: usize = 16;
 pub type Features = [f32; FEATURES];
 
 /// Each pair is the value before the quota and under it. Amounts are sums over the replicas.
@@ -54,6 +54,9 @@ impl Squeeze {
         let each = |total: f64, least: f64| (total / replicas).max(least).ln();
         let fewer = self.replicas_after(Action::ScaleDown).map_or(1.0, f64::from) / replicas;
         let known = self.latency.iter().all(|seconds| *seconds > 0.0);
+        // No quota at all is far from a quota of 99%, so each cut has a flag of its own.
+        let cuts_memory = self.memory_ratio() < 1.0;
+        let held = self.held.filter(|_| cuts_memory);
         let features = [
             replicas.ln().min(4.0),
             f64::from(self.replicas <= 1),
@@ -67,9 +70,10 @@ impl Squeeze {
             f64::from(known),
             if known { self.latency[0].clamp(1e-4, 1e3).ln() / 3.0 } else { 0.0 },
             if known { ratio(self.latency).ln() * 3.0 } else { 0.0 },
-            f64::from(self.held.is_some()),
-            self.held.map_or(0.0, |held| held * 2.0 - 1.0),
-            self.held.map_or(0.0, |held| ((self.memory_ratio() - held) * 8.0).clamp(-2.0, 2.0)),
+            f64::from(self.cpu_ratio() < 1.0),
+            f64::from(cuts_memory),
+            f64::from(held.is_some()),
+            held.map_or(0.0, |held| ((self.memory_ratio() - held) * 8.0).clamp(-2.0, 2.0)),
         ];
         features.map(|feature| feature as f32)
     }

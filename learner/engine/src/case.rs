@@ -30,6 +30,8 @@ pub struct Case<'a> {
     pub report: Option<&'a Report>,
     pub pod: &'a Pod,
     pub governance: Governance<'a>,
+    /// While its node's CPU quota is to be met by resizing: the share of their need that it leaves the pods.
+    pub cpu_share: Option<f64>,
     pub journal: &'a [Entry],
     pub standing: Option<&'a Standing>,
     pub limits: Limits,

@@ -166,6 +166,23 @@ impl Pod {
         self.containers.iter().all(|container| container.in_force() == container.spec)
     }
 
+    /// The fields that the webhook gave a container whose manifest lacks them.
+    pub fn added(&self, container: &Container) -> Resources {
+        self.admitted.as_ref().and_then(|added| added.get(&container.name)).copied().unwrap_or_default()
+    }
+
+    /// The pod that its controller would create in its place.
+    pub fn successor(&self) -> Self {
+        let containers = self.containers.iter().map(|container| {
+            let (declared, added) = (self.declared(container), self.added(container));
+            let spec = Resources::from_fn(|field| declared.get(field).filter(|_| added.get(field).is_none()));
+            Container { spec, applied: None, running: None, ..container.clone() }
+        });
+        let node = if self.workload.kind == "DaemonSet" { self.node.clone() } else { String::new() };
+        let (uid, originals, admitted) = Default::default();
+        Self { containers: containers.collect(), node, uid, originals, admitted, ..self.clone() }
+    }
+
     /// The container's resources before Trimtab changed any.
     pub fn declared(&self, container: &Container) -> Resources {
         self.originals.get(&container.name).map_or(container.spec, |originals| originals.over(&container.spec))

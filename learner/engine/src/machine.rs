@@ -3,6 +3,7 @@
 mod admission;
 mod answers;
 mod changes;
+mod crowding;
 mod guarding;
 mod learning;
 mod moves;
@@ -31,6 +32,7 @@ use crate::{
     resources::PerResource,
     standing::Standing,
 };
+use admission::Registration;
 use changes::Progress;
 use guarding::Watch;
 use moves::Eviction;
@@ -91,8 +93,7 @@ pub struct Engine {
     evictions: BTreeMap<u64, Eviction>,
     /// When something was last asked of each replacement pod.
     asked: BTreeMap<String, Time>,
-    /// Whether the webhook was last registered or withdrawn.
-    webhook: Option<bool>,
+    webhook: Option<Registration>,
     /// By policy UID: what was last written.
     statuses: BTreeMap<String, PolicyStatus>,
     /// The start of the step of history that is open.
@@ -177,7 +178,7 @@ impl Engine {
         self.forget_pods(now);
         self.forget_baselines();
         self.forget_agents(now);
-        self.register_webhook();
+        self.register_webhook(now);
         self.guard(now);
         self.plan_workloads(now);
         self.advance_moves(now);
@@ -232,6 +233,7 @@ impl Engine {
             report,
             pod,
             governance: govern(&self.cluster, rule, pod),
+            cpu_share: agent.and_then(|agent| agent.cpu_share),
             journal: self.journal.of(&pod.uid),
             standing: self.standings.get(&pod.workload),
             limits: self.cluster.limits_in(&pod.workload.namespace),

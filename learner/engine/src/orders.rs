@@ -31,7 +31,7 @@ pub fn of_pod<'a>(case: &'a Case<'_>, moment: Moment) -> impl Iterator<Item = Co
         move |part| {
             let container = part.container;
             // The declared request at most: one that right-sizing raised would let the pod out of the quota.
-            let added = case.pod.admitted.as_ref().and_then(|added| added.get(&container.name)?.cpu_request);
+            let added = case.pod.added(container).cpu_request;
             let request = container.spec.cpu_request.min(part.declared.cpu_request).filter(|_| added.is_none());
             let ceiling = case.ceiling(part, Resource::Memory, false).filter(|_| case.may_rescue(part));
             ContainerOrder {

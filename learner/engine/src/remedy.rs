@@ -16,6 +16,8 @@ use trimtab_common::{
 
 /// Use this little over a quota is within it.
 pub const LEEWAY: f64 = 1.05;
+/// Below this many millicores a busy container fails its probes.
+pub const LEAST_CPU: u64 = 50;
 /// The least measuring before any quota is acted on.
 pub const FIRST_LOOK: Duration = Duration::from_secs(15);
 
@@ -81,7 +83,7 @@ impl Group<'_> {
     }
 
     pub fn is_barred(&self, action: Action, share: f64) -> bool {
-        self.first().harm().is_some_and(|harm| harm.bars(action, share))
+        self.first().harm().is_some_and(|harm| harm.bars(action, share, workload::goal(self.first())))
     }
 
     /// The replicas that its owner declared, or why they are not Trimtab's to change.

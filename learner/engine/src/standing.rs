@@ -65,16 +65,26 @@ pub struct Harm {
     pub what: String,
     /// By how much latency rose, if that was the harm.
     pub increase: Option<f64>,
-    /// What did harm, each with the share of its use that it left the workload.
-    pub tried: Vec<(Action, f64)>,
+    pub tried: Vec<Attempt>,
     /// It is spared by its node's CPU quota. Throttling alone does not earn that: it is what the quota is for.
     pub high_priority: bool,
 }
 
+/// Something that did harm.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub action: Action,
+    /// Of its use, that it left the workload.
+    pub share: f64,
+    /// The workload's own, if it was to meet those.
+    pub quotas: PerResource<Option<Quota>>,
+}
+
 impl Harm {
-    /// A gentler cut may be tried.
-    pub fn bars(&self, action: Action, share: f64) -> bool {
-        self.tried.iter().any(|(tried, left)| *tried == action && share < left + 0.04)
+    /// A gentler cut may be tried, but not the same quota in a quiet hour.
+    pub fn bars(&self, action: Action, share: f64, quotas: PerResource<Option<Quota>>) -> bool {
+        let same_quota = |tried: &Attempt| quotas != PerResource::default() && tried.quotas == quotas;
+        self.tried.iter().any(|tried| tried.action == action && (share < tried.share + 0.04 || same_quota(tried)))
     }
 }
 

@@ -14,7 +14,7 @@ use trimtab_engine::{
     journal::{Cause, Entry, Outcome, Step},
     policy::Quota,
     resources::{PerResource, Resources},
-    standing::{Goal, Harm, Plan, Standing, Trial},
+    standing::{Attempt, Goal, Harm, Plan, Standing, Trial},
 };
 use trimtab_history::{Error, Reader, Writer};
 
@@ -104,7 +104,11 @@ fn records() -> Vec<Record> {
                 at: Time(2),
                 what: "it slowed".into(),
                 increase: Some(0.5),
-                tried: vec![(action, 0.5)],
+                tried: vec![Attempt {
+                    action,
+                    share: 0.5,
+                    quotas: PerResource { cpu: Some(Quota::Limit(7)), memory: None },
+                }],
                 high_priority: true,
             }),
             trial: Some(Trial { at: Time(3), squeeze, action }),

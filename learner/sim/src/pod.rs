@@ -97,10 +97,9 @@ impl Pod {
             let throttled_before = cgroup.cpu.nr_throttled;
             let got = cgroup.spend(&slot.demand, span);
             used += got;
-            if let Some(Latency { seconds, sensitivity }) = slot.demand.latency {
-                self.latency =
-                    Duration::try_from_secs_f64(seconds * (slot.demand.cores / got).max(1.0).powf(sensitivity)).ok();
-            }
+            self.latency = slot.demand.latency.and_then(|Latency { seconds, sensitivity }| {
+                Duration::try_from_secs_f64(seconds * (slot.demand.cores / got).max(1.0).powf(sensitivity)).ok()
+            });
 
             let seconds_if = |happened: bool| span.as_secs() * u64::from(happened);
             let request = |resource: Resource| container.in_force().request(resource);

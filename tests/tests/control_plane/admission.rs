@@ -22,13 +22,15 @@ fn a_heavy_start_gets_its_cpu_in_a_new_pod_and_after_a_restart_and_with_no_learn
     stage.start(&pod, 0, false).use_cpu(2.0, Duration::from_secs(6));
     stage.set_status(&pod, json!({"conditions": [{"type": "Ready", "status": "True"}]}));
     stage.lab.apply_policy("WorkloadPolicy", "{mode: Enforce}");
-    eventually(|| stage.size("web"), |size| millicores(size) < 1500);
+    eventually(|| stage.size("web"), |size| millicores(size) < 1000);
 
+    let pod = recreate(&stage, "web");
+    let size = &pod["spec"]["containers"][0]["resources"];
+    assert!((1500..3000).contains(&millicores(size)) && size["requests"]["memory"] != "60Mi", "{size}");
+    stage.start(&pod, 0, true);
+    eventually(|| stage.size("web"), |size| millicores(size) < 1000);
     stage.start(&pod, 1, false);
-    eventually(|| stage.size("web"), |size| millicores(size) >= 1900);
-
-    let size = recreate(&stage, "web")["spec"]["containers"][0]["resources"].take();
-    assert!((1900..3000).contains(&millicores(&size)) && size["requests"]["memory"] != "60Mi", "{size}");
+    eventually(|| stage.size("web"), |size| millicores(size) >= 1500);
 
     stage.lab.learner = None;
     assert_eq!(recreate(&stage, "web")["spec"]["containers"][0]["resources"], declared);

@@ -41,10 +41,12 @@ fn pods_of_each_kind_and_a_native_sidecar_are_resized_and_put_back_when_the_poli
     }
 }
 
-fn applied(stage: &Stage, workload: &str) -> usize {
+/// How often its CPU request and its memory request were changed.
+fn applied(stage: &Stage, workload: &str) -> [usize; 2] {
     let journal = stage.lab.journal(workload);
     assert!(journal.iter().all(|entry| entry["outcome"]["state"] != "failed"), "{journal:#?}");
-    journal.len()
+    ["cpu_request", "memory_request"]
+        .map(|field| journal.iter().filter(|entry| entry["to"]["app"][field].is_u64()).count())
 }
 
 #[test]
@@ -64,7 +66,7 @@ fn a_limit_range_and_a_resource_quota_give_one_admissible_change_and_then_none()
     stage.lab.wait_for_risk("a ResourceQuota has no room");
     stage.lab.wait_for_risk("a LimitRange keeps its cpu request at 150m");
     stage.watch("web", 8);
-    assert_eq!(applied(&stage, "web"), 1);
+    assert_eq!(applied(&stage, "web"), [1, 1]);
 }
 
 #[test]
@@ -80,7 +82,7 @@ fn advice_beyond_the_node_is_clamped_to_the_room_left_and_reported_and_nothing_i
     assert_eq!(stage.wait_until_resized("web")["requests"]["memory"], "1536Mi");
     stage.lab.wait_for_risk("for which the node has no room");
     stage.watch("web", 5);
-    assert_eq!((name_of(&stage.lab.pod("web")), applied(&stage, "web")), (name_of(&before), 1));
+    assert_eq!((name_of(&stage.lab.pod("web")), applied(&stage, "web")), (name_of(&before), [1, 1]));
 }
 
 #[test]

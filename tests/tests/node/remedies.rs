@@ -40,6 +40,8 @@ fn quotas_are_met_by_resizing_and_by_scaling_up_and_down_and_deleting_them_resto
     let declared = json!({"requests": {"cpu": "10m", "memory": "24Mi"}, "limits": {"cpu": "200m", "memory": "256Mi"}});
     for (name, replicas, script) in [("roomy", 1, IDLE), ("many", 3, HOLDS_20_MIB), ("busy", 1, BUSY)] {
         let mut deployment = workload("Deployment", name, NODE, declared.clone(), script);
+        let pod = &mut deployment["spec"]["template"]["spec"];
+        (pod["volumes"], pod["containers"][0]["volumeMounts"]) = (json!([]), json!([]));
         deployment["spec"]["replicas"] = json!(replicas);
         vm.lab.apply(deployment);
         ready(&vm, name, replicas);

@@ -103,10 +103,13 @@ pub fn new_pod(mut new: core::Pod, namespace: Option<String>) -> Option<Pod> {
     if let Object::Pod(pod) = pod(new)? { Some(*pod) } else { None }
 }
 
-/// A pod that has finished holds nothing, and is left out.
+/// A pod that has finished holds nothing, and is left out, unless it is a replacement that must be cleared away.
 pub fn pod(pod: core::Pod) -> Option<Object> {
     let (meta, spec, status) = (pod.metadata, pod.spec?, pod.status.unwrap_or_default());
-    if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
+    let replaces = note::read(&meta, REPLACES)
+        .filter(|_| !meta.labels.iter().any(|all| all.contains_key(TEMPLATE_HASH)))
+        .map(|Replaces { uid, .. }| uid);
+    if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) && replaces.is_none() {
         return None;
     }
     let is = |kind: &str| status.conditions.iter().flatten().any(|found| found.type_ == kind && found.status == "True");
@@ -123,9 +126,7 @@ pub fn pod(pod: core::Pod) -> Option<Object> {
         placement: placement::placement(&spec, meta.annotations.iter().any(|all| all.contains_key(STEERED))),
         admitted: note::read(&meta, ADMITTED).map(|Added { added }| sizes(&added)),
         resized_by: other_writer(&meta, |fields| fields["f:spec"].to_string().contains("f:resources")),
-        replaces: note::read(&meta, REPLACES)
-            .filter(|_| !meta.labels.iter().any(|all| all.contains_key(TEMPLATE_HASH)))
-            .map(|Replaces { uid, .. }| uid),
+        replaces,
         priority: spec.priority.unwrap_or(0),
         ready: is("Ready"),
         resize_pending: is("PodResizePending"),

@@ -15,11 +15,9 @@ fn cpu_amount() -> Value {
 fn memory_amount() -> Value {
     let rule =
         "isQuantity(string(self)) && (string(self) == '0' || !quantity(string(self)).isLessThan(quantity('1Mi')))";
-    let mut amount = cel(&[(rule, "must be an amount of memory of 1Mi or more, such as 512Mi or 6Gi")]);
-    merge(
-        &mut amount,
-        json!({"x-kubernetes-int-or-string": true, "x-kubernetes-preserve-unknown-fields": null, "maxLength": 32}),
-    );
+    let mut amount =
+        json!({"x-kubernetes-int-or-string": true, "x-kubernetes-preserve-unknown-fields": null, "maxLength": 32});
+    merge(&mut amount, cel(&[(rule, "must be an amount of memory of 1Mi or more, such as 512Mi or 6Gi")]));
     amount
 }
 

@@ -27,8 +27,8 @@ fn api(client: &Client, pod: &PodRef) -> Api<Pod> {
     Api::namespaced(client.clone(), &pod.namespace)
 }
 
-fn only(pod: &PodRef) -> DeleteParams {
-    DeleteParams::default().preconditions(Preconditions { uid: Some(pod.uid.clone()), resource_version: None })
+fn only(pod: &PodRef, resource_version: Option<String>) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions { uid: Some(pod.uid.clone()), resource_version })
 }
 
 /// Returns the pod's new version.
@@ -118,7 +118,7 @@ pub async fn replace(client: &Client, change: &Replace) -> Result<(), Failure> {
 }
 
 pub async fn evict(client: &Client, pod: &PodRef, heir: Option<&PodRef>) -> Result<(), Failure> {
-    let params = EvictParams { delete_options: Some(only(pod)), ..EvictParams::default() };
+    let params = EvictParams { delete_options: Some(only(pod, None)), ..EvictParams::default() };
     match api(client, pod).evict(&pod.name, &params).await {
         // A disruption budget forbids it, or two of them match.
         Err(error) if matches!(code(&error), Some(429 | 500)) => return Err(Failure::Refused(message(&error))),
@@ -140,6 +140,7 @@ pub async fn adopt(client: &Client, heir: &PodRef) -> kube::Result<()> {
     pods.patch(&heir.name, &params(), &Patch::Merge(patch)).await.map(drop)
 }
 
+/// Not if it has changed, since it may have been adopted.
 pub async fn discard(client: &Client, heir: &PodRef) -> kube::Result<()> {
-    api(client, heir).delete(&heir.name, &only(heir)).await.map(drop)
+    api(client, heir).delete(&heir.name, &only(heir, Some(heir.version.clone()))).await.map(drop)
 }

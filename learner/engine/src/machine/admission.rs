@@ -12,10 +12,22 @@ use crate::{
     remedy::Group,
     resources::{PerResource, Resources, Sizes, show},
 };
+use std::time::Duration;
 use trimtab_common::units::{DAY, MINUTE, Resource, Time};
 
 /// A smaller difference is not worth a restart.
 const WORTH_A_RESTART: f64 = 1.3;
+/// For the API server to start calling a webhook that was just registered.
+const TAKES_EFFECT: Duration = Duration::from_secs(10);
+/// In case a registration was lost, or deleted.
+const REGISTERS_EVERY: Duration = Duration::from_secs(5 * MINUTE.as_secs());
+
+#[derive(Clone, Copy, Debug)]
+pub struct Registration {
+    wanted: bool,
+    since: Time,
+    sent: Time,
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Admitted {
@@ -40,8 +52,10 @@ impl Engine {
         };
         // A request may grow only as far as some node can still take the pod.
         let open = self.cluster.nodes.values().filter(|node| pod.placement.admits(node));
-        let node =
-            self.cluster.nodes.get(&pod.node).or_else(|| open.max_by_key(|node| free(node, Resource::Memory)))?;
+        let bound = self.cluster.nodes.get(&pod.node);
+        let node = bound.or_else(|| open.clone().max_by_key(|node| free(node, Resource::Memory)))?;
+        // Its volume or device may be on any of them.
+        let may_be_tied_to = open.filter(|_| bound.is_none() && pod.placement.pinned.is_some()).chain([node]);
         let mut rule = self.cluster.node_rule(node);
         if pod.node.is_empty() && self.cluster.nodes.values().any(|other| self.cluster.node_rule(other).plain.is_none())
         {
@@ -49,7 +63,9 @@ impl Engine {
         }
         let case = self.case(node, &rule, pod, now);
         let room = Room {
-            on_node: PerResource::from_fn(|resource| free(node, resource)),
+            on_node: PerResource::from_fn(|resource| {
+                may_be_tied_to.clone().map(|node| free(node, resource)).min().unwrap_or(0)
+            }),
             in_quota: PerResource::from_fn(|_| u64::MAX),
         };
         let sizes = arbiter::admit(&case, &propose::admit(&case).filter(|_| self.synced)?, &|| room).sizes;
@@ -128,8 +144,8 @@ impl Engine {
 
     /// One pod of a workload at a time, while all of them are ready.
     pub(super) fn restart(&mut self, now: Time) {
-        let allowed =
-            |case: &Case<'_>| self.settings.webhook && case.governance.policy.is_some_and(|head| head.allow.restart);
+        let registered = self.webhook.is_some_and(|it| it.wanted && now.since(it.since) >= TAKES_EFFECT);
+        let allowed = |case: &Case<'_>| registered && case.governance.policy.is_some_and(|head| head.allow.restart);
         let next =
             self.groups(self.all_cases(now).filter(allowed)).iter().find_map(|group| self.next_restart(group, now));
         next.into_iter().for_each(|(entry, operation)| self.carry(entry, operation));
@@ -147,8 +163,9 @@ impl Engine {
             && self.cluster.workloads.get(id).and_then(|workload| workload.replicas) <= Some(group.cases.len() as u32);
         let due =
             |case: &&Case<'_>| may_go_on && whole && (case.pod.admitted.is_none() || now.since(case.pod.created) > DAY);
-        let (case, reason) =
-            group.cases.iter().filter(due).find_map(|case| Some((case, self.waits_for_restart(case)?)))?;
+        let (case, reason) = group.cases.iter().filter(due).find_map(|case| {
+            Some((case, self.waits_for_restart(case).filter(|_| self.gains_by_restart(case.pod, now))?))
+        })?;
         Some(match moving::obstacle(&self.cluster, case.pod) {
             None => self.replacement(case, None, Cause::Admission, reason),
             Some(_) => {
@@ -159,10 +176,20 @@ impl Engine {
         })
     }
 
+    /// Not if the webhook would leave its successor as it is, or that might start away from its data.
+    fn gains_by_restart(&self, pod: &Pod, now: Time) -> bool {
+        let homes = self.cluster.nodes.values().filter(|node| pod.placement.admits(node));
+        let may_stray = pod.placement.pinned.is_some() && pod.workload.kind != "DaemonSet" && homes.count() > 1;
+        let helps = |admitted: Admitted| !admitted.added.is_empty() || self.settings.resize == ResizeSupport::None;
+        !may_stray && self.admit(&pod.successor(), now).is_some_and(helps)
+    }
+
     /// With no policy in force, new pods are not even shown to Trimtab.
-    pub(super) fn register_webhook(&mut self) {
+    pub(super) fn register_webhook(&mut self, now: Time) {
         let wanted = self.settings.webhook && self.cluster.is_any_policy_enforced();
-        if self.webhook.replace(wanted) != Some(wanted) {
+        let last = self.webhook.filter(|last| last.wanted == wanted);
+        if last.is_none_or(|last| wanted && now.since(last.sent) >= REGISTERS_EVERY) {
+            self.webhook = Some(Registration { wanted, since: last.map_or(now, |last| last.since), sent: now });
             self.effects.push(Effect::Cluster(Operation::Webhook(wanted)));
         }
     }

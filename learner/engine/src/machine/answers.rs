@@ -286,7 +286,7 @@ fn changes(case: &Case<'_>, part: &Part<'_>) -> Vec<String> {
         format!("{name}: {field} is {}, declared {declared}", show(field.resource(), amount))
     });
     let rescued = part.memory().and_then(|memory| memory.rescued).filter(|rescued| Some(*rescued) > spec.memory_limit);
-    let added = case.pod.admitted.as_ref().and_then(|added| added.get(name)).copied().unwrap_or_default();
+    let added = case.pod.added(part.container);
     in_spec
         .chain(added.fields().map(|(field, _)| format!("{name}: its {field} was added, and lasts as long as the pod")))
         .chain(rescued.map(|limit: Bytes| format!("{name}: memory limit is {limit} on the node, but not in the spec")))

@@ -110,7 +110,9 @@ impl Engine {
 
     /// Each proposal for a pod with the arbiter's verdict, the weightiest first.
     pub(super) fn verdicts<'a>(&'a self, case: &'a Case<'_>) -> impl Iterator<Item = (Proposal, Verdict)> + 'a {
-        propose::all(case).map(|proposal| {
+        // A cut must wait for a latency to compare with.
+        let may_come = |proposal: &Proposal| proposal.cause != Cause::Sizing || !self.is_measuring_latency(case);
+        propose::all(case).filter(may_come).map(|proposal| {
             let verdict = arbiter::admit(case, &proposal, &|| self.room(case));
             (proposal, verdict)
         })

@@ -2,19 +2,19 @@
 
 use super::Engine;
 use crate::{
-    case::Case,
+    case::{Case, Part},
     cluster::{Node, Pod, WorkloadId},
     effect::{Effect, Record},
     journal::{Cause, Outcome, Step},
     policy::Source,
     pulse::{self, Beat, Pulse},
     resources::{Field, PerResource, Sizes},
-    standing::{Harm, Trial},
+    standing::{Attempt, Goal, Harm, Plan, Trial},
 };
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
     remedy::{Action, Lesson, Teaching, WORST},
-    units::{Bytes, DAY, MINUTE, Resource, Time},
+    units::{DAY, MINUTE, Resource, Time},
 };
 
 /// How long after a lower request harm is laid at its door, and after how long a quiet trial is over.
@@ -30,6 +30,7 @@ pub struct Watch {
     /// Since when its source has been asked, and why the last answer was none.
     asked_since: Option<Time>,
     pub failure: Option<String>,
+    measured_at: Option<Time>,
     held_back_at: Option<Time>,
 }
 
@@ -47,6 +48,12 @@ fn is_held_back(case: &Case<'_>) -> bool {
 
 fn is_scaled_down(case: &Case<'_>) -> bool {
     case.plan().is_some_and(|plan| plan.action == Action::ScaleDown)
+}
+
+fn has_its_memory_cut(case: &Case<'_>, part: &Part<'_>) -> bool {
+    let declared = part.declared.memory_limit.filter(|_| case.pod.added(part.container).memory_limit.is_none());
+    case.share(part).is_some_and(|share| share.memory_limit.is_some())
+        && declared.is_none_or(|declared| part.container.spec.memory_limit < Some(declared))
 }
 
 fn had_its_request_cut(case: &Case<'_>) -> bool {
@@ -121,9 +128,13 @@ impl Engine {
                     .and_then(|report| report.latencies.iter().find(|latency| latency.pod_uid == case.pod.uid));
                 let slowdown =
                     case.parts.iter().filter_map(|part| part.reading).map(pulse::slowdown).fold(1.0, f64::max);
-                let unmeasured =
-                    case.governance.latency().source.is_none() || self.latency_of(&case.pod.workload)[0] == 0.0;
-                let stand_in = unmeasured.then_some(Beat {
+                let id = &case.pod.workload;
+                let answers = match case.governance.latency().source {
+                    Some(Source::Probe { .. }) => probed.is_some(),
+                    Some(Source::Query(_)) => self.watches.get(id).is_some_and(|watch| watch.failure.is_none()),
+                    None => false,
+                };
+                let stand_in = (!answers || self.latency_of(id)[0] == 0.0).then_some(Beat {
                     value: slowdown,
                     exposed: is_held_back(&case),
                     usual: Some(1.0),
@@ -140,6 +151,7 @@ impl Engine {
         for (id, uid, probed, stand_in) in beats {
             probed.into_iter().for_each(|beat| self.measure(&id, &uid, beat, now));
             let watch = self.watches.entry(id.clone()).or_default();
+            watch.stand_in.retain(|source| stand_in.is_some() || source != uid);
             if let Some(increase) = stand_in.and_then(|beat| watch.stand_in.observe(&uid, beat)) {
                 let what = format!("throttling and pressure slowed it by {:.0}%", 100.0 * increase);
                 self.hurt(&id, Sign { what, increase: Some(increase), inferred: true }, now);
@@ -149,7 +161,9 @@ impl Engine {
 
     fn measure(&mut self, id: &WorkloadId, source: &str, beat: Beat, now: Time) {
         let usual = Some(self.latency_of(id)[0]).filter(|usual| *usual > 0.0);
-        let increase = self.watches.entry(id.clone()).or_default().measured.observe(source, Beat { usual, ..beat });
+        let watch = self.watches.entry(id.clone()).or_default();
+        watch.measured_at = Some(now);
+        let increase = watch.measured.observe(source, Beat { usual, ..beat });
         // A learner that restarts under the cut can no longer measure it. Not every drift is worth a write.
         if beat.exposed {
             let stored = self.standings.get(id).and_then(|standing| standing.latency);
@@ -179,13 +193,7 @@ impl Engine {
         let (mut killed, mut watched) = (Vec::new(), BTreeMap::new());
         for case in self.all_cases(now).filter(|case| case.governance.policies().next().is_some()) {
             let since = case.plan().map(|plan| plan.at);
-            let was_cut = |part| {
-                is_scaled_down(&case)
-                    || case.share(part).is_some_and(|share| {
-                        share.memory_limit.is_some()
-                            && part.container.spec.memory_limit < part.declared.memory_limit.or(Some(Bytes(u64::MAX)))
-                    })
-            };
+            let was_cut = |part| is_scaled_down(&case) || has_its_memory_cut(&case, part);
             let mut kills =
                 case.parts.iter().filter(|part| was_cut(part)).filter_map(|part| part.series?.memo.last_kill);
             killed.extend(kills.any(|at| since.is_some_and(|since| at > since)).then(|| case.pod.workload.clone()));
@@ -212,11 +220,12 @@ impl Engine {
             .iter()
             .filter_map(|(id, standing)| Some((id.clone(), standing.trial.filter(is_over)?)))
             .collect();
-        for (id, Trial { squeeze, action, .. }) in over {
+        for (id, Trial { at, squeeze, action }) in over {
             let ([before, after], in_force) =
                 (self.latency_of(&id), self.cases_of(&id, now).any(|case| case.plan().is_some()));
             // Only a measured outcome is one to learn from.
-            let lesson = (before > 0.0 && in_force).then(|| Lesson {
+            let is_fresh = self.watches.get(&id).is_some_and(|watch| watch.measured_at > Some(at + WATCH / 2));
+            let lesson = (before > 0.0 && is_fresh && in_force).then(|| Lesson {
                 squeeze,
                 action,
                 teaching: Teaching::Outcome(((after / before).ln() as f32).clamp(-1.0, WORST)),
@@ -259,7 +268,12 @@ impl Engine {
             return;
         }
         if let Some(Trial { squeeze, action, .. }) = blamed {
-            let tried = earlier.iter().flat_map(|harm| harm.tried.clone()).chain([(action, squeeze.share())]).collect();
+            let quotas = match standing.plan {
+                Some(Plan { goal: Goal::Workload(quotas), .. }) => quotas,
+                _ => PerResource::default(),
+            };
+            let attempt = Attempt { action, share: squeeze.share(), quotas };
+            let tried = earlier.iter().flat_map(|harm| harm.tried.clone()).chain([attempt]).collect();
             standing.plan.as_ref().inspect(|plan| self.note(id, Cause::Rollback, plan, Step::Uncap, what.clone(), now));
             self.amend(id, |standing| {
                 (standing.plan, standing.trial) = (None, None);

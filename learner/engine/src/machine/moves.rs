@@ -141,15 +141,12 @@ impl Engine {
     fn next_for(&self, heir: &Pod, now: Time) -> Option<(Operation, Option<(u64, Outcome)>)> {
         let is_its_move =
             |entry: &&Entry| matches!(&entry.step, Some(Step::Move { uid, .. }) if Some(uid) == heir.replaces.as_ref());
-        let entry = self
-            .journal
-            .steps_of(&heir.workload)
-            .iter()
-            .rfind(is_its_move)
-            .filter(|entry| entry.outcome == Outcome::Pending);
+        let last = self.journal.steps_of(&heir.workload).iter().rfind(is_its_move);
+        let entry = last.filter(|entry| entry.outcome == Outcome::Pending);
         let end = |outcome| entry.map(|entry| (entry.id, outcome));
-        let Some(old) = self.cluster.pods().find(|pod| Some(&pod.uid) == heir.replaces.as_ref() && !pod.terminating)
-        else {
+        // A watch that lags may still show a pod that is known to be evicted.
+        let old = self.cluster.pods().find(|pod| Some(&pod.uid) == heir.replaces.as_ref() && !pod.terminating);
+        let Some(old) = old.filter(|_| last.is_none_or(|last| last.outcome != Outcome::Applied)) else {
             return Some((Operation::Adopt(heir.into()), end(Outcome::Applied)));
         };
         let governance = self.case_of(old, now).map(|case| case.governance);

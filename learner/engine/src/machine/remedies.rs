@@ -1,27 +1,21 @@
-//! Keeps each workload's plan current, and relieves nodes that are over their quota.
+//! Keeps each workload's plan current.
 
-use super::Engine;
+use super::{Engine, crowding::node_goal};
 use crate::{
     case::Case,
-    cluster::{Node, WorkloadId},
+    cluster::WorkloadId,
     effect::Record,
     journal::{Cause, Entry, Outcome, Step},
     policy::Quota,
     remedy::{
-        FIRST_LOOK, Group,
-        node::{Crowding, How},
+        Group,
         workload::{self, Wait},
     },
     resources::{PerResource, RESOURCES, Resources},
     standing::{Goal, Plan, Standing},
 };
 use std::collections::BTreeMap;
-use trimtab_common::{remedy::Action, units::Time};
-
-fn node_goal(case: &Case<'_>) -> Goal {
-    let quota = PerResource::from_fn(|resource| case.governance.node_quota[resource]?.quota[resource]);
-    Goal::Node { name: case.node.name.clone(), quota }
-}
+use trimtab_common::units::Time;
 
 /// Whether the policies still ask for a plan, and allow it.
 fn stands(plan: &Plan, group: &Group<'_>) -> bool {
@@ -95,7 +89,7 @@ impl Engine {
     fn next_standing(&self, group: &Group<'_>) -> Standing {
         let (case, goal) = (group.first(), workload::goal(group.first()));
         let mut standing = case.standing.cloned().unwrap_or_default();
-        if standing.plan.take_if(|plan| !stands(plan, group)).is_some() {
+        if standing.plan.take_if(|plan| !stands(plan, group) || self.has_room_again(plan, group)).is_some() {
             standing.trial = None;
         }
         for resource in RESOURCES {
@@ -150,66 +144,6 @@ impl Engine {
                     .inspect(|plan| self.note(&id, Cause::Quota, plan, Step::Cap, plan.reason.clone(), now));
             }
             self.amend(&id, |old| *old = standing);
-        }
-    }
-
-    pub(super) fn crowd<'a>(&'a self, node: &'a Node, now: Time) -> (Vec<Group<'a>>, Option<Crowding>) {
-        let groups = self.groups(self.cases(node, now).filter(|case| case.governance.under_quota));
-        let crowding = Crowding::of(&groups, self.quotas(node));
-        (groups, crowding)
-    }
-
-    /// One action at a time, each after the last has shown its effect.
-    pub(super) fn relieve(&mut self, node: &Node, now: Time) {
-        let may_act =
-            self.cluster.node_rule(node).with_quota().any(|policy| policy.head.allow.moves || policy.head.allow.scale);
-        let is_over = may_act && self.crowd(node, now).1.is_some();
-        let Some(agent) = self.agents.get_mut(&node.name) else { return };
-        agent.over_since = is_over.then(|| agent.over_since.unwrap_or(now));
-        let (Some(since), (groups, Some(crowding))) = (agent.over_since, self.crowd(node, now)) else { return };
-
-        let cases = || groups.iter().flat_map(|group| &group.cases);
-        let settled = |case: &Case<'_>| {
-            case.parts.iter().all(|part| {
-                part.container.running.as_ref().is_none_or(|run| now.since(run.since) >= self.settings.settle())
-            })
-        };
-        // A mean is lasting by itself; demand under a throttle may be a burst.
-        let by_means = RESOURCES.into_iter().any(|resource| {
-            let means = cases().flat_map(|case| &case.parts).filter_map(|part| part.means[resource]);
-            let lasting = means.filter(|mean| mean.over >= self.settings.warm_up).map(|mean| mean.used).sum::<f64>();
-            crowding.excess[resource].is_some() && Some(lasting as u64) > self.quotas(node)[resource]
-        });
-        let lasting = by_means
-            || now.since(since) >= self.settings.settle()
-            || cases().any(|case| case.harm().is_some() && settled(case));
-        let mut steps = groups.iter().flat_map(|group| self.journal.steps_of(&group.first().pod.workload).last());
-        let busy = steps.any(|entry| entry.outcome == Outcome::Pending || now.since(entry.at) < FIRST_LOOK)
-            || self.cluster.pods_on(&node.name).any(|pod| pod.terminating);
-        if !lasting || busy {
-            return;
-        }
-        let Ok(relief) = crowding.relief(&groups, |case| self.destination(case)) else { return };
-        let (id, goal, trial) = (relief.case.pod.workload.clone(), node_goal(relief.case), relief.trial);
-        match relief.how {
-            How::Move(to) => {
-                let (entry, operation) = self.replacement(relief.case, Some(to), Cause::Quota, relief.reason);
-                self.carry(entry, operation);
-            }
-            How::Replicas(replicas) => {
-                let (action, reason, replicas) = (Action::ScaleDown, relief.reason, Some(replicas));
-                let plan = Plan {
-                    goal,
-                    at: now,
-                    squeeze: trial.squeeze,
-                    action,
-                    reason,
-                    replicas,
-                    sizes: BTreeMap::new(),
-                    in_force: true,
-                };
-                self.amend(&id, |standing| (standing.plan, standing.trial) = (Some(plan), Some(trial)));
-            }
         }
     }
 }

@@ -13,6 +13,22 @@ use trimtab_common::units::{MINUTE, Time};
 /// For the watch to show the last write.
 const PAUSE: Duration = Duration::from_secs(3);
 
+/// Those that were made, newest first.
+fn scalings(steps: &[Entry]) -> impl Iterator<Item = (&Entry, Scaled)> {
+    steps.iter().rev().filter_map(|entry| match (&entry.step, &entry.outcome) {
+        (&Some(Step::Scale { from, to }), Outcome::Applied) => Some((entry, Scaled { from, to })),
+        _ => None,
+    })
+}
+
+/// Where the unbroken run of scalings that ended at `count` began.
+fn count_before(steps: &[Entry], count: u32) -> Option<u32> {
+    let run = scalings(steps).scan(count, |count, (entry, Scaled { from, to })| {
+        (entry.cause == Cause::Quota && std::mem::replace(count, from) == to).then_some(from)
+    });
+    run.last()
+}
+
 impl Engine {
     pub(super) fn scale(&mut self, now: Time) {
         let due: Vec<_> =
@@ -41,19 +57,26 @@ impl Engine {
             Outcome::Failed(_) => now.since(last.at) >= MINUTE / 4,
         });
         let holds: Vec<_> = self.cluster.holds.values().filter(|hold| hold.scope.matches(id)).collect();
+        let made = scalings(steps).next();
         let reverted = holds.iter().filter_map(|hold| hold.revert).any(|revert| match revert {
             Revert::All => true,
-            Revert::Since(time) => last.is_some_and(|last| last.at >= time && last.cause != Cause::Revert),
+            Revert::Since(time) => made.is_some_and(|(made, _)| made.at >= time && made.cause != Cause::Revert),
         });
         if !rested || !(holds.is_empty() || reverted) {
             return None;
         }
 
         let (to, note, cause, reason) = match (planned.filter(|_| !reverted), workload.scaled) {
+            // `kubectl rollout undo` replaces annotations, and leaves the replicas.
+            (Some((to, _)), None) if to == from => {
+                (to, Some(Scaled { from: count_before(steps, to)?, to }), Cause::Quota, String::new())
+            }
             // Whoever scaled it to zero wants it off.
             (Some((to, _)), _) if to == from || from == 0 || journal::is_fight(steps, now) => return None,
+            // A count that another writer has set since is the one to go back to.
             (Some((to, plan)), note) => {
-                (to, Some(Scaled { from: note.map_or(from, |note| note.from), to }), Cause::Quota, plan.reason.clone())
+                let from = note.filter(|note| note.to == from).map_or(from, |note| note.from);
+                (to, Some(Scaled { from, to }), Cause::Quota, plan.reason.clone())
             }
             // Another writer's count stays, and only the note goes.
             (None, Some(note)) => {
@@ -66,7 +89,7 @@ impl Engine {
             }
             (None, None) => return None,
         };
-        let again = last.is_some_and(|last| matches!(last.step, Some(Step::Scale { to: before, .. }) if before == to && last.outcome == Outcome::Applied));
+        let again = made.is_some_and(|(_, made)| made.to == to);
         let entry = Entry {
             reapplied: note.is_some() && (again || workload.scaled == note),
             ..Entry::of_step(0, now, id, cause, Step::Scale { from, to }, reason)

@@ -6,6 +6,7 @@ use crate::{
     case::{Case, Part},
     history::{Floor, Series},
     journal::Cause,
+    remedy::{LEAST_CPU, LEEWAY, need},
     resources::{Field, MEMORY_LIMIT, PerResource, Resources},
 };
 use trimtab_common::units::{Bytes, Resource};
@@ -20,7 +21,8 @@ pub fn size(case: &Case<'_>) -> Option<Proposal> {
     let reason = || {
         let series = case.parts.iter().filter_map(|part| part.series);
         let minutes = series.map(|series| series.observed().as_secs() / 60).min().unwrap_or(0);
-        format!("right-sized from {minutes} min of history")
+        let within = if case.cpu_share.is_some() { ", within its node's CPU quota" } else { "" };
+        format!("right-sized from {minutes} min of history{within}")
     };
     proposal(case, Cause::Sizing, reason, |part| {
         let run = part.container.running.as_ref()?;
@@ -31,6 +33,9 @@ pub fn size(case: &Case<'_>) -> Option<Proposal> {
                 part.container.spec.get(field).zip(advised.get(field)).filter(|_| case.sizes(part, field))?;
             let advised = advised
                 .min(case.share(part).and_then(|share| share.get(Field::Limit(field.resource()))).unwrap_or(u64::MAX));
+            let advised = advised.min(
+                within_node_quota(case, part).filter(|_| field == Field::Request(Resource::Cpu)).unwrap_or(u64::MAX),
+            );
             Some(if advised < current {
                 advised.max(lowest(case, part, series, field).unwrap_or(current)).min(current)
             } else if field == MEMORY_LIMIT && series.learned < case.governance.rules.lower_limits_after {
@@ -43,6 +48,15 @@ pub fn size(case: &Case<'_>) -> Option<Proposal> {
             })
         }))
     })
+}
+
+/// The agent throttles nothing below its declared request, so requests that are larger than their share defeat a quota.
+fn within_node_quota(case: &Case<'_>, part: &Part<'_>) -> Option<u64> {
+    let spared = !case.governance.under_quota || case.harm().is_some_and(|harm| harm.high_priority);
+    let share = need(part, Resource::Cpu)? * case.cpu_share.filter(|_| !spared)?;
+    let request = part.container.spec.request(Resource::Cpu);
+    let floor = request.min(part.declared.request(Resource::Cpu));
+    Some(if floor as f64 > share * LEEWAY { (share as u64).max(LEAST_CPU) } else { request })
 }
 
 /// How far a field may be cut now, or `None` if it may not be.

@@ -21,7 +21,7 @@ pub struct Crowding {
     /// How much the pods want beyond each quota that they exceed, in the resource's own unit.
     pub excess: PerResource<Option<f64>>,
     /// The share of its use that is left to a pod that the quota does not spare.
-    shares: PerResource<f64>,
+    pub shares: PerResource<f64>,
 }
 
 pub struct Relief<'a> {

@@ -1,9 +1,9 @@
 //! Meeting a workload's own quota: by resizing its pods, or with fewer or more of them.
 
-use super::{FIRST_LOOK, Group, LEEWAY, held, need, ranking};
+use super::{FIRST_LOOK, Group, LEAST_CPU, LEEWAY, held, need, ranking};
 use crate::{
     case::Case,
-    means,
+    means, moving,
     policy::{Manage, Quota},
     resources::{Field, PerResource, RESOURCES, Resources, Sizes, show},
     standing::{Goal, Plan, Trial},
@@ -13,8 +13,6 @@ use trimtab_common::{
     units::{Bytes, Resource},
 };
 
-/// Below this a busy container fails its probes.
-const LEAST_CPU: u64 = 50;
 /// Scaling up leaves this much over what is used, and multiplies the replicas by at most so many.
 const HEADROOM: f64 = 1.25;
 const MOST_GROWTH: u32 = 4;
@@ -34,14 +32,16 @@ pub fn goal(case: &Case<'_>) -> PerResource<Option<Quota>> {
     })
 }
 
-/// What all replicas use, once that is measured well enough for `quota`.
+/// What all replicas use, once that is measured well enough for `quota`. One with no reading counts like the others.
 pub fn measured(group: &Group<'_>, resource: Resource, quota: Quota) -> Option<u64> {
-    let warm_up = group.first().settings.warm_up;
-    let parts = group.cases.iter().flat_map(|case| &case.parts).filter(|part| part.reading.is_some());
-    means::settled(
-        parts.map(|part| part.means[resource]),
-        if matches!(quota, Quota::OfUsage(_)) { warm_up } else { warm_up.min(FIRST_LOOK) },
-    )
+    let Case { settings, cluster, pod, .. } = group.first();
+    let read = || group.cases.iter().filter(|case| case.parts.iter().all(|part| part.reading.is_some()));
+    let sum = means::settled(
+        read().flat_map(|case| &case.parts).map(|part| part.means[resource]),
+        if matches!(quota, Quota::OfUsage(_)) { settings.warm_up } else { settings.warm_up.min(FIRST_LOOK) },
+    )?;
+    let replicas = cluster.workloads.get(&pod.workload).and_then(|workload| workload.replicas);
+    Some(sum.saturating_mul(replicas.map_or(group.cases.len() as u64, u64::from)) / read().count() as u64)
 }
 
 /// `baselines` are of the use before the policy acted.
@@ -75,6 +75,8 @@ pub fn plan(group: &Group<'_>, baselines: PerResource<Option<u64>>) -> Result<(P
     let (squeeze, allow) = (squeeze_for(replicas), case.governance.allowed_for_quota());
     let is_total = |resource: Resource| matches!(quotas[resource], None | Some(Quota::OfUsage(_)));
     let more = match () {
+        // A second pod might be a second writer of its data.
+        () if replicas == 1 && moving::obstacle(case.cluster, case.pod).is_some() => None,
         () if !is_total(Resource::Cpu) && squeeze.cpu_ratio() < 1.0 => Some(
             ((f64::from(replicas) * HEADROOM / squeeze.cpu_ratio()).ceil() as u32)
                 .min(replicas.saturating_mul(MOST_GROWTH)),
@@ -127,7 +129,7 @@ fn why_not(group: &Group<'_>, declared: &Result<u32, String>) -> String {
         Err(why) => why,
         Ok(_) => "no number of replicas would meet it",
     };
-    match group.first().harm().filter(|_| allow.resize) {
+    match group.first().harm() {
         Some(harm) => format!("it was rolled back because {}, and {rest}", harm.what),
         None => format!("the policy does not allow Resize, and {rest}"),
     }

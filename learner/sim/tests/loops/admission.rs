@@ -101,3 +101,27 @@ fn status_names_the_node_that_is_running_out_of_memory_and_the_pod_that_would_di
     steady.run(30 * MINUTE);
     assert_eq!(steady.status().nodes[0].out_of_memory_in, None);
 }
+
+#[test]
+fn a_pod_with_a_volume_grows_no_further_than_the_fullest_node_that_may_hold_it_allows() {
+    let db =
+        || with(pod("db", size(100, 64, 0), steady(0.1, 500)), |pod| pod.placement.pinned = Some("a volume".into()));
+    let full = node("full", 4, 1024, vec![pod("other", size(100, 896, 0), steady(0.1, 10))]);
+    let only_db = policy(|policy| policy.target.name = Some("db".into()));
+    let mut bench = Bench::of(vec![full, node("roomy", 4, 4096, vec![db()])], vec![only_db]);
+    bench.run(20 * MINUTE);
+    let new = cluster::Pod { uid: String::new(), ..db().object };
+    assert_eq!(bench.engine.admit(&new, bench.world.now).unwrap().sizes["app"].memory_request, mib(128));
+}
+
+#[test]
+fn no_pod_is_restarted_that_would_come_back_the_same_or_away_from_its_data() {
+    let bare = || pod("bare", Resources::default(), steady(0.2, 100));
+    let of_one_node = node_policy(|policy| (policy.node, policy.head.allow.restart) = (Some("a".into()), true));
+    let tied = with(bare(), |pod| pod.placement.pinned = Some("a volume".into()));
+    for (pod, policy) in [(bare(), of_one_node), (tied, policy(|policy| policy.head.allow.restart = true))] {
+        let mut bench = Bench::of(vec![node("a", 4, 4096, vec![pod]), node("b", 4, 4096, vec![])], vec![policy]);
+        bench.run(30 * MINUTE);
+        assert_eq!((bench.status().waiting_for_restart.len(), bench.operations), (1, 0));
+    }
+}

@@ -110,3 +110,37 @@ fn a_pushed_specialist_changes_who_is_squeezed_also_offline() {
     let [a, b] = ["a", "b"].map(|name| bench.cores_over(MINUTE, &[name]));
     assert!(a > 2.0 * b && (a + b - 1.0).abs() < 0.05, "{a} and {b}");
 }
+
+#[test]
+fn a_quota_that_did_harm_is_not_applied_again_in_a_quiet_hour() {
+    let load = |moment: Moment| Demand {
+        latency: Some(Answers { seconds: 0.05, sensitivity: 5.0 }),
+        ..using(if moment.now < START + 5 * MINUTE { 1.0 } else { 0.2 }, 50)
+    };
+    let mut bench = Bench::new(vec![pod("web", size(100, 64, 0), Rc::new(load))], vec![cut(0.2)]);
+    bench.run(HOUR);
+    assert_eq!(bench.steps("web"), ["quota of app: cpu limit 900m", "quota lifted"]);
+}
+
+#[test]
+fn throttling_stands_in_when_a_probe_stops_answering_under_the_cut() {
+    let load = |moment: Moment| match moment.now < START + 2 * MINUTE {
+        true => Demand { latency: Some(Answers { seconds: 0.05, sensitivity: 1.0 }), ..using(0.5, 50) },
+        false => using(2.0, 50),
+    };
+    let mut bench = Bench::new(vec![pod("web", size(100, 64, 0), Rc::new(load))], vec![cut(0.2)]);
+    bench.run(4 * MINUTE);
+    assert_eq!(bench.steps("web"), ["quota of app: cpu limit 900m", "quota lifted"]);
+}
+
+#[test]
+fn a_kill_at_a_limit_that_the_webhook_added_ends_the_quota() {
+    let quota = policy(|policy| policy.head.quota.memory = Some(Quota::Limit(200 << 20)));
+    let mut bench = Bench::new(vec![pod("cart", size(100, 64, 0), growing(50, 1000, 30 * MINUTE))], vec![quota]);
+    bench.run(20 * MINUTE);
+    bench.world.delete("cart");
+    bench.run(MINUTE);
+    assert_eq!(bench.pods_of("cart")[0].containers[0].spec.memory_limit, mib(200));
+    bench.run(15 * MINUTE);
+    bench.assert_at_risk("marked high priority, because a container was OOM-killed");
+}

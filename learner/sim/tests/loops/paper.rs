@@ -203,3 +203,48 @@ fn table_5_15_a_lone_workload_is_scaled_down() {
         assert_met_unharmed(&bench);
     }
 }
+#[test]
+fn zdebug() {
+    let show = |mut bench: Bench| {
+        bench.run(12 * MINUTE);
+        println!("--");
+        for e in bench.applied() {
+            if e.step.is_some() {
+                println!("{} {} {e} {}", e.at.0 - START.0, e.workload.name, e.reason);
+            }
+        }
+        for e in &bench.world.events {
+            if e.reason == "Harmed" {
+                println!("{e:?}");
+            }
+        }
+    };
+    show(three([0.87, 1.0], 1.0));
+    show(three([0.9, 1.0], 1.0));
+    show(three([0.85, 1.0], 1.7));
+    show(three([0.6, 1.0], 1.0));
+    show(three([0.9, 0.8], 1.0));
+    for (count, cores, held, shares) in [
+        (4, 0.99, 162, [0.75, 1.0]),
+        (4, 0.99, 162, [0.82, 1.0]),
+        (2, 0.5, 197, [1.0, 0.55]),
+        (2, 0.925, 410, [1.0, 0.4]),
+    ] {
+        let mut b = testbed(consumer("a", count, cores, held, 12.5, 1.0), shares);
+        let (c, m) = (count as f64 * cores, (count as u64 * held) as f64);
+        println!(
+            "{:?}",
+            b.engine.predict(
+                "x",
+                Squeeze {
+                    replicas: count as u32,
+                    cpu: [c, c * shares[0]],
+                    memory: [m, m * shares[1]],
+                    latency: [12.5; 2],
+                    held: Some(1.0)
+                }
+            )
+        );
+        show(b);
+    }
+}

@@ -135,3 +135,47 @@ fn a_limit_range_or_a_resource_quota_gives_one_admissible_change_and_then_none()
     bench.assert_at_risk("a LimitRange keeps its cpu request at 250m");
     bench.assert_at_risk("a ResourceQuota has no room");
 }
+
+#[test]
+fn the_only_writer_of_a_volume_gets_no_second_replica() {
+    let db = with(pod("db", size(100, 64, 0), steady(1.0, 50)), |pod| pod.placement.pinned = Some("a volume".into()));
+    let mut bench = Bench::new(vec![db], vec![cpu_quota(Quota::Limit(500), |head| head.allow = ALL)]);
+    bench.run(5 * MINUTE);
+    assert!(bench.pods_of("db").len() == 1 && bench.policy("shop").unmet.is_some());
+}
+
+#[test]
+fn replicas_on_a_silent_node_do_not_count_as_idle() {
+    let mut pods = replicas("api", 4, size(2000, 64, 0), steady(0.5, 50));
+    let nodes = vec![node("a", 8, 4096, pods.split_off(2)), node("b", 8, 4096, pods)];
+    let mut bench = Bench::of(nodes, vec![cpu_quota(Quota::OfUsage(0.9), |_| {})]);
+    bench.node().stop_agent();
+    bench.run(17 * MINUTE);
+    assert_eq!(bench.spec("api-0x").cpu_request, Some(Millicores(450)));
+}
+
+#[test]
+fn the_count_that_comes_back_is_the_last_that_its_owner_set_even_if_the_note_was_erased() {
+    let mut bench = workers();
+    bench.deployment("batch").object.replicas = Some(6);
+    bench.run(MINUTE);
+    bench.deployment("batch").object.scaled = None;
+    bench.run(MINUTE);
+    assert_eq!(bench.pods_of("batch").len(), 3);
+    bench.put(hold(Some(Revert::All)));
+    bench.run(MINUTE);
+    assert_eq!(bench.pods_of("batch").len(), 6);
+}
+
+#[test]
+fn replicas_that_were_given_up_for_a_node_come_back_when_it_has_room() {
+    let mut pods = replicas("batch", 3, size(100, 200, 0), steady(0.1, 200));
+    pods.push(pod("neighbour", size(100, 100, 0), growing(400, 100, 30 * MINUTE)));
+    let quota =
+        node_policy(|policy| (policy.head.quota.memory, policy.head.allow) = (Some(Quota::Limit(850 << 20)), ALL));
+    let mut bench = Bench::new(pods, vec![quota]);
+    bench.run(29 * MINUTE);
+    assert_eq!(bench.pods_of("batch").len(), 2);
+    bench.run(HOUR);
+    assert_eq!(bench.steps("batch"), ["replicas 3 → 2", "replicas 2 → 3"]);
+}
