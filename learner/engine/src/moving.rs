@@ -78,7 +78,8 @@ pub fn destination<'a>(
         .map(|other| arch(&other.node))
         .collect();
     let mut left: Vec<_> = candidates.filter(|candidate| candidate.node.name != pod.node).collect();
-    let filters: [(&str, &dyn Fn(&Candidate<'_>) -> bool); 3] = [
+    type Filter<'a> = &'a dyn Fn(&Candidate<'_>) -> bool;
+    let filters: [(&str, Filter<'_>); 3] = [
         ("is open to it", &|candidate| pod.placement.admits(candidate.node)),
         ("has its architecture", &|candidate| listed || proven.contains(&arch(&candidate.node.name))),
         ("has room for it", &|candidate| RESOURCES.iter().all(|resource| need[*resource] <= candidate.room[*resource])),
