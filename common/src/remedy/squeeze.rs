@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 pub const FEATURES: usize = 16;
 pub type Features = [f32; FEATURES];
+/// The smallest replica and the quickest answer in training. Below them the model would guess, so less counts as this.
+const LEAST_MIB: f64 = 15.0;
+const LEAST_SECONDS: f64 = 1e-3;
 
 /// Each pair is the value before the quota and under it. Amounts are sums over the replicas.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,6 +60,8 @@ impl Squeeze {
         // No quota at all is far from a quota of 99%, so each cut has a flag of its own.
         let cuts_memory = self.memory_ratio() < 1.0;
         let held = self.held.filter(|_| cuts_memory);
+        let memory = self.memory[0].max(LEAST_MIB * replicas);
+        let left = if memory > self.memory[0] { memory * self.memory_ratio() } else { self.memory[1] };
         let features = [
             replicas.ln().min(4.0),
             f64::from(self.replicas <= 1),
@@ -64,11 +69,11 @@ impl Squeeze {
             (self.share() / fewer).ln() * 3.0,
             (each(self.cpu[0], 0.005) + 1.0).min(5.0) / 2.0,
             self.cpu_ratio().ln() * 3.0,
-            (each(self.memory[0], 1.0) - 5.5).min(7.0) / 1.5,
-            (each(self.memory[1], 1.0) - 5.5).min(7.0) / 1.5,
+            (each(memory, 1.0) - 5.5).min(7.0) / 1.5,
+            (each(left, 1.0) - 5.5).min(7.0) / 1.5,
             self.memory_ratio().ln() * 3.0,
             f64::from(known),
-            if known { self.latency[0].clamp(1e-4, 1e3).ln() / 3.0 } else { 0.0 },
+            if known { self.latency[0].clamp(LEAST_SECONDS, 1e3).ln() / 3.0 } else { 0.0 },
             if known { ratio(self.latency).ln() * 3.0 } else { 0.0 },
             f64::from(self.cpu_ratio() < 1.0),
             f64::from(cuts_memory),

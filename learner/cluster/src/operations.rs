@@ -110,7 +110,7 @@ async fn post(client: &Client, recorder: &Recorder, webhook: Option<&Registratio
                 Operation::Discard(heir) => pods::discard(client, heir).await,
                 Operation::Webhook(wanted) => crate::webhook::register(client, webhook.filter(|_| *wanted)).await,
                 // The engine asks again while it is not done.
-                other => Ok(change(client, other).await.unwrap_or(())),
+                other => change(client, other).await.or(Ok(())),
             }
         };
         match timeout(2 * DEADLINE, attempt).await {

@@ -108,10 +108,10 @@ fn a_pushed_specialist_changes_which_container_is_squeezed_also_with_the_broker_
 
     let id = format!("{}/first", vm.lab.namespace);
     let case = json!({
-        "deployment_id": id, "replicas": 1, "initial_cpu_usage": 0.4, "applied_cpu_usage": 0.3,
-        "initial_memory_usage": 1, "applied_memory_usage": 1, "initial_avg_latency": 0, "latest_avg_latency": 0,
+        "deployment_id": id, "replicas": 1, "initial_cpu_usage": 1, "applied_cpu_usage": 0.9,
+        "initial_memory_usage": 1, "applied_memory_usage": 1, "initial_avg_latency": 10, "latest_avg_latency": 10,
     });
-    vm.lab.api().send("POST", "/predict", case).json();
+    assert_eq!(vm.lab.api().send("POST", "/predict", case).json()["action"], "resize");
     vm.lab.api().send("POST", "/feedback", json!({"id": id, "correct_label": 1, "reward": 1})).json();
     wait_for(&vm, 2.0..10.0);
 

@@ -16,6 +16,14 @@ fn on_unseen_trials_the_shipped_model_has_less_regret_than_the_tuned_rule() {
 }
 
 #[test]
+fn a_mild_cpu_cut_of_a_batch_worker_is_a_resize_however_little_memory_it_has() {
+    for mib in [0.2, 1.0, 4.0, 64.0] {
+        let squeeze = Squeeze { replicas: 1, cpu: [1.0, 0.9], memory: [mib; 2], latency: [10.0; 2], held: None };
+        assert_eq!(choice(&shipped(), &squeeze), Action::Resize, "{mib}");
+    }
+}
+
+#[test]
 fn trunk_and_head_together_equal_candles_forward_pass() {
     let model = shipped();
     let trainee = Trainee::new(Kind::Meta, model.network().layers()).unwrap();
