@@ -7,11 +7,13 @@
 //!
 //! Time is counted in *slots*: a tick on the agent, five minutes in the learner.
 
+mod contest;
 mod demand;
 mod excess;
 mod features;
 mod predictor;
 
+pub use contest::Contest;
 pub use demand::Demand;
 pub use features::{Daily, FEATURES, Features, Frame, Recent};
 pub use predictor::{Basis, Fallback, Predictor};

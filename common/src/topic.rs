@@ -47,27 +47,32 @@ pub enum Channel {
     Orders,
     Model,
     Specialists,
+    Requests,
 }
 
 impl Channel {
-    const ALL: [Self; 5] = [Self::Reports, Self::Presence, Self::Orders, Self::Model, Self::Specialists];
+    const ALL: [Self; 6] = [Self::Reports, Self::Presence, Self::Orders, Self::Model, Self::Specialists, Self::Requests];
+
+    /// What an agent publishes on.
+    pub const UP: [Self; 2] = [Self::Reports, Self::Presence];
 
     /// What an agent subscribes to.
-    pub const DOWN: [Self; 3] = [Self::Orders, Self::Model, Self::Specialists];
+    pub const DOWN: [Self; 4] = [Self::Orders, Self::Model, Self::Specialists, Self::Requests];
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Reports => "reports",
             Self::Presence => "presence",
             Self::Orders => "orders",
             Self::Model => "model",
             Self::Specialists => "specialists",
+            Self::Requests => "requests",
         }
     }
 
-    /// Everything but a report is state, which the broker keeps for whoever connects later.
+    /// Everything but a report or a request is state, which the broker keeps for whoever connects later.
     pub fn is_retained(self) -> bool {
-        self != Self::Reports
+        !matches!(self, Self::Reports | Self::Requests)
     }
 
     /// The filter that matches this channel of every node.
@@ -79,6 +84,11 @@ impl Channel {
 impl ClusterName {
     pub fn identity(&self, node: &str) -> String {
         format!("{self}.{node}")
+    }
+
+    /// No node has an underscore in its name.
+    pub fn learner(&self) -> String {
+        self.identity("_learner")
     }
 
     pub fn topic(&self, node: &str, channel: Channel) -> String {

@@ -3,11 +3,13 @@
 //! postcard is positional, so released types never change. Something new is a new variant at the end
 //! of an enum, and a reader that does not know it drops that message.
 
+mod backfill;
 mod orders;
 mod report;
 
-pub use orders::{ContainerOrder, Orders, Probe, Specialists};
-pub use report::{ContainerReport, CpuReport, Lack, Latency, MemoryReport, NodeReport, Obstacle, Report};
+pub use backfill::{Backfill, Digest, Usage};
+pub use orders::{Ceiling, ContainerOrder, Orders, Probe, Specialists};
+pub use report::{ContainerReport, CpuReport, Lack, Latency, MemoryReport, NodeReport, Obstacle, Report, Sensors, Trial};
 
 use crate::topic::Channel;
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,7 @@ pub enum Message {
     Report(Report),
     Online {
         agent_version: String,
+        board: Option<String>,
     },
     /// The agent's last will.
     Offline,
@@ -28,6 +31,13 @@ pub enum Message {
     /// A forecaster's model file.
     Forecaster(Vec<u8>),
     Specialists(Specialists),
+    /// Asks for a [`Backfill`] of so many of the last seconds.
+    Recall {
+        seconds: u32,
+    },
+    Backfill(Backfill),
+    /// A forecaster's file, to be scored beside the one in use. An empty one ends the trial.
+    Candidate(Vec<u8>),
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
@@ -65,11 +75,12 @@ impl Dropped {
 impl Message {
     pub fn channel(&self) -> Channel {
         match self {
-            Self::Report(_) => Channel::Reports,
+            Self::Report(_) | Self::Backfill(_) => Channel::Reports,
             Self::Online { .. } | Self::Offline => Channel::Presence,
             Self::Orders(_) => Channel::Orders,
             Self::Forecaster(_) => Channel::Model,
             Self::Specialists(_) => Channel::Specialists,
+            Self::Recall { .. } | Self::Candidate(_) => Channel::Requests,
         }
     }
 

@@ -40,6 +40,15 @@ fn messages() -> Vec<Message> {
         lacks: vec![Lack::MemoryController, Lack::CpuBandwidth, Lack::Pressure, Lack::Brake, Lack::Reclaim],
         reapplied: 2,
         dropped: Dropped { malformed: 3, oversized: 4, unknown_version: 5 },
+        sensors: Sensors {
+            celsius: Some(61.5),
+            throttled: Some(true),
+            undervoltage: Some(false),
+            gpu_load: Some(0.25),
+            watts: Some(7.0),
+        },
+        ceiling_quota: Some(Millicores(1500)),
+        disk_refuses: true,
     };
     let order = ContainerOrder {
         pod_uid: "p1".into(),
@@ -56,6 +65,7 @@ fn messages() -> Vec<Message> {
         memory_cap: Some(Bytes::mib(100)),
     };
     let containers = vec![container];
+    let usage = vec![Usage { key: Usage::key("p1", "app"), millicores: Some(900), kibibytes: Some(70_000) }];
     vec![
         Message::Report(Report {
             orders: 7,
@@ -66,8 +76,9 @@ fn messages() -> Vec<Message> {
             node,
             containers,
             latencies: vec![Latency { pod_uid: "p1".into(), micros: 1500 }],
+            trial: Some(Trial { model: 10, forecasts: 11, loss: 1.0, current_loss: 2.0 }),
         }),
-        Message::Online { agent_version: "0.1.0".into() },
+        Message::Online { agent_version: "0.1.0".into(), board: Some("Pi".into()) },
         Message::Offline,
         Message::Orders(Orders {
             sequence: 7,
@@ -75,9 +86,14 @@ fn messages() -> Vec<Message> {
             memory_quota: Some(Bytes::mib(2048)),
             containers: vec![order],
             probes: vec![Probe { pod_uid: "p1".into(), address: ([10, 42, 0, 7], 8080).into(), path: "/".into() }],
+            ceiling: Ceiling { celsius: Some(70.0), watts: Some(10.0) },
+            retired: true,
         }),
         Message::Forecaster(vec![1, 2, 3]),
         Message::Specialists(Specialists { meta: vec![4], by_workload: vec![("w".into(), vec![5])] }),
+        Message::Recall { seconds: 600 },
+        Message::Backfill(Backfill { digests: vec![Digest { age_ms: 5000, span_ms: 30_000, usage }], more: true }),
+        Message::Candidate(vec![6]),
     ]
 }
 
@@ -105,7 +121,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_truncated_message_is_refused(which in 0..6usize, cut in any::<prop::sample::Index>()) {
+    fn a_truncated_message_is_refused(which in 0..9usize, cut in any::<prop::sample::Index>()) {
         let message = &messages()[which];
         let bytes = message.encode();
         prop_assert!(Message::decode(message.channel(), &bytes[..cut.index(bytes.len())]).is_err());

@@ -1,24 +1,43 @@
 //! Settings, from flags, environment variables and a TOML file.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use std::{
     path::{Path, PathBuf},
     time::Duration,
 };
 use trimtab_common::topic::{ClusterName, check_node_name};
-use trimtab_link::Address;
+use trimtab_link::{Address, enrol, tls::Identity};
 
 #[derive(clap::Args, Deserialize, Default)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Options {
-    /// The MQTT broker, as HOST[:PORT] [default: localhost:1883]
+    /// The MQTT broker, as HOST[:PORT]. Any but loopback needs TLS, unless mqtt:// is in front [default: localhost]
     #[arg(long, env = "TRIMTAB_BROKER")]
     broker: Option<String>,
     #[arg(long, env = "TRIMTAB_BROKER_USER")]
     broker_user: Option<String>,
     #[arg(long, env = "TRIMTAB_BROKER_PASSWORD", hide_env_values = true)]
     broker_password: Option<String>,
+    /// The authority of a broker whose certificate is not from Trimtab
+    #[arg(long, env = "TRIMTAB_BROKER_CA", value_name = "FILE")]
+    broker_ca: Option<PathBuf>,
+    /// Where the learner issues and renews certificates [default: the broker's host, port 8884]
+    #[arg(long, env = "TRIMTAB_ENROL", value_name = "HOST[:PORT]")]
+    enrol: Option<String>,
+    /// The certificate of Trimtab's authority
+    #[arg(long, env = "TRIMTAB_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// A service-account token for the audience `trimtab`, to enrol with
+    #[arg(long, env = "TRIMTAB_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    // These three come in a bundle, as PEM.
+    #[arg(skip)]
+    ca: Option<String>,
+    #[arg(skip)]
+    certificate: Option<String>,
+    #[arg(skip)]
+    key: Option<String>,
     /// The cluster's name, the same as the learner's [default: default]
     #[arg(long, env = "TRIMTAB_CLUSTER")]
     cluster: Option<String>,
@@ -36,9 +55,21 @@ pub struct Options {
     state_dir: Option<PathBuf>,
 }
 
+/// What the agent starts from to get its TLS settings. Files are read at each use, since the kubelet replaces them.
+#[derive(Clone)]
+pub struct Trust {
+    pub enrol: Address,
+    pub broker_ca: Option<PathBuf>,
+    pub ca: Option<String>,
+    pub ca_file: Option<PathBuf>,
+    pub token_file: Option<PathBuf>,
+    pub bundled: Option<Identity>,
+}
+
 pub struct Config {
     pub broker: Address,
     pub login: Option<(String, String)>,
+    pub trust: Trust,
     pub cluster: ClusterName,
     node: Option<String>,
     pub report_every: Duration,
@@ -48,7 +79,14 @@ pub struct Config {
 
 impl Config {
     pub fn load(given: Options, file: Option<&Path>) -> Result<Self> {
-        let read = |path: &Path| -> Result<Options> { Ok(toml::from_str(&std::fs::read_to_string(path)?)?) };
+        let read = |path: &Path| -> Result<Options> {
+            let text = std::fs::read_to_string(path)?;
+            // The parser's own message would quote the line, which may be a password or a key.
+            toml::from_str(&text).map_err(|error| {
+                let before = &text[..error.span().map_or(0, |span| span.start)];
+                anyhow!("line {}: {}", before.split('\n').count(), error.message())
+            })
+        };
         let file = file.map(|path| read(path).with_context(|| path.display().to_string())).transpose()?;
         let file = file.unwrap_or_default();
 
@@ -57,8 +95,20 @@ impl Config {
         ensure!((1..=60).contains(&report_every.as_secs()), "report-every {every:?} must be from 1s to 60s");
         let password = given.broker_password.or(file.broker_password).unwrap_or_default();
         let root = given.root.or(file.root).unwrap_or("/".into());
+        let broker: Address = given.broker.or(file.broker).as_deref().unwrap_or("localhost").parse()?;
+        let enrol = given.enrol.or(file.enrol).unwrap_or(broker.host.clone());
+        ensure!(file.certificate.is_some() == file.key.is_some(), "a bundle has both a certificate and a key");
+        let trust = Trust {
+            enrol: Address::read(&enrol, [enrol::PORT; 2]).context("--enrol")?,
+            broker_ca: given.broker_ca.or(file.broker_ca),
+            ca: file.ca,
+            ca_file: given.ca_file.or(file.ca_file),
+            token_file: given.token_file.or(file.token_file),
+            bundled: file.certificate.zip(file.key).map(|(certificate, key)| Identity { certificate, key }),
+        };
         Ok(Self {
-            broker: given.broker.or(file.broker).as_deref().unwrap_or("localhost").parse()?,
+            broker,
+            trust,
             login: given.broker_user.or(file.broker_user).map(|user| (user, password)),
             cluster: given.cluster.or(file.cluster).as_deref().unwrap_or("default").parse()?,
             node: given.node.or(file.node),

@@ -3,6 +3,7 @@
 use crate::{
     cgroup::{Depth, Found},
     config::Config,
+    enrolment::{self, Enrolment},
     host::Host,
     node::{self, Node},
     probe,
@@ -23,7 +24,7 @@ use trimtab_common::{
     topic::Channel,
     wire::{self, Message},
 };
-use trimtab_link::{Incoming, Link, Presence, Settings};
+use trimtab_link::{Incoming, Link, Presence, Settings, tls};
 
 const TICK: Duration = Duration::from_secs(1);
 /// A container full of cache raises events without pause.
@@ -51,6 +52,7 @@ struct Daemon<'a> {
     probes: JoinSet<(String, Option<Duration>)>,
     probing: BTreeSet<String>,
     started: Instant,
+    last_tick: Instant,
     next_scan: Instant,
     changing_until: Instant,
 }
@@ -64,17 +66,19 @@ pub async fn run(config: &Config) -> Result<()> {
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     let (name, started) = (config.node()?, Instant::now());
     tracing::info!(node = name, cluster = %config.cluster, "starting");
+    let (node, (tls, Enrolment { mut renewed, doubt })) = (Node::under(&config.root)?, enrolment::start(config, &name)?);
     let mut daemon = Daemon {
         agent: Agent::new(state.load()?, state.load_models(), config.report_every),
-        link: connect(config, &name),
-        node: Node::new()?,
+        link: connect(config, &name, &node, tls),
+        node,
         waker: Waker::new().context("cannot use inotify")?,
-        heartbeat: Heartbeat::to(Watchdog { root: config.root.clone(), state_dir: config.state_dir.clone() }),
+        heartbeat: Heartbeat::to(Watchdog::of(config))?,
         watched: false,
         unstored: None,
         sandboxes: BTreeSet::new(),
         probes: JoinSet::new(),
         probing: BTreeSet::new(),
+        last_tick: started,
         next_scan: started,
         changing_until: started,
         config,
@@ -95,7 +99,12 @@ pub async fn run(config: &Config) -> Result<()> {
                 daemon.wake(&woken);
                 next_wake = Instant::now() + BETWEEN_WAKES;
             }
-            incoming = daemon.link.next() => daemon.receive(incoming),
+            incoming = daemon.link.next() => match incoming {
+                Incoming::Message { topic, payload } => daemon.receive(&topic, &payload),
+                Incoming::Disconnected => doubt.notify_one(),
+                Incoming::Connected => {}
+            },
+            Some(tls) = renewed.recv() => daemon.link = connect(config, &daemon.name, &daemon.node, Some(tls)),
             Some(Ok((pod_uid, took))) = daemon.probes.join_next() => {
                 daemon.probing.remove(&pod_uid);
                 took.into_iter().for_each(|took| daemon.agent.handle_probe(&pod_uid, took));
@@ -105,6 +114,7 @@ pub async fn run(config: &Config) -> Result<()> {
         }
     }
     daemon.let_go(Agent::handle_stop);
+    daemon.state.leave();
     tracing::info!("stopped; throttles and brakes are lifted");
     Ok(())
 }
@@ -114,17 +124,19 @@ async fn wake_after(earliest: Instant, waker: &mut Waker) -> Woken {
     waker.next().await
 }
 
-fn connect(config: &Config, node: &str) -> Link {
-    let topic = |channel| config.cluster.topic(node, channel);
+fn connect(config: &Config, name: &str, node: &Node, tls: Option<tls::Client>) -> Link {
+    let topic = |channel| config.cluster.topic(name, channel);
+    let online = Message::Online { agent_version: env!("CARGO_PKG_VERSION").into(), board: node.board.name.clone() };
     Link::open(Settings {
         broker: config.broker.clone(),
-        client_id: config.cluster.identity(node),
+        tls,
+        client_id: config.cluster.identity(name),
         login: config.login.clone(),
         subscriptions: Channel::DOWN.map(topic).into(),
         max_packet: 8 * wire::MAX_BYTES as u32,
         presence: Some(Presence {
             topic: topic(Channel::Presence),
-            online: Message::Online { agent_version: env!("CARGO_PKG_VERSION").into() }.encode(),
+            online: online.encode(),
             last_will: Message::Offline.encode(),
         }),
     })
@@ -134,8 +146,10 @@ type Handler = fn(&mut Agent, Duration, &trimtab_agent_core::NodeReading, &[Read
 
 impl Daemon<'_> {
     fn tick(&mut self) {
-        self.watched = self.heartbeat.beat();
-        if Instant::now() >= self.next_scan {
+        // After a pause or a lost watchdog, brakes may have been cleared.
+        let was_watched = std::mem::replace(&mut self.watched, self.heartbeat.beat());
+        let late = std::mem::replace(&mut self.last_tick, Instant::now()).elapsed() > 2 * TICK;
+        if Instant::now() >= self.next_scan || late || was_watched != self.watched {
             self.rescan();
         }
         if let Some(stored) = self.unstored.take() {
@@ -146,12 +160,20 @@ impl Daemon<'_> {
             drop(std::fs::remove_file(self.state.release_request()));
             tracing::info!("released; waiting for new orders");
         }
-        self.node.measure_cpu();
-        let readings = self.host.read(|found| match self.acts_on(found) {
+        let (agent, now) = (&self.agent, self.started.elapsed());
+        let reports = agent.will_report(now);
+        if reports {
+            self.node.measure_cpu();
+        }
+        if reports || agent.has_ceiling() {
+            self.node.read_sensors();
+        }
+        let depth = |found: &Found| match agent.acts_on(&found.id, &found.pod_uid, found.name.as_deref()) {
             true => Some(Depth::Full),
             false => (!self.sandboxes.contains(&found.id)).then_some(Depth::Usage),
-        });
-        self.step(Agent::handle_tick, &readings);
+        };
+        let readings = self.host.glance(depth, |found| reports || agent.is_in_flux(&found.id, &found.pod_uid));
+        self.step(Agent::handle_tick, now, &readings);
         // Once a pod is gone its address may be another's.
         let running =
             self.agent.probes().iter().filter(|probe| readings.iter().any(|reading| reading.pod_uid == probe.pod_uid));
@@ -169,20 +191,20 @@ impl Daemon<'_> {
         }
         let readings = self.host.read(|found| woken.containers.contains(&found.id).then_some(Depth::Memory));
         if !readings.is_empty() {
-            self.step(Agent::handle_wake, &readings);
+            readings.iter().for_each(|reading| self.host.forget(&reading.id));
+            self.step(Agent::handle_wake, self.started.elapsed(), &readings);
         }
     }
 
     fn let_go(&mut self, handler: Handler) {
         self.host.settle();
         self.host.rescan();
-        self.step(handler, &self.host.read(|_| Some(Depth::Full)));
+        self.step(handler, self.started.elapsed(), &self.host.read(|_| Some(Depth::Full)));
     }
 
-    fn receive(&mut self, incoming: Incoming) {
-        let Incoming::Message { topic, payload } = incoming else { return };
-        let Some((_, channel)) = self.config.cluster.parse_topic(&topic) else { return };
-        match self.agent.handle_message(channel, &payload) {
+    fn receive(&mut self, topic: &str, payload: &[u8]) {
+        let Some((_, channel)) = self.config.cluster.parse_topic(topic) else { return };
+        match self.agent.handle_message(channel, payload) {
             Ok(Some(effect)) => {
                 self.next_scan = Instant::now();
                 self.carry_out(vec![effect]);
@@ -222,9 +244,9 @@ impl Daemon<'_> {
         self.node.set_lacks(node::lacks(&self.config.root, self.host.tree.is_v2(), &readings));
     }
 
-    fn step(&mut self, handler: Handler, readings: &[Reading]) {
-        let node = self.node.read(self.watched && self.unstored.is_none());
-        let effects = handler(&mut self.agent, self.started.elapsed(), node, readings);
+    fn step(&mut self, handler: Handler, now: Duration, readings: &[Reading]) {
+        let node = self.node.read(self.watched, self.unstored.is_some());
+        let effects = handler(&mut self.agent, now, node, readings);
         self.carry_out(effects);
     }
 

@@ -2,6 +2,7 @@
 
 use crate::cgroup::{Cgroup, Depth, FileWrite, Found, Tree};
 use std::{
+    collections::BTreeMap,
     io::ErrorKind,
     path::{Path, PathBuf},
     thread::{self, JoinHandle},
@@ -10,16 +11,20 @@ use trimtab_agent_core::{Reading, Write};
 
 /// Writes that reclaim memory at the same time. One that finds no room is asked for again later.
 const MOST_BLOCKING: usize = 8;
+/// Past this share of its limit, cache can turn into held memory with no change in the total.
+const NEAR_THE_LIMIT: f64 = 0.7;
 
 pub struct Host {
     pub tree: Tree,
     containers: Vec<(Found, Cgroup)>,
+    /// The last thorough reading of each container, by ID, until it is written to.
+    known: BTreeMap<String, Reading>,
     blocking: Vec<JoinHandle<bool>>,
 }
 
 impl Host {
     pub fn under(root: &Path) -> anyhow::Result<Self> {
-        let mut host = Self { tree: Tree::under(root)?, containers: Vec::new(), blocking: Vec::new() };
+        let mut host = Self { tree: Tree::under(root)?, containers: Vec::new(), known: BTreeMap::new(), blocking: Vec::new() };
         host.rescan();
         Ok(host)
     }
@@ -28,6 +33,7 @@ impl Host {
     pub fn rescan(&mut self) -> Vec<PathBuf> {
         let scan = self.tree.scan();
         self.containers = scan.containers.into_iter().map(|found| (found.clone(), self.tree.open(&found))).collect();
+        self.known.clear();
         scan.parents
     }
 
@@ -41,10 +47,40 @@ impl Host {
         readings.filter(|reading| reading.cpu.is_some() || reading.memory.is_some()).collect()
     }
 
+    /// Like [`Self::read`], but cheap: most files are read again only if the container has changed, or `in_doubt` says so.
+    pub fn glance(&mut self, depth: impl Fn(&Found) -> Option<Depth>, in_doubt: impl Fn(&Found) -> bool) -> Vec<Reading> {
+        let mut readings = Vec::with_capacity(self.containers.len());
+        for (found, cgroup) in &self.containers {
+            let Some(depth) = depth(found) else { continue };
+            let is_near = |reading: &Reading| {
+                let memory = reading.memory.filter(|_| depth == Depth::Full);
+                memory.is_some_and(|it| it.max.finite().is_some_and(|max| it.current > max.times(NEAR_THE_LIMIT)))
+            };
+            let known = self.known.get_mut(&found.id).filter(|known| !in_doubt(found) && !is_near(known));
+            if !known.is_some_and(|known| cgroup.refresh(known)) {
+                self.known.insert(found.id.clone(), cgroup.read(found, depth));
+            }
+            readings.extend(self.known.get(&found.id).filter(|it| it.cpu.is_some() || it.memory.is_some()).cloned());
+        }
+        readings
+    }
+
+    /// Makes the next glance at this container a thorough one.
+    pub fn forget(&mut self, id: &str) {
+        self.known.remove(id);
+    }
+
     /// Returns false if the kernel refused. A write that may block gets a thread, and counts as done.
     pub fn write(&mut self, id: &str, write: Write) -> bool {
         let Some((_, cgroup)) = self.containers.iter().find(|(found, _)| found.id == id) else { return true };
         let files = cgroup.files(write);
+        match (write, self.known.get_mut(id).and_then(|known| known.bandwidth.as_mut())) {
+            // The next glance reads it back.
+            (Write::CpuQuota { quota_usec, .. }, Some(known)) => known.quota_usec = quota_usec,
+            // Its siblings share the pod's limit.
+            (Write::PodMemoryMax(_), _) => self.known.clear(),
+            _ => self.forget(id),
+        }
         if !matches!(write, Write::Reclaim(_) | Write::MemoryHigh { reclaims: true, .. }) {
             return apply(&files);
         }

@@ -1,8 +1,11 @@
 //! `trimtab-agent`: the I/O around the node's state machine.
 
+mod board;
 mod cgroup;
 mod config;
 mod daemon;
+mod doctor;
+mod enrolment;
 mod host;
 mod node;
 mod probe;
@@ -25,7 +28,7 @@ struct Cli {
     /// A TOML file whose keys are the long flags
     #[arg(long, global = true, env = "TRIMTAB_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// For `sample` and `release`
+    /// For `doctor`, `sample` and `release`
     #[arg(long, short, global = true, value_enum, default_value_t)]
     output: Format,
     #[command(flatten)]
@@ -36,10 +39,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Name the board, each missing kernel feature, and its fix
+    Doctor,
     /// Print one reading of this host
     Sample,
     /// Drop the stored orders and lift every throttle and brake, with no network
     Release,
+    /// Clear the brakes when the agent falls silent. An agent in a container needs this in a second one
+    Watchdog,
+    /// Fail unless that watchdog hears the agent; for a liveness probe
+    Alive,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -63,6 +72,9 @@ fn run() -> anyhow::Result<()> {
     let cli = Cli::parse();
     let config = Config::load(cli.options, cli.config.as_deref())?;
     match cli.command {
+        Some(Command::Doctor) => doctor::print(&config.root, cli.output),
+        Some(Command::Watchdog) => watchdog::Watchdog::of(&config).run_apart(),
+        Some(Command::Alive) => watchdog::check(&config),
         Some(Command::Sample) => sample::print(&config.root, cli.output),
         Some(Command::Release) => release::run(&config, cli.output),
         None => tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(daemon::run(&config)),

@@ -1,5 +1,6 @@
 //! The node as a whole: its memory, its load, and what its kernel cannot do.
 
+use crate::board::Board;
 use anyhow::{Context, Result};
 use std::path::Path;
 use sysinfo::{MemoryRefreshKind, System};
@@ -14,13 +15,15 @@ const SAFE_BRAKE: (u32, u32) = (5, 9);
 const RECLAIM: (u32, u32) = (5, 19);
 
 pub struct Node {
+    pub board: Board,
     system: System,
     reading: NodeReading,
 }
 
 impl Node {
-    pub fn new() -> Result<Self> {
-        Ok(Self { system: System::new().context("cannot read /proc")?, reading: NodeReading::default() })
+    pub fn under(root: &Path) -> Result<Self> {
+        let system = System::new().context("cannot read /proc")?;
+        Ok(Self { board: Board::under(root), system, reading: NodeReading::default() })
     }
 
     pub fn set_lacks(&mut self, lacks: Vec<Lack>) {
@@ -30,6 +33,10 @@ impl Node {
         self.reading.lacks = lacks;
     }
 
+    pub fn read_sensors(&mut self) {
+        self.reading.sensors = self.board.read();
+    }
+
     pub fn measure_cpu(&mut self) {
         self.system.refresh_cpu_usage();
         let cores = f64::from(self.system.global_cpu_usage()) / 100.0 * self.system.cpus().len() as f64;
@@ -37,11 +44,12 @@ impl Node {
     }
 
     /// Free memory comes from the node, not from a sum over pods: GPU buffers are charged to no cgroup.
-    pub fn read(&mut self, watched: bool) -> &NodeReading {
+    pub fn read(&mut self, watched: bool, disk_refuses: bool) -> &NodeReading {
         self.system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
         self.reading.memory_total = Bytes(self.system.total_memory());
         self.reading.memory_available = Bytes(self.system.available_memory());
-        self.reading.may_brake = watched && !self.reading.lacks.contains(&Lack::Brake);
+        self.reading.disk_refuses = disk_refuses;
+        self.reading.may_brake = watched && !disk_refuses && !self.reading.lacks.contains(&Lack::Brake);
         &self.reading
     }
 }
@@ -51,10 +59,14 @@ pub fn lacks(root: &Path, is_v2: bool, readings: &[Reading]) -> Vec<Lack> {
     let kernel = kernel_version(root);
     let older_than = |version| !is_v2 || kernel.is_some_and(|kernel| kernel < version);
     let none_has = |has: fn(&Reading) -> bool| !readings.is_empty() && !readings.iter().any(has);
+    // With no pod yet, the top of the tree tells some.
+    let top = |name: &str| std::fs::read_to_string(root.join("sys/fs/cgroup").join(name)).ok();
+    let unseen = |found: bool| readings.is_empty() && !found;
+    let has_memory = top("cgroup.controllers").map_or(top("memory/memory.stat").is_some(), |all| all.contains("memory"));
     let checks = [
-        (Lack::MemoryController, none_has(|reading| reading.memory.is_some())),
+        (Lack::MemoryController, none_has(|reading| reading.memory.is_some()) || unseen(has_memory)),
         (Lack::CpuBandwidth, none_has(|reading| reading.bandwidth.is_some())),
-        (Lack::Pressure, none_has(|reading| reading.cpu_pressure.is_some())),
+        (Lack::Pressure, none_has(|reading| reading.cpu_pressure.is_some()) || unseen(top("cpu.pressure").is_some())),
         (Lack::Brake, older_than(SAFE_BRAKE)),
         (Lack::Reclaim, older_than(RECLAIM)),
     ];

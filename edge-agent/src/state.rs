@@ -1,7 +1,8 @@
-//! The agent's folder: `state.json`, the models, and the lock that keeps out a second daemon.
+//! The agent's folder: `state.json`, the certificate, the models, and the lock that keeps out a second daemon.
 
+use crate::enrolment::Enrolled;
 use anyhow::{Context, Result, bail};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{
     fs::{self, File, TryLockError},
     io::{ErrorKind, Write},
@@ -12,6 +13,8 @@ use trimtab_common::{topic::Channel, wire::Message};
 
 const VERSION: u32 = 1;
 const STATE: &str = "state.json";
+const IDENTITY: &str = "identity.json";
+const LOCK: &str = "lock";
 /// Each file is the last message of its channel.
 const MODELS: [(Channel, &str); 2] = [(Channel::Model, "model.message"), (Channel::Specialists, "specialists.message")];
 
@@ -35,7 +38,7 @@ impl StateDir {
 
     /// `None` if a daemon holds it.
     pub fn lock(&self) -> Result<Option<File>> {
-        let path = self.0.join("lock");
+        let path = self.0.join(LOCK);
         let file = File::create(&path).with_context(|| path.display().to_string())?;
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),
@@ -49,11 +52,24 @@ impl StateDir {
         self.0.join("release")
     }
 
-    /// A damaged file is set aside, since the broker has the orders too. One from a newer agent is left alone.
+    /// Where a watchdog in another container listens.
+    pub fn watchdog_socket(&self) -> PathBuf {
+        self.0.join("watchdog")
+    }
+
     pub fn load(&self) -> Result<Stored> {
-        let path = self.0.join(STATE);
+        Ok(self.read(STATE)?.unwrap_or_default())
+    }
+
+    pub fn load_identity(&self) -> Result<Option<Enrolled>> {
+        self.read(IDENTITY)
+    }
+
+    /// A damaged file is set aside, since the learner can replace it. One from a newer agent is left alone.
+    fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let path = self.0.join(name);
         let bytes = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Stored::default()),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.with_context(|| path.display().to_string())?,
         };
         if let Ok(Versioned { version, content: Anything {} }) = serde_json::from_slice(&bytes)
@@ -61,16 +77,37 @@ impl StateDir {
         {
             bail!("{} has format version {version}, and this agent reads {VERSION}: upgrade it", path.display());
         }
-        serde_json::from_slice(&bytes).map(|file: Versioned<Stored>| file.content).or_else(|error| {
+        serde_json::from_slice(&bytes).map(|file: Versioned<T>| Some(file.content)).or_else(|error| {
             let aside = path.with_extension("damaged");
             tracing::warn!(%error, "{} is damaged; moved to {}", path.display(), aside.display());
             fs::rename(&path, aside)?;
-            Ok(Stored::default())
+            Ok(None)
         })
     }
 
     pub fn store(&self, stored: &Stored) -> Result<()> {
+        if stored.is_retired() {
+            return self.erase();
+        }
         self.replace(STATE, &serde_json::to_vec(&Versioned { version: VERSION, content: stored })?)
+    }
+
+    pub fn store_identity(&self, enrolled: &Enrolled) -> Result<()> {
+        self.replace(IDENTITY, &serde_json::to_vec(&Versioned { version: VERSION, content: enrolled })?)
+    }
+
+    /// By name, since the folder may hold what is not ours.
+    fn erase(&self) -> Result<()> {
+        let names = [STATE, IDENTITY, "state.damaged", "identity.damaged"].into_iter().chain(MODELS.map(|(_, name)| name));
+        let mut paths = names.map(|name| self.0.join(name)).filter(|path| path.exists());
+        paths.try_for_each(|path| fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display())))
+    }
+
+    /// Removes the rest, if the agent has been retired.
+    pub fn leave(&self) {
+        if !self.0.join(STATE).exists() {
+            drop(fs::remove_file(self.0.join(LOCK)));
+        }
     }
 
     pub fn load_models(&self) -> Models {
@@ -89,7 +126,7 @@ impl StateDir {
         names.try_for_each(|(_, name)| self.replace(name, &message.encode()))
     }
 
-    /// A power cut leaves the old file or the new one, whole.
+    /// A power cut leaves the old file or the new one, whole. Only its owner can read it.
     fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let path = self.0.join(name);
         let write = || -> Result<()> {

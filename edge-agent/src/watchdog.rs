@@ -1,36 +1,47 @@
 //! A second process that clears the brakes when the agent dies or hangs: a brake outlives the agent,
 //! and one left on makes its container crawl.
+//!
+//! The agent starts it as a child. But when process 1 of a container dies the kernel kills the rest, so there it is
+//! started *apart*, in another container, and listens on a socket.
 
-use crate::{cgroup::Depth, host::Host, state::StateDir};
-use anyhow::Result;
+use crate::{cgroup::Depth, config::Config, host::Host, state::StateDir};
+use anyhow::{Context, Result, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::{
-    env,
+    env, fs,
     io::{Read, Write as _},
-    os::unix::process::CommandExt,
+    os::unix::{net::UnixDatagram, process::CommandExt},
     path::PathBuf,
     process::{Child, Command, Stdio},
     sync::{
         Arc,
+        atomic::{AtomicBool, Ordering},
         mpsc::{self, RecvTimeoutError},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 use trimtab_agent_core::{Limit, Memory, Write, brake_under};
 
 /// Leaves time to clear within 5 s of the last heartbeat.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// What the socket takes besides a heartbeat, and what it answers while heartbeats come.
+const QUESTION: &[u8] = b"?";
+const BEAT: &[u8] = b".";
 // Its name and command line do not say "trimtab-agent", so that killing the agent by name spares it.
 const NAME: &std::ffi::CStr = c"trimtab-watchdog";
 const ROOT: &str = "TRIMTAB_WATCHDOG_ROOT";
 const STATE_DIR: &str = "TRIMTAB_WATCHDOG_STATE_DIR";
 
 pub struct Watchdog {
-    pub root: PathBuf,
-    pub state_dir: PathBuf,
+    root: PathBuf,
+    state_dir: PathBuf,
 }
 
 impl Watchdog {
+    pub fn of(config: &Config) -> Self {
+        Self { root: config.root.clone(), state_dir: config.state_dir.clone() }
+    }
+
     pub fn from_env() -> Option<Self> {
         Some(Self { root: env::var_os(ROOT)?.into(), state_dir: env::var_os(STATE_DIR)?.into() })
     }
@@ -53,6 +64,29 @@ impl Watchdog {
                 Err(RecvTimeoutError::Disconnected) => return self.clear_brakes(),
             }
         }
+    }
+
+    pub fn run_apart(&self) -> Result<()> {
+        let (path, ending) = (StateDir::create(&self.state_dir)?.watchdog_socket(), Arc::<AtomicBool>::default());
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, ending.clone())?;
+        }
+        drop(fs::remove_file(&path));
+        let socket = UnixDatagram::bind(&path).with_context(|| path.display().to_string())?;
+        socket.set_read_timeout(Some(PATIENCE / 3))?;
+        let (mut heard, mut cleared, mut message) = (Instant::now(), false, [0]);
+        while !ending.load(Ordering::Relaxed) {
+            match socket.recv_from(&mut message) {
+                Ok(_) if message == BEAT => (heard, cleared) = (Instant::now(), false),
+                Ok((_, asker)) if !cleared => drop(socket.send_to_addr(BEAT, &asker)),
+                _ => {}
+            }
+            if heard.elapsed() >= PATIENCE && !std::mem::replace(&mut cleared, true) {
+                self.clear_brakes()?;
+            }
+        }
+        drop(fs::remove_file(&path));
+        self.clear_brakes()
     }
 
     fn clear_brakes(&self) -> Result<()> {
@@ -81,28 +115,45 @@ impl Watchdog {
     }
 }
 
-/// The agent's end of the pipe.
+/// Asks a watchdog that runs apart whether it hears the agent.
+pub fn check(config: &Config) -> Result<()> {
+    use std::os::{linux::net::SocketAddrExt, unix::net::SocketAddr};
+    let path = StateDir(config.state_dir.clone()).watchdog_socket();
+    let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(format!("trimtab-{}", std::process::id()))?)?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.send_to(QUESTION, &path).with_context(|| format!("no `trimtab-agent watchdog` at {}", path.display()))?;
+    ensure!(socket.recv(&mut [0]).is_ok(), "the watchdog does not hear the agent");
+    Ok(())
+}
+
+/// The agent's end of the pipe or the socket.
 pub struct Heartbeat {
+    /// `None` in process 1.
     watchdog: Option<Watchdog>,
     child: Option<Child>,
+    apart: (UnixDatagram, PathBuf),
 }
 
 impl Heartbeat {
-    pub fn to(watchdog: Watchdog) -> Self {
-        // When process 1 of a container dies the kernel kills the rest, the watchdog too.
+    pub fn to(watchdog: Watchdog) -> Result<Self> {
+        let (socket, path) = (UnixDatagram::unbound()?, StateDir(watchdog.state_dir.clone()).watchdog_socket());
+        socket.set_nonblocking(true)?;
         let outlived = std::process::id() != 1;
-        if !outlived {
-            tracing::warn!("no watchdog can outlive process 1, so no brakes; run the agent as a service of the host");
+        if !outlived && !path.exists() {
+            tracing::warn!("no brakes until `trimtab-agent watchdog` runs in another container, on the same --state-dir");
         }
-        Self { watchdog: outlived.then_some(watchdog), child: None }
+        Ok(Self { watchdog: outlived.then_some(watchdog), child: None, apart: (socket, path) })
     }
 
     /// Whether a watchdog took an earlier beat and is still there. One that has died is replaced.
     pub fn beat(&mut self) -> bool {
+        if self.apart.0.send_to(BEAT, &self.apart.1).is_ok() && self.child.is_none() {
+            return true;
+        }
         if let Some(child) = &mut self.child
             && matches!(child.try_wait(), Ok(None))
         {
-            return child.stdin.as_mut().is_some_and(|pipe| pipe.write_all(b".").is_ok());
+            return child.stdin.as_mut().is_some_and(|pipe| pipe.write_all(BEAT).is_ok());
         }
         let spawned = self.watchdog.iter().map(Watchdog::spawn);
         self.child = spawned

@@ -3,11 +3,13 @@
 //! Internal to Trimtab; not a stable API. No other crate names the MQTT client.
 
 mod address;
+pub mod enrol;
+pub mod tls;
 
 pub use address::{Address, AddressError};
 
 use rumqttc::{
-    NetworkOptions,
+    NetworkOptions, TlsConfiguration, Transport,
     v5::{
         AsyncClient, Event, EventLoop, MqttOptions,
         mqttbytes::{
@@ -27,6 +29,8 @@ const LAST_RETRY: Duration = Duration::from_secs(5);
 
 pub struct Settings {
     pub broker: Address,
+    /// What a broker with TLS needs. Until it is there, the link stays down.
+    pub tls: Option<tls::Client>,
     pub client_id: String,
     /// User name and password.
     pub login: Option<(String, String)>,
@@ -72,6 +76,9 @@ impl Link {
         options.set_max_packet_size(Some(settings.max_packet));
         // The client sizes its tables by this; the protocol's default would cost megabytes.
         options.set_outgoing_inflight_upper_limit(20);
+        if let Some(config) = &settings.tls {
+            options.set_transport(Transport::Tls(TlsConfiguration::Rustls(config.clone())));
+        }
         if let Some((user, password)) = &settings.login {
             options.set_credentials(user, password);
         }
@@ -111,6 +118,9 @@ impl Drop for Link {
 
 async fn poll(mut events: EventLoop, client: AsyncClient, settings: Settings, sender: mpsc::Sender<Incoming>) {
     let broker = &settings.broker;
+    if broker.tls && settings.tls.is_none() {
+        return std::future::pending().await;
+    }
     let mut retry = FIRST_RETRY;
     loop {
         let incoming = match events.poll().await {

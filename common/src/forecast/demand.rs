@@ -12,6 +12,10 @@ const QUANTILE: usize = 1;
 const PEAK_TICKS: usize = 12;
 const HEADROOM: f32 = 0.05;
 
+pub(super) fn level(cores: f64) -> Option<f32> {
+    (0.0..=MOST).contains(&cores).then(|| (cores + FLOOR).ln() as f32)
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Demand {
     recent: Recent,
@@ -22,10 +26,8 @@ pub struct Demand {
 impl Demand {
     /// Takes one tick's use. A reading that is negative or not finite is ignored.
     pub fn observe(&mut self, cores: f64, model: Option<&Forecaster>) {
-        if !(0.0..=MOST).contains(&cores) {
-            return;
-        }
-        self.recent.push((cores + FLOOR).ln() as f32);
+        let Some(level) = level(cores) else { return };
+        self.recent.push(level);
         let features = model.map(|_| self.recent.features(None, 1.0));
         let level = self.predictor.step(&self.recent, model.zip(features.as_ref()))[QUANTILE];
         let level = level.min(self.recent.peak(PEAK_TICKS) + HEADROOM);

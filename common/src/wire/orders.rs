@@ -13,6 +13,22 @@ pub struct Orders {
     pub memory_quota: Option<Bytes>,
     pub containers: Vec<ContainerOrder>,
     pub probes: Vec<Probe>,
+    pub ceiling: Ceiling,
+    /// Trimtab is being removed, so the agent is to leave nothing on disk.
+    pub retired: bool,
+}
+
+/// What the agent holds the board under, by tightening the CPU quota.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ceiling {
+    pub celsius: Option<f32>,
+    pub watts: Option<f32>,
+}
+
+impl Ceiling {
+    pub fn is_set(&self) -> bool {
+        self.celsius.or(self.watts).is_some()
+    }
 }
 
 /// An HTTP request to time every second.

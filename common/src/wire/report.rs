@@ -20,6 +20,29 @@ pub struct Report {
     pub node: NodeReport,
     pub containers: Vec<ContainerReport>,
     pub latencies: Vec<Latency>,
+    pub trial: Option<Trial>,
+}
+
+/// How a candidate forecaster has done on this node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub model: u32,
+    pub forecasts: u32,
+    /// Sums over those forecasts, for the candidate and for the model in use.
+    pub loss: f64,
+    pub current_loss: f64,
+}
+
+/// `None` where the board has no such sensor.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sensors {
+    pub celsius: Option<f32>,
+    /// The firmware or the kernel is slowing the CPU.
+    pub throttled: Option<bool>,
+    pub undervoltage: Option<bool>,
+    /// From 0 to 1.
+    pub gpu_load: Option<f32>,
+    pub watts: Option<f32>,
 }
 
 /// The mean time of a pod's probes.
@@ -38,6 +61,11 @@ pub struct NodeReport {
     /// How often another writer undid a quota or a rescue, since the agent started.
     pub reapplied: u64,
     pub dropped: Dropped,
+    pub sensors: Sensors,
+    /// The CPU quota that a ceiling calls for now.
+    pub ceiling_quota: Option<Millicores>,
+    /// The agent cannot write its state.
+    pub disk_refuses: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -85,6 +113,13 @@ pub struct MemoryReport {
     pub pressure: Option<u16>,
 }
 
+impl MemoryReport {
+    /// Held memory, plus the active cache up to a quarter of that: cache grows to fill any limit.
+    pub fn need(&self) -> Bytes {
+        self.held_peak.max(self.held) + (self.working_set - self.held).min(self.held.times(0.25))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Obstacle {
     Ceiling,
@@ -112,17 +147,27 @@ pub enum Lack {
     Reclaim,
 }
 
+impl Lack {
+    pub fn consequence(self) -> &'static str {
+        match self {
+            Self::MemoryController => "no memory controller, so memory is not measured",
+            Self::CpuBandwidth => "no cpu.max, so CPU quotas are not held",
+            Self::Pressure => "no pressure figures, so harm shows only as throttling",
+            Self::Brake => "no memory brake, so a fast-growing pod may outrun its rescue",
+            Self::Reclaim => "no memory.reclaim, so a memory quota is only reported",
+        }
+    }
+}
+
 impl fmt::Display for Lack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::MemoryController => {
-                "no memory controller, so memory is not measured: add `cgroup_enable=memory` to the kernel command \
-                 line (/boot/firmware/cmdline.txt on a Pi) and reboot"
-            }
-            Self::CpuBandwidth => "no cpu.max, so CPU quotas are not held: use a kernel with CONFIG_CFS_BANDWIDTH=y",
-            Self::Pressure => "no pressure figures: use cgroup v2, add `psi=1` to the kernel command line and reboot",
-            Self::Brake => "no memory brake, so a fast-growing pod may outrun its rescue: use cgroup v2 on Linux 5.9+",
-            Self::Reclaim => "no memory.reclaim, so a memory quota is only reported: use cgroup v2 on Linux 5.19+",
-        })
+        let fix = match self {
+            Self::MemoryController => "add `cgroup_enable=memory` to the kernel command line and reboot",
+            Self::CpuBandwidth => "use a kernel with CONFIG_CFS_BANDWIDTH=y",
+            Self::Pressure => "use cgroup v2, add `psi=1` to the kernel command line and reboot",
+            Self::Brake => "use cgroup v2 on Linux 5.9+",
+            Self::Reclaim => "use cgroup v2 on Linux 5.19+",
+        };
+        write!(f, "{}: {fix}", self.consequence())
     }
 }

@@ -2,16 +2,20 @@
 
 use crate::{
     Effect, Ledger, Limit, Models, NodeReading, Reading, Stored, Write,
+    backlog::Backlog,
+    ceiling::Governor,
     latency::Probes,
     meter::Meter,
     quota::{self, CpuQuota, Member},
     reclaim,
     rescue::{Budget, Pass, Watch},
+    trial::Trial,
 };
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
+    forecast::Forecaster,
     topic::Channel,
-    units::Bytes,
+    units::{Bytes, Millicores},
     wire::{
         ContainerOrder, ContainerReport, CpuReport, Dropped, Lack, MemoryReport, Message, NodeReport, Orders, Probe,
         Report, WireError,
@@ -30,8 +34,14 @@ pub struct Agent {
     probes: Probes,
     containers: BTreeMap<String, Tracked>,
     cpu_quota: CpuQuota,
+    governor: Governor,
+    backlog: Backlog,
+    /// How much of it the learner has asked for.
+    recalled: Option<Duration>,
+    trial: Option<Trial>,
     report_every: Duration,
     last_report: Option<Duration>,
+    watchful: bool,
     last_reclaim: Option<Duration>,
     report_due: bool,
     reapplied: u64,
@@ -85,8 +95,13 @@ impl Agent {
             probes: Probes::default(),
             containers: BTreeMap::new(),
             cpu_quota: CpuQuota::default(),
+            governor: Governor::default(),
+            backlog: Backlog::default(),
+            recalled: None,
+            trial: None,
             report_every,
             last_report: None,
+            watchful: false,
             last_reclaim: None,
             report_due: false,
             reapplied: 0,
@@ -97,6 +112,23 @@ impl Agent {
     /// Whether the agent may write to this container, and so must read back what it would write.
     pub fn acts_on(&self, id: &str, pod_uid: &str, name: Option<&str>) -> bool {
         order_for(&self.stored.orders, id, pod_uid, name).is_some() || self.stored.ledger.mentions(id)
+    }
+
+    /// Whether a container is about to change under us, or has a raised limit that another writer could take away.
+    pub fn is_in_flux(&self, id: &str, pod_uid: &str) -> bool {
+        self.stored.ledger.rescues.contains_key(id)
+            || self.stored.orders.containers.iter().any(|order| order.resizing && order.pod_uid == pod_uid)
+    }
+
+    pub fn has_ceiling(&self) -> bool {
+        self.stored.orders.ceiling.is_set()
+    }
+
+    /// Whether a tick now would report, and so needs every reading fresh.
+    pub fn will_report(&self, now: Duration) -> bool {
+        let every = if self.watchful { self.report_every.min(WATCHFUL_REPORT_EVERY) } else { self.report_every };
+        // Ticks jitter; without the allowance a report would often be a whole tick late.
+        self.report_due || self.last_report.is_none_or(|last| now.saturating_sub(last) >= every.mul_f32(0.95))
     }
 
     /// The requests to time now. Each result comes back through [`Self::handle_probe`].
@@ -112,7 +144,16 @@ impl Agent {
     pub fn handle_message(&mut self, channel: Channel, payload: &[u8]) -> Result<Option<Effect>, WireError> {
         let effect = Message::decode(channel, payload).and_then(|message| match message {
             Message::Orders(orders) => Ok(self.take_orders(orders)),
-            models => Ok(self.models.take(&models)?.then_some(Effect::PersistModels(models))),
+            Message::Recall { seconds } => {
+                self.recalled = Some(Duration::from_secs(seconds.into()));
+                Ok(None)
+            }
+            Message::Candidate(file) => {
+                let candidate = (!file.is_empty()).then(|| Forecaster::from_bytes(&file)).transpose();
+                self.trial = candidate.map_err(|_| WireError::Malformed)?.map(Trial::of);
+                Ok(None)
+            }
+            models => Ok((self.models.take(&models)? && !self.stored.orders.retired).then_some(Effect::PersistModels(models))),
         });
         effect.inspect_err(|error| self.dropped.count(*error))
     }
@@ -134,8 +175,13 @@ impl Agent {
         for reading in readings {
             let tracked = self.containers.entry(reading.id.clone()).or_default();
             tracked.under_quota = order_of(&self.stored.orders, reading).is_some_and(|order| order.under_quota);
-            let forecast = tracked.under_quota && self.stored.orders.cpu_quota.is_some();
+            let forecast = tracked.under_quota && (self.stored.orders.cpu_quota.is_some() || self.stored.orders.ceiling.is_set());
             tracked.meter.observe(now, reading, forecast, self.models.forecaster.as_ref());
+        }
+        let used = self.containers.values().filter(|it| it.under_quota).filter_map(|it| it.meter.usage()).sum();
+        self.governor.step(now, self.stored.orders.ceiling, node.sensors, used);
+        if let Some((trial, current)) = self.trial.as_mut().zip(self.models.forecaster.as_ref()) {
+            trial.observe(current, self.containers.iter().filter_map(|(id, it)| Some((id, it.meter.usage()?))));
         }
         let mut effects = self.step(|agent, plan| {
             plan.ledger.retain(|id| agent.containers.contains_key(id));
@@ -145,11 +191,13 @@ impl Agent {
         });
         let last_report = *self.last_report.get_or_insert(now);
         let probed = |reading: &&Reading| self.probes().iter().any(|probe| probe.pod_uid == reading.pod_uid);
-        let watchful = readings.iter().filter(probed).any(|reading| self.containers[&reading.id].meter.was_throttled());
-        let every = if watchful { self.report_every.min(WATCHFUL_REPORT_EVERY) } else { self.report_every };
-        // Ticks jitter; without the allowance a report would often be a whole tick late.
-        if now > last_report && (self.report_due || now - last_report >= every.mul_f32(0.95)) {
-            effects.push(Effect::Publish(Message::Report(self.report(now - last_report, node, readings))));
+        self.watchful = readings.iter().filter(probed).any(|reading| self.containers[&reading.id].meter.was_throttled());
+        let pages = self.recalled.take().into_iter().flat_map(|span| self.backlog.recall(now, span));
+        effects.extend(pages.map(|page| Effect::Publish(Message::Backfill(page))));
+        if now > last_report && self.will_report(now) {
+            let report = self.report(now - last_report, node, readings);
+            self.backlog.add(now, &report);
+            effects.push(Effect::Publish(Message::Report(report)));
             (self.last_report, self.report_due) = (Some(now), false);
         }
         effects
@@ -219,10 +267,11 @@ impl Agent {
 
     fn hold_cpu(&mut self, readings: &[Reading], plan: &mut Plan<'_>) {
         let orders = &self.stored.orders;
+        let quota = self.cpu_quota();
         let mut members = Vec::new();
         for reading in readings {
             let capped =
-                |order: &&ContainerOrder| order.cpu_cap.is_some() || (order.under_quota && orders.cpu_quota.is_some());
+                |order: &&ContainerOrder| order.cpu_cap.is_some() || (order.under_quota && (quota.is_some() || orders.ceiling.is_set()));
             let order = order_of(orders, reading).filter(capped);
             if let Some((order, tracked)) = order.zip(self.containers.get(&reading.id)) {
                 let (meter, mib) =
@@ -234,7 +283,11 @@ impl Agent {
                 plan.ledger.bandwidths.remove(&reading.id);
             }
         }
-        self.cpu_quota.hold(orders.cpu_quota, &members, plan);
+        self.cpu_quota.hold(quota, &members, plan);
+    }
+
+    fn cpu_quota(&self) -> Option<Millicores> {
+        self.stored.orders.cpu_quota.into_iter().chain(self.governor.quota()).min()
     }
 
     fn hold_memory(&mut self, now: Duration, node: &NodeReading, readings: &[Reading], plan: &mut Plan<'_>) {
@@ -289,6 +342,7 @@ impl Agent {
             model: self.models.ids().0,
             specialists: self.models.ids().1,
             latencies: self.probes.take(),
+            trial: self.trial.as_ref().map(|trial| trial.score),
             span_ms: u32::try_from(span.as_millis()).unwrap_or(u32::MAX),
             node: NodeReport {
                 cpu_usage: node.cpu_usage,
@@ -297,6 +351,9 @@ impl Agent {
                 lacks: node.lacks.clone(),
                 reapplied: self.reapplied,
                 dropped: self.dropped,
+                sensors: node.sensors,
+                ceiling_quota: self.governor.quota(),
+                disk_refuses: node.disk_refuses,
             },
         }
     }

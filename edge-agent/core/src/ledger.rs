@@ -34,6 +34,13 @@ pub struct Rescue {
     pub kept: bool,
 }
 
+impl Stored {
+    /// Trimtab is being removed, and nothing is left to undo.
+    pub fn is_retired(&self) -> bool {
+        self.orders.retired && self.ledger.bandwidths.is_empty() && self.ledger.brakes.is_empty()
+    }
+}
+
 impl Ledger {
     pub fn mentions(&self, id: &str) -> bool {
         self.bandwidths.contains_key(id) || self.brakes.contains(id) || self.rescues.contains_key(id)

@@ -3,12 +3,15 @@
 //! ```text
 //! readings ─► meter ─► forecast ─► quota ──┐
 //!                 └──────────────► rescue ─┴─► ledger ─► Persist, Write
-//! orders, model ─► Agent ─► Publish(report)
+//! sensors ─► ceiling ─► quota
+//! orders, model ─► Agent ─► Publish(report) ─► backlog
 //! ```
 //!
 //! Internal to Trimtab; not a stable API.
 
 mod agent;
+mod backlog;
+mod ceiling;
 mod effect;
 mod latency;
 mod ledger;
@@ -19,6 +22,7 @@ mod reading;
 mod reclaim;
 mod rescue;
 mod share;
+mod trial;
 
 pub use agent::Agent;
 pub use effect::{Effect, Write};

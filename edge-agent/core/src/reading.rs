@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use trimtab_common::{
     units::{Bytes, Millicores},
-    wire::Lack,
+    wire::{Lack, Sensors},
 };
 
 /// A cgroup limit. `Max` is the kernel's word for none, and orders above every amount.
@@ -34,6 +34,8 @@ pub struct NodeReading {
     pub lacks: Vec<Lack>,
     /// False where a brake could stall for ever, or while no watchdog would clear it.
     pub may_brake: bool,
+    pub disk_refuses: bool,
+    pub sensors: Sensors,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,4 +1,4 @@
-//! Cheap reads of a cgroup's small files: some three hundred happen every second.
+//! Cheap reads of a cgroup's small files: a hundred or more happen every second.
 
 use rustix::{
     fd::OwnedFd,

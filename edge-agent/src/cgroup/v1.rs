@@ -24,7 +24,15 @@ impl Cgroup {
         }
     }
 
-    fn read_cpu_stat(&self) -> Option<CpuStat> {
+    pub fn read_usage(&self) -> Option<Bytes> {
+        self.memory.read("memory.usage_in_bytes", parse::number).map(Bytes)
+    }
+
+    pub fn read_quota(&self) -> Option<Limit<u64>> {
+        self.cpu.read("cpu.cfs_quota_us", parse::limit)
+    }
+
+    pub fn read_cpu_stat(&self) -> Option<CpuStat> {
         let usage_usec = self.cpuacct.read("cpuacct.usage", parse::number)? / 1000;
         let stat =
             self.cpu.read("cpu.stat", |t| Some(parse::keyed(t, ["nr_periods", "nr_throttled", "throttled_time"])));
@@ -34,7 +42,7 @@ impl Cgroup {
 
     fn read_cfs(&self) -> Option<Bandwidth> {
         Some(Bandwidth {
-            quota_usec: self.cpu.read("cpu.cfs_quota_us", parse::limit)?,
+            quota_usec: self.read_quota()?,
             period_usec: self.cpu.read("cpu.cfs_period_us", parse::number)?,
             burst_usec: self.cpu.read("cpu.cfs_burst_us", parse::number).unwrap_or(0),
         })
@@ -46,7 +54,7 @@ impl Cgroup {
     }
 
     fn read_memory(&self, depth: Depth) -> Option<Memory> {
-        let current = Bytes(self.memory.read("memory.usage_in_bytes", parse::number)?);
+        let current = self.read_usage()?;
         let keys = ["total_inactive_file", "total_rss", "total_shmem", "total_active_anon", "total_inactive_anon"];
         let [inactive_file, rss, shmem, anon_lists @ ..] =
             self.memory.read("memory.stat", |text| Some(parse::keyed(text, keys)))?;

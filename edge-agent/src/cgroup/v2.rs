@@ -21,7 +21,19 @@ impl Cgroup {
         }
     }
 
-    fn read_cpu_stat(&self) -> Option<CpuStat> {
+    pub fn read_usage(&self) -> Option<Bytes> {
+        self.dir.read("memory.current", parse::number).map(Bytes)
+    }
+
+    /// With its period.
+    pub fn read_quota(&self) -> Option<(Limit<u64>, u64)> {
+        self.dir.read("cpu.max", |text| {
+            let (quota, period) = text.split_once(' ')?;
+            parse::limit(quota).zip(parse::number(period))
+        })
+    }
+
+    pub fn read_cpu_stat(&self) -> Option<CpuStat> {
         self.dir.read("cpu.stat", |text| {
             // Without the CPU controller only usage is there, and nothing is throttled.
             let [usage, rest @ ..] = parse::keyed(text, ["usage_usec", "nr_periods", "nr_throttled", "throttled_usec"]);
@@ -31,10 +43,7 @@ impl Cgroup {
     }
 
     fn read_cpu_max(&self) -> Option<Bandwidth> {
-        let (quota_usec, period_usec) = self.dir.read("cpu.max", |text| {
-            let (quota, period) = text.split_once(' ')?;
-            parse::limit(quota).zip(parse::number(period))
-        })?;
+        let (quota_usec, period_usec) = self.read_quota()?;
         Some(Bandwidth {
             quota_usec,
             period_usec,
@@ -43,7 +52,7 @@ impl Cgroup {
     }
 
     fn read_memory(&self, depth: Depth) -> Option<Memory> {
-        let current = Bytes(self.dir.read("memory.current", parse::number)?);
+        let current = self.read_usage()?;
         let keys =
             ["inactive_file", "anon", "shmem", "kernel_stack", "pagetables", "percpu", "sock", "slab_unreclaimable"];
         let [inactive_file, held @ ..] = self.dir.read("memory.stat", |text| Some(parse::keyed(text, keys)))?;

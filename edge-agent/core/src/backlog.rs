@@ -1,0 +1,122 @@
+//! Recent use, kept in memory for a learner that has missed reports.
+
+use std::{collections::VecDeque, time::Duration};
+use trimtab_common::wire::{Backfill, Digest, Report, Usage};
+
+const REPORTS_IN_A_DIGEST: u32 = 3;
+/// Readings of one container each: 400 kB, which is five hours of 30 containers.
+const MOST_READINGS: usize = 20_000;
+const DIGESTS_IN_A_PAGE: usize = 8;
+
+#[derive(Debug, Default)]
+pub struct Backlog {
+    /// Oldest first, each with its end. Only the last may have room for more reports.
+    digests: VecDeque<(Duration, Digest)>,
+    reports_in_the_last: u32,
+    readings: usize,
+}
+
+fn saturated(amount: impl TryInto<u32>) -> u32 {
+    amount.try_into().unwrap_or(u32::MAX)
+}
+
+/// An empty digest takes room too.
+fn size(digest: &Digest) -> usize {
+    digest.usage.len() + 3
+}
+
+fn digest(report: &Report) -> Digest {
+    let usage = report.containers.iter().map(|container| Usage {
+        key: Usage::key(&container.pod_uid, container.name.as_ref().unwrap_or(&container.id)),
+        millicores: container.cpu.map(|cpu| saturated(cpu.demand.0)),
+        kibibytes: container.memory.map(|memory| saturated(memory.need().0.div_ceil(1024))),
+    });
+    Digest { age_ms: 0, span_ms: report.span_ms, usage: usage.collect() }
+}
+
+fn merge(older: &Digest, mut newer: Digest) -> Digest {
+    let share = f64::from(newer.span_ms) / (f64::from(older.span_ms) + f64::from(newer.span_ms));
+    let mean = |old: u32, new: u32| (f64::from(old) * (1.0 - share) + f64::from(new) * share).round() as u32;
+    for old in &older.usage {
+        match newer.usage.iter_mut().find(|new| new.key == old.key) {
+            Some(new) => {
+                new.millicores = old.millicores.into_iter().chain(new.millicores).reduce(mean);
+                new.kibibytes = new.kibibytes.max(old.kibibytes);
+            }
+            None => newer.usage.push(*old),
+        }
+    }
+    newer.usage.shrink_to_fit();
+    Digest { span_ms: older.span_ms.saturating_add(newer.span_ms), ..newer }
+}
+
+impl Backlog {
+    pub fn add(&mut self, now: Duration, report: &Report) {
+        let mut new = digest(report);
+        if let Some((_, open)) = self.digests.pop_back_if(|_| self.reports_in_the_last > 0) {
+            self.readings -= size(&open);
+            new = merge(&open, new);
+        }
+        self.reports_in_the_last = (self.reports_in_the_last + 1) % REPORTS_IN_A_DIGEST;
+        self.readings += size(&new);
+        self.digests.push_back((now, new));
+        while let Some((_, oldest)) = self.digests.pop_front_if(|_| self.readings > MOST_READINGS) {
+            self.readings -= size(&oldest);
+        }
+    }
+
+    /// What ended within the last `span`. There is always a page, so that the learner knows that it has all.
+    pub fn recall(&self, now: Duration, span: Duration) -> Vec<Backfill> {
+        let ages = self.digests.iter().map(|(end, digest)| (now.saturating_sub(*end), digest));
+        let mut pages = vec![Backfill::default()];
+        for (age, digest) in ages.filter(|(age, _)| *age < span) {
+            let digest = Digest { age_ms: saturated(age.as_millis()), ..digest.clone() };
+            match pages.last_mut() {
+                Some(page) if page.digests.len() < DIGESTS_IN_A_PAGE => page.digests.push(digest),
+                _ => pages.push(Backfill { digests: vec![digest], more: false }),
+            }
+        }
+        pages.iter_mut().rev().skip(1).for_each(|page| page.more = true);
+        pages
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use trimtab_common::{
+        units::{Bytes, DAY, HOUR, Millicores},
+        wire::{ContainerReport, CpuReport, MemoryReport},
+    };
+
+    fn report(containers: usize, millicores: u64, mib: u64) -> Report {
+        let containers = (0..containers).map(|n| ContainerReport {
+            id: n.to_string(),
+            cpu: Some(CpuReport { demand: Millicores(millicores), ..CpuReport::default() }),
+            memory: Some(MemoryReport { held_peak: Bytes::mib(mib), ..MemoryReport::default() }),
+            ..ContainerReport::default()
+        });
+        Report { span_ms: 10_000, containers: containers.collect(), ..Report::default() }
+    }
+
+    #[test]
+    fn a_digest_has_the_mean_of_cpu_and_the_peak_of_memory() {
+        let mut backlog = Backlog::default();
+        for (second, millicores, mib) in [(10, 100, 5), (20, 200, 9), (30, 600, 4)] {
+            backlog.add(Duration::from_secs(second), &report(1, millicores, mib));
+        }
+        let usage = vec![Usage { key: Usage::key("", "0"), millicores: Some(300), kibibytes: Some(9 << 10) }];
+        let page = Backfill { digests: vec![Digest { age_ms: 2000, span_ms: 30_000, usage }], more: false };
+        assert_eq!(backlog.recall(Duration::from_secs(32), HOUR), [page]);
+    }
+
+    #[test]
+    fn a_long_absence_keeps_the_newest_five_hours() {
+        let mut backlog = Backlog::default();
+        (1..=8640).for_each(|n| backlog.add(Duration::from_secs(10 * n), &report(30, 100, 5)));
+        let pages = backlog.recall(DAY, DAY);
+        assert_eq!(pages[0].digests[0].age_ms / 3_600_000, 5);
+        assert_eq!(pages.iter().position(|page| !page.more), Some(pages.len() - 1));
+        assert_eq!(pages.last().unwrap().digests.last().unwrap().age_ms, 0);
+    }
+}

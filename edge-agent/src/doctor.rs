@@ -1,0 +1,71 @@
+//! `trimtab-agent doctor`: what this board and its kernel lack, and how to get it. It changes nothing.
+
+use crate::{
+    Format,
+    board::{Board, Family},
+    cgroup::Depth,
+    host::Host,
+    node,
+};
+use anyhow::{Result, ensure};
+use serde_json::json;
+use std::{io::Write, path::Path};
+use trimtab_common::wire::Lack;
+
+fn fix(lack: Lack, family: Family) -> String {
+    let boot = |words: &str| match family {
+        Family::Pi => format!("add `{words}` to the one line of /boot/firmware/cmdline.txt, and reboot"),
+        Family::Jetson => format!("add `{words}` to the APPEND line of /boot/extlinux/extlinux.conf, and reboot"),
+        Family::Other => format!("add `{words}` to the kernel command line, and reboot"),
+    };
+    let newer = |version: &str| match family {
+        Family::Jetson => format!("it needs cgroup v2 on Linux {version}; JetPack 6 has 5.15"),
+        _ => format!("use Linux {version} or later; on cgroup v1, {}", boot("systemd.unified_cgroup_hierarchy=1")),
+    };
+    match lack {
+        Lack::MemoryController => boot("cgroup_enable=memory"),
+        Lack::CpuBandwidth => "use a kernel built with CONFIG_CFS_BANDWIDTH=y".into(),
+        Lack::Pressure => format!("on cgroup v2 with CONFIG_PSI=y, {}", boot("psi=1")),
+        Lack::Brake => newer("5.9"),
+        Lack::Reclaim => newer("5.19"),
+    }
+}
+
+pub fn print(root: &Path, format: Format) -> Result<()> {
+    let (host, board) = (Host::under(root)?, Board::under(root));
+    let readings: Vec<_> = host.containers().map(|(found, cgroup)| cgroup.read(found, Depth::Full)).collect();
+    let (lacks, sensors) = (node::lacks(root, host.tree.is_v2(), &readings), board.read());
+    let mut findings: Vec<_> = lacks.iter().map(|lack| (lack.consequence(), fix(*lack, board.family))).collect();
+    if sensors.undervoltage == Some(true) {
+        findings.push(("the supply voltage is too low", "use a stronger supply, or a shorter cable".into()));
+    }
+    if sensors.throttled == Some(true) {
+        findings.push(("the board is slowing its CPU", "cool it better, or set a ceiling in a NodePolicy".into()));
+    }
+
+    let (mut out, cgroup_version) = (std::io::stdout().lock(), if host.tree.is_v2() { 2 } else { 1 });
+    if let Format::Json = format {
+        let findings: Vec<_> = findings.iter().map(|(problem, fix)| json!({"problem": problem, "fix": fix})).collect();
+        let answer = json!({
+            "board": board.name, "cgroup_version": cgroup_version, "containers": readings.len(), "sensors": sensors,
+            "findings": findings,
+        });
+        writeln!(out, "{answer:#}")?;
+    } else {
+        let shown = |value: Option<f32>, unit: &str| value.map_or("no sensor".into(), |value| format!("{value:.1}{unit}"));
+        writeln!(out, "Board        {}", board.name.as_deref().unwrap_or("not a known board").escape_debug())?;
+        writeln!(out, "Cgroups      v{cgroup_version}, with {} containers", readings.len())?;
+        writeln!(out, "Temperature  {}", shown(sensors.celsius, " °C"))?;
+        writeln!(out, "Power        {}", shown(sensors.watts, " W"))?;
+        writeln!(out, "GPU load     {}\n", shown(sensors.gpu_load.map(|load| 100.0 * load), "%"))?;
+        findings.iter().try_for_each(|(problem, fix)| writeln!(out, "- {problem}\n  Fix: {fix}"))?;
+        match (readings.is_empty(), findings.is_empty()) {
+            (true, _) => writeln!(out, "No pod runs here yet. Run this again when one does, to check CPU quotas too.")?,
+            (false, true) => writeln!(out, "Nothing is missing.")?,
+            (false, false) => {}
+        }
+    }
+    let vital = lacks.iter().any(|lack| matches!(lack, Lack::MemoryController | Lack::CpuBandwidth));
+    ensure!(!vital, "this kernel lacks something that the agent needs");
+    Ok(())
+}

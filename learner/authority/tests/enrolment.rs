@@ -1,0 +1,75 @@
+#![allow(clippy::unwrap_used)]
+
+use trimtab_authority::{Authority, Error, Terms};
+use trimtab_common::units::{DAY, Time};
+use trimtab_link::{
+    enrol::{Answer, Request},
+    tls::{self, Identity, Trust},
+};
+
+const START: Time = Time(1_800_000_000);
+
+fn authority() -> Authority {
+    Authority::create(&"home".parse().unwrap()).unwrap()
+}
+
+fn on_day(day: u32) -> Terms {
+    Terms { now: START + day * DAY, lifetime: 90 * DAY }
+}
+
+fn showing(node: &str, identity: &Identity) -> Request {
+    Request { identity: format!("home.{node}"), certificate: Some(identity.certificate.clone()), token: None }
+}
+
+fn renewed(authority: &Authority, request: &Request, day: u32) -> Option<String> {
+    match authority.renew(request, on_day(day)).unwrap()? {
+        Answer::Granted { certificate, new_key: false, .. } => Some(certificate),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_certificate_is_renewed_for_its_own_key_after_half_its_life_and_also_after_its_end() {
+    let authority = authority();
+    let pi = authority.node("pi", START + 90 * DAY).unwrap();
+    assert_eq!(renewed(&authority, &showing("pi", &pi), 44), Some(pi.certificate.clone()));
+    for day in [46, 400] {
+        let new = Identity { certificate: renewed(&authority, &showing("pi", &pi), day).unwrap(), ..pi.clone() };
+        assert_ne!(new.certificate, pi.certificate);
+        assert_eq!(renewed(&authority, &showing("pi", &new), day + 44), Some(new.certificate.clone()));
+        // This checks that the key fits.
+        tls::client(Trust { authority: authority.certificate(), name: None }, Some(&new)).unwrap();
+    }
+}
+
+#[test]
+fn no_other_certificate_is_renewed_as_a_nodes() {
+    let (ours, until) = (authority(), START + DAY);
+    for other in [ours.node("nano", until), authority().node("pi", until), ours.learner(), ours.server(tls::BROKER)] {
+        assert_eq!(renewed(&ours, &showing("pi", &other.unwrap()), 0), None);
+    }
+    assert!(ours.renew(&showing("_learner", &ours.learner().unwrap()), on_day(0)).is_err());
+}
+
+#[test]
+fn a_token_enrols_only_its_own_node_and_not_while_that_is_revoked() {
+    let mut authority = authority();
+    let request = Request { identity: "home.pi".into(), certificate: None, token: Some((String::new(), vec![4; 65])) };
+    assert!(matches!(authority.enrol(&request, "nano", on_day(0)), Err(Error::Unproven(_))));
+    let old = authority.node("pi", START + 90 * DAY).unwrap();
+    authority.revoke("pi");
+    assert!(matches!(authority.enrol(&request, "pi", on_day(0)), Err(Error::Revoked(_))));
+    assert!(authority.admit("pi"));
+    assert!(matches!(authority.enrol(&request, "pi", on_day(0)), Ok(Answer::Granted { new_key: true, .. })));
+    assert_eq!(renewed(&authority, &showing("pi", &old), 0), None);
+}
+
+#[test]
+fn a_version_1_authority_keeps_its_revocations_and_renews_what_it_issued() {
+    // Its key was made for this test and protects nothing.
+    let authority = Authority::from_json(include_str!("samples/authority-v1.json")).unwrap();
+    assert_eq!(authority.revoked().collect::<Vec<_>>(), ["stolen"]);
+    let pi = Identity { certificate: include_str!("samples/pi-v1.crt").into(), key: String::new() };
+    assert!(renewed(&authority, &showing("pi", &pi), 0).is_some());
+    assert!(matches!(Authority::from_json(r#"{"version": 2}"#), Err(Error::TooNew(2))));
+}
