@@ -123,7 +123,9 @@ impl Drop for Lab {
     fn drop(&mut self) {
         let kinds = "trimtab,deployments,statefulsets,daemonsets,pods,mutatingwebhookconfigurations,validatingwebhookconfigurations";
         let arguments = ["delete", kinds, "--all", "--force", "--grace-period=0", "--namespace", &self.namespace];
+        self.learner = None;
         drop(Command::new("kubectl").args(arguments).output());
+        drop(Command::new("kubectl").args(["delete", "leases,secrets", "--all", "--namespace", "trimtab-system"]).output());
     }
 }
 

@@ -45,7 +45,7 @@ impl Node {
     }
 
     pub fn start_agent(&self) {
-        let agent = format!("trimtab-agent --broker {OUTSIDE}:{} --report-every 2s", self.broker);
+        let agent = format!("trimtab-agent --broker mqtt://{OUTSIDE}:{} --report-every 2s", self.broker);
         self.shell(&format!("setsid {agent} </dev/null >>/var/log/agent.log 2>&1 &\necho $! >/run/agent.pid"));
     }
 

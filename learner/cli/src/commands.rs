@@ -2,11 +2,14 @@
 
 pub mod advise;
 pub mod backtest;
+pub mod backup;
 pub mod check;
 pub mod crds;
 pub mod demo;
 pub mod explain;
+pub mod fleet;
 pub mod holds;
 pub mod run;
 pub mod status;
 pub mod train;
+pub mod uninstall;

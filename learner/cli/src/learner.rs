@@ -2,10 +2,14 @@
 //! and differ only in the cluster and the clock.
 
 mod answers;
+mod backups;
 
 use anyhow::{Context, Result};
-use std::path::{Path, PathBuf};
-use tokio::task::JoinSet;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+use tokio::{sync::Notify, task::JoinSet};
 use trimtab_common::{
     forecast::Forecaster,
     topic::{Channel, ClusterName},
@@ -16,7 +20,7 @@ use trimtab_engine::{
     effect::{Candidate, Effect, Event, Failure, Operation},
 };
 use trimtab_history::{Reader, Writer};
-use trimtab_link::{Address, Incoming, Link};
+use trimtab_link::{Address, Incoming, Link, tls};
 use trimtab_train::{Retrained, TrainError, forecaster, meta};
 
 /// Far above the largest valid message, so that an oversized one is seen and counted.
@@ -32,6 +36,8 @@ pub struct Learner {
     pub training: JoinSet<Event>,
     /// The demo has none.
     pub client: Option<trimtab_cluster::Client>,
+    /// A backup is staged, and takes effect at the next start.
+    pub restored: Arc<Notify>,
     database: PathBuf,
     cluster: ClusterName,
 }
@@ -46,16 +52,22 @@ pub struct Outcome {
 
 pub struct Broker {
     pub address: Address,
+    pub tls: Option<tls::Client>,
     pub login: Option<(String, String)>,
     pub cluster: ClusterName,
 }
 
+pub fn database_in(folder: &Path) -> PathBuf {
+    folder.join("trimtab.db")
+}
+
 impl Learner {
     pub fn open(folder: &Path, settings: Settings, broker: Broker, now: Time) -> Result<Self> {
-        let database = folder.join("trimtab.db");
+        let database = database_in(folder);
         let restore = || -> Result<(Writer, Engine)> {
             std::fs::create_dir_all(folder)?;
-            let writer = Writer::open(&database)?;
+            let mut writer = Writer::open(&database)?;
+            writer.pull_back_to(now)?;
             let reader = Reader::open(&database)?;
             let mut engine = Engine::new(settings, reader.restore()?, Shipped::load()?, now);
             reader.samples(|key, sample| engine.replay(key, sample))?;
@@ -64,14 +76,14 @@ impl Learner {
         let (writer, engine) = restore().with_context(|| format!("cannot open {}", database.display()))?;
         let link = Link::open(trimtab_link::Settings {
             broker: broker.address,
-            // No node has an underscore in its name.
-            client_id: broker.cluster.identity("_learner"),
+            tls: broker.tls,
+            client_id: broker.cluster.learner(),
             login: broker.login,
-            subscriptions: vec![Channel::Reports.filter(), Channel::Presence.filter()],
+            subscriptions: Channel::UP.map(Channel::filter).into(),
             max_packet: MAX_PACKET,
             presence: None,
         });
-        Ok(Self { engine, link, writer, training: JoinSet::new(), client: None, database, cluster: broker.cluster })
+        Ok(Self { engine, link, writer, training: JoinSet::new(), client: None, restored: Arc::default(), database, cluster: broker.cluster })
     }
 
     /// `None` for a message of another cluster on the same broker.

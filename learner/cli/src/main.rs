@@ -9,7 +9,7 @@ mod source;
 mod workload;
 
 use clap::{Parser, Subcommand};
-use commands::{advise, backtest, check, crds, demo, explain, holds, run, status, train};
+use commands::{advise, backtest, backup, check, crds, demo, explain, fleet, holds, run, status, train, uninstall};
 use std::{io, process::ExitCode};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
@@ -39,14 +39,22 @@ enum Command {
     Check(check::Args),
     /// Show what is saved and what is at risk
     Status(remote::Args),
+    /// Show each node's board, agent and health; issue and revoke certificates
+    Fleet(fleet::Args),
     /// Show a workload's advice, and why each change to it was made
     Explain(explain::Args),
-    /// Stop all resizes, throttles, brakes and rescues, or those of one workload
+    /// Stop all resizes, throttles, brakes and rescues, or those of one workload or node
     Pause(holds::PauseArgs),
     /// Lift pauses and reverts
     Resume(holds::ResumeArgs),
     /// Undo changes, and keep off until `resume`
     Revert(holds::RevertArgs),
+    /// Save the learner's database and the fleet's authority to a file
+    Backup(backup::Args),
+    /// Put a backup back
+    Restore(backup::Args),
+    /// Undo every change, remove what Trimtab put into the cluster, and list what is left
+    Uninstall(uninstall::Args),
     /// Train a model from a seed
     Train(train::Args),
     /// Print Trimtab's CustomResourceDefinitions
@@ -81,6 +89,10 @@ async fn dispatch(Cli { output, command }: Cli) -> anyhow::Result<()> {
         Command::Pause(args) => holds::pause(args, output.is_json()?).await,
         Command::Resume(args) => holds::resume(args, output.is_json()?).await,
         Command::Revert(args) => holds::revert(args, output.is_json()?).await,
+        Command::Fleet(args) => fleet::run(args, output.is_json()?).await,
+        Command::Backup(args) => backup::save(args, output.is_json()?).await,
+        Command::Restore(args) => backup::restore(args, output.is_json()?).await,
+        Command::Uninstall(args) => uninstall::run(args, output.is_json()?).await,
         Command::Train(args) => train::run(args, output.is_json()?),
         Command::Crds => crds::run(output.is_json()?),
     }

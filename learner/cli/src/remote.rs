@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::de::DeserializeOwned;
 use trimtab_cluster::{
     Client,
-    discovery::{self, Announcement},
+    discovery::{self, Announcement, Call},
     setup,
 };
 
@@ -18,19 +18,20 @@ pub struct Args {
     #[arg(long, env = "TRIMTAB_TOKEN", hide_env_values = true)]
     token: Option<String>,
     #[command(flatten)]
-    home: Home,
+    pub home: Home,
 }
 
 #[derive(clap::Args)]
 pub struct Home {
     /// Where the learner leaves its address and token
-    #[arg(long, env = "TRIMTAB_LEARNER_NAMESPACE", default_value = "trimtab-system", value_name = "NAMESPACE")]
+    #[arg(long, global = true, env = "TRIMTAB_LEARNER_NAMESPACE", default_value = "trimtab-system", value_name = "NAMESPACE")]
     pub learner_namespace: String,
 }
 
 pub struct Remote {
     learner: Announcement,
-    cluster: Option<Client>,
+    /// `None` if the learner was given by its URL.
+    pub cluster: Option<Client>,
 }
 
 impl Args {
@@ -45,8 +46,20 @@ impl Args {
     }
 }
 
+fn call(path: &str, body: Option<Vec<u8>>) -> Call<'_> {
+    Call { path, token_header: trimtab_web::TOKEN_HEADER, body }
+}
+
 impl Remote {
     pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
-        Ok(self.learner.get(self.cluster.as_ref(), trimtab_web::TOKEN_HEADER, &format!("/api/v1/{route}")).await?)
+        Ok(self.learner.ask(self.cluster.as_ref(), call(&format!("/api/v1/{route}"), None)).await?)
+    }
+
+    pub async fn download(&self, route: &str, to: impl std::io::Write) -> Result<()> {
+        Ok(self.learner.download(self.cluster.as_ref(), call(&format!("/api/v1/{route}"), None), to).await?)
+    }
+
+    pub async fn put(&self, route: &str, body: Vec<u8>) -> Result<()> {
+        Ok(self.learner.ask(self.cluster.as_ref(), call(&format!("/api/v1/{route}"), Some(body))).await?)
     }
 }

@@ -61,8 +61,20 @@ pub struct NodePolicySpec {
     pub node_selector: Option<LabelSelector>,
     /// Only the node of this name.
     pub node_name: Option<String>,
+    /// The agent holds the board under it by tightening the CPU quota. Where policies overlap, the lowest holds.
+    pub ceiling: Option<Ceiling>,
     #[serde(flatten)]
     pub common: Common,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+pub struct Ceiling {
+    /// In degrees Celsius.
+    #[schemars(range(min = 30, max = 110))]
+    pub temperature: Option<f64>,
+    /// Of the whole board.
+    #[schemars(range(min = 1, max = 1000))]
+    pub watts: Option<f64>,
 }
 
 /// Keeps Trimtab off some workloads, or all, for as long as it exists.
@@ -73,6 +85,12 @@ pub struct PauseSpec {
     /// Left out, every workload.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<Reference>,
+    /// Only the pods on the node of this name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    /// Agents also erase what they have stored. `trimtab uninstall` sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uninstall: Option<bool>,
     /// Also undo what Trimtab changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revert: Option<RevertSpec>,

@@ -2,16 +2,17 @@
 //! so whoever may read that Secret may read its API.
 
 use crate::{Client, Error, MANAGER, failed, message};
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use futures::io::AllowStdIo;
+use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api, Config,
-    api::{ObjectMeta, Patch, PatchParams, PostParams},
+    api::{Patch, PatchParams},
 };
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use std::time::Duration;
+use std::{io::Write, time::Duration};
 
-const SECRET: &str = "trimtab-learner";
+pub(crate) const SECRET: &str = "trimtab-learner";
 
 #[derive(Clone, Debug)]
 pub struct Announcement {
@@ -20,16 +21,18 @@ pub struct Announcement {
     pub token: String,
 }
 
+/// A GET, or with a body a PUT.
+pub struct Call<'a> {
+    pub path: &'a str,
+    pub token_header: &'a str,
+    pub body: Option<Vec<u8>>,
+}
+
 pub fn pod_address(namespace: &str, pod: &str, port: u16) -> String {
     format!("/api/v1/namespaces/{namespace}/pods/{pod}:{port}/proxy")
 }
 
 pub async fn announce(client: &Client, namespace: &str, learner: &Announcement) -> Result<(), Error> {
-    let metadata = ObjectMeta { name: Some(namespace.into()), ..ObjectMeta::default() };
-    // It may exist, or be none of our business; either way the Secret's own error tells more.
-    drop(
-        Api::all(client.clone()).create(&PostParams::default(), &Namespace { metadata, ..Namespace::default() }).await,
-    );
     let data = json!({"address": learner.address, "token": learner.token});
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": SECRET}, "stringData": data});
     let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
@@ -46,25 +49,35 @@ pub async fn find(client: &Client, namespace: &str) -> Result<Announcement, Erro
 }
 
 impl Announcement {
-    /// `header` carries the token. `cluster` is used only to reach a pod, so its credentials go nowhere else.
-    pub async fn get<T: DeserializeOwned>(
-        &self,
-        cluster: Option<&Client>,
-        header: &str,
-        path: &str,
-    ) -> Result<T, Error> {
-        let unreachable = |message: String| Error::Unreachable { address: self.address.clone(), message };
+    fn unreachable(&self, message: impl ToString) -> Error {
+        Error::Unreachable { address: self.address.clone(), message: message.to_string() }
+    }
+
+    /// `cluster` is used only to reach a pod, so its credentials go nowhere else.
+    fn route(&self, cluster: Option<&Client>, call: Call<'_>) -> Result<(Client, http::Request<Vec<u8>>), Error> {
         let (client, path) = match cluster.filter(|_| self.address.starts_with('/')) {
-            Some(cluster) => (cluster.clone(), format!("{}{path}", self.address)),
+            Some(cluster) => (cluster.clone(), format!("{}{}", self.address, call.path)),
             None => {
-                let url =
-                    self.address.parse().map_err(|error: http::uri::InvalidUri| unreachable(error.to_string()))?;
-                (Client::try_from(Config::new(url)).map_err(|error| unreachable(message(&error)))?, path.to_owned())
+                let url = self.address.parse().map_err(|error: http::uri::InvalidUri| self.unreachable(error))?;
+                let client = Client::try_from(Config::new(url)).map_err(|error| self.unreachable(message(&error)))?;
+                (client, call.path.to_owned())
             }
         };
-        let request = http::Request::get(path).header(header, &self.token).body(Vec::new());
-        let answer = client.request(request.map_err(|error| unreachable(error.to_string()))?);
-        let answer = tokio::time::timeout(Duration::from_secs(120), answer).await;
-        answer.map_err(|_| unreachable("timed out".into()))?.map_err(|error| unreachable(message(&error)))
+        let request = if call.body.is_some() { http::Request::put(path) } else { http::Request::get(path) };
+        let request = request.header(call.token_header, &self.token).body(call.body.unwrap_or_default());
+        Ok((client, request.map_err(|error| self.unreachable(error))?))
+    }
+
+    pub async fn ask<T: DeserializeOwned>(&self, cluster: Option<&Client>, call: Call<'_>) -> Result<T, Error> {
+        let patience = Duration::from_secs(if call.body.is_some() { 3600 } else { 120 });
+        let (client, request) = self.route(cluster, call)?;
+        let answer = tokio::time::timeout(patience, client.request(request)).await;
+        answer.map_err(|_| self.unreachable("timed out"))?.map_err(|error| self.unreachable(message(&error)))
+    }
+
+    pub async fn download(&self, cluster: Option<&Client>, call: Call<'_>, to: impl Write) -> Result<(), Error> {
+        let (client, request) = self.route(cluster, call)?;
+        let stream = client.request_stream(request).await.map_err(|error| self.unreachable(message(&error)))?;
+        futures::io::copy_buf(stream, &mut AllowStdIo::new(to)).await.map(drop).map_err(|error| self.unreachable(error))
     }
 }

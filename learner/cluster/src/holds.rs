@@ -1,7 +1,7 @@
 //! `pause`, `revert` and `resume`. They only write `Pause` objects, so they work while the learner is down.
 
 use crate::{Client, Error, MANAGER, code, convert, crd, failed, setup};
-use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1 as meta, jiff::Timestamp};
+use k8s_openapi::{api::core::v1::{Node, Pod}, apimachinery::pkg::apis::meta::v1 as meta, jiff::Timestamp};
 use kube::{
     Api,
     api::{DeleteParams, ListParams, Patch, PatchParams},
@@ -20,6 +20,8 @@ pub async fn place(client: &Client, hold: &Hold) -> Result<(), Error> {
     };
     let spec = crd::PauseSpec {
         workload: workload.name.is_some().then_some(workload),
+        node: hold.node.clone(),
+        uninstall: hold.uninstall.then_some(true),
         revert: hold.revert.map(|revert| crd::RevertSpec { since: since(revert) }),
     };
     let (api, patch) = (Api::<crd::Pause>::all(client.clone()), Patch::Apply(crd::Pause::new(&hold.name, spec)));
@@ -37,6 +39,11 @@ pub async fn workloads(client: &Client, namespace: Option<&str>) -> Result<Vec<W
     let pods = namespace.map_or_else(|| Api::<Pod>::all(client.clone()), |name| Api::namespaced(client.clone(), name));
     let pods = pods.list(&ListParams::default()).await.map_err(failed("list the pods"))?;
     Ok(pods.iter().filter_map(|pod| convert::workload_of(&pod.metadata)).collect())
+}
+
+pub async fn has_node(client: &Client, name: &str) -> Result<bool, Error> {
+    let found = Api::<Node>::all(client.clone()).get_metadata_opt(name).await;
+    Ok(found.map_err(failed("look for the node"))?.is_some())
 }
 
 pub async fn list(client: &Client) -> Result<Vec<Hold>, Error> {

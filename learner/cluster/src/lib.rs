@@ -2,13 +2,16 @@
 //!
 //! Internal to Trimtab; not a stable API.
 
+pub mod authority;
 mod convert;
 pub mod crd;
 pub mod discovery;
 pub mod holds;
+pub mod lease;
 pub mod manifests;
 pub mod operations;
 pub mod setup;
+pub mod uninstall;
 pub mod watch;
 pub mod webhook;
 
@@ -24,6 +27,8 @@ pub enum Error {
     Config(#[source] Box<kube::config::InferConfigError>),
     #[error("cannot {doing}: {message}")]
     Api { doing: &'static str, message: String },
+    #[error(transparent)]
+    Authority(#[from] trimtab_authority::Error),
     #[error("{0}")]
     Refused(String),
     #[error("no learner has announced itself in namespace {0}; start `trimtab run`, or give --learner-namespace")]

@@ -1,10 +1,12 @@
 //! Reaching a cluster and making it ready for Trimtab.
 
 use crate::{Client, Error, MANAGER, code, crd, failed};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::{
+    api::core::v1::Namespace, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
 use kube::{
     Api, Config, ResourceExt,
-    api::{Patch, PatchParams},
+    api::{ObjectMeta, Patch, PatchParams, PostParams},
     runtime::wait::{await_condition, conditions},
 };
 use std::time::Duration;
@@ -27,6 +29,12 @@ pub async fn resize_support(client: &Client) -> Result<ResizeSupport, Error> {
         Ok(33) => ResizeSupport::NoMemoryLimitCuts,
         _ => ResizeSupport::Full,
     })
+}
+
+/// It may exist, or be none of our business; either way the first write into it tells more than this would.
+pub async fn try_to_create_namespace(client: &Client, name: &str) {
+    let namespace = Namespace { metadata: ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }, ..Namespace::default() };
+    drop(Api::all(client.clone()).create(&PostParams::default(), &namespace).await);
 }
 
 /// Installs or upgrades Trimtab's resources. Without the right to, it relies on whoever applied `deploy/crds.yaml`.

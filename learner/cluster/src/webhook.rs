@@ -21,7 +21,7 @@ use std::{net::TcpListener, time::Duration};
 use tokio::sync::{mpsc, oneshot};
 use trimtab_engine::{Admitted, cluster};
 
-const NAME: &str = "trimtab";
+pub(crate) const NAME: &str = "trimtab";
 /// The API server waits a second longer.
 const PATIENCE: Duration = Duration::from_secs(1);
 

@@ -361,6 +361,15 @@ impl Cluster {
         self.pods.values().flat_map(BTreeMap::values)
     }
 
+    pub fn pod_count(&self) -> usize {
+        self.pods.values().map(BTreeMap::len).sum()
+    }
+
+    /// Whether a hold names this node.
+    pub fn is_paused(&self, node: &str) -> bool {
+        self.holds.values().any(|hold| hold.node.as_deref() == Some(node))
+    }
+
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
         self.pods.get(node).into_iter().flat_map(BTreeMap::values)
     }

@@ -9,6 +9,7 @@ use crate::{
     standing::Standing,
 };
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use trimtab_common::{
     forecast::Forecaster,
     remedy::{Lesson, Meta},
@@ -41,6 +42,8 @@ pub enum Event {
     /// `None` if there was too little history to train and test on.
     Retrained(Option<Candidate<Forecaster>>),
     MetaRetrained(Option<Candidate<Meta>>),
+    /// All the nodes whose certificates are revoked. They are not listened to, whatever the broker lets through.
+    Revoked(BTreeSet<String>),
     /// The answer to one of [`crate::Engine::latency_queries`], in seconds.
     Latency(WorkloadId, Result<f64, String>),
 }
@@ -172,7 +175,10 @@ impl From<&Pod> for PodRef {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record {
+    /// Where a step has a sample already, the higher amounts stay.
     Samples(Vec<(SeriesKey, Sample)>),
+    /// `None` forgets the node.
+    Node(String, Option<Facts>),
     Memo(SeriesKey, Memo),
     /// New, or replacing the entry with its ID.
     Entry(Entry),
@@ -186,6 +192,15 @@ pub enum Record {
         before: Time,
         series: Vec<SeriesKey>,
     },
+}
+
+/// What is kept of a node's agent across restarts. It changes rarely.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    pub version: Option<String>,
+    pub board: Option<String>,
+    /// Its last report, while no more come.
+    pub silent_since: Option<Time>,
 }
 
 /// What a node's managed pods used before a policy with an `ofUsage` quota acted, in the resource's own unit.

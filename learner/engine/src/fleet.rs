@@ -2,6 +2,7 @@
 
 use crate::{
     cluster::{Container, Pod},
+    effect::Facts,
     lessons::THROTTLED,
     means::Means,
     outlook::Outlook,
@@ -23,7 +24,14 @@ const EVENT_EVERY: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 #[derive(Debug, Default)]
 pub struct Agent {
     pub online: bool,
-    pub version: Option<String>,
+    pub facts: Facts,
+    pub stored: Facts,
+    /// How many have come since the learner started.
+    pub reports: u64,
+    /// Up to when its history is whole, and since when a backfill is awaited.
+    pub recorded: Option<Time>,
+    pub recalled: Option<Time>,
+    pub candidate_sent: Option<Time>,
     pub report: Option<(Time, Report)>,
     /// `None` until this learner has issued some.
     pub orders: Option<Orders>,
@@ -53,6 +61,10 @@ pub struct Deed {
 }
 
 impl Agent {
+    pub fn known_by(facts: Facts) -> Self {
+        Self { stored: facts.clone(), facts, ..Self::default() }
+    }
+
     /// The last report, unless the agent has gone silent.
     pub fn current(&self, now: Time) -> Option<&Report> {
         self.report.as_ref().filter(|(at, _)| self.online && now.since(*at) < SILENT_AFTER).map(|(_, report)| report)
@@ -98,7 +110,8 @@ impl Agent {
             }
         }
         self.events.retain(|(id, _), _| report.containers.iter().any(|container| container.id == *id));
-        (self.report, self.online) = (Some((now, report)), true);
+        (self.report, self.online, self.facts.silent_since) = (Some((now, report)), true, None);
+        self.reports += 1;
         done
     }
 }

@@ -17,6 +17,7 @@ pub struct Governance<'a> {
     /// The enforced policies that set its workload's quotas, and its node's.
     pub quota: PerResource<Option<&'a Head>>,
     pub node_quota: PerResource<Option<&'a Head>>,
+    pub ceiling: Option<&'a Head>,
     /// A policy in `Enforce` mode lets Trimtab rescue and resize it.
     pub managed: bool,
     pub right_sized: PerResource<bool>,
@@ -29,7 +30,7 @@ pub struct Governance<'a> {
 
 impl<'a> Governance<'a> {
     pub fn policies(&self) -> impl Iterator<Item = &'a Head> + use<'a> {
-        [self.policy, self.quota.cpu, self.quota.memory, self.node_quota.cpu, self.node_quota.memory]
+        [self.policy, self.quota.cpu, self.quota.memory, self.node_quota.cpu, self.node_quota.memory, self.ceiling]
             .into_iter()
             .flatten()
     }
@@ -53,7 +54,7 @@ impl<'a> Governance<'a> {
     /// A workload's own policy can withhold what its node's allows, by listing what it allows.
     pub fn allowed_for_node(&self) -> Allow {
         let own = self.policy.filter(|head| head.namespace.is_some() && head.lists_allowed);
-        let heads = RESOURCES.into_iter().filter_map(|resource| self.node_quota[resource]).chain(own);
+        let heads = RESOURCES.into_iter().filter_map(|resource| self.node_quota[resource]).chain(self.ceiling).chain(own);
         heads.fold(Allow::ALL, |all, head| all.and(head.allow))
     }
 }
@@ -77,7 +78,7 @@ pub fn govern<'a>(cluster: &'a Cluster, node: &NodeRule<'a>, pod: &Pod) -> Gover
     let plain = of_node(node.plain.filter(reaches).map(|policy| &policy.head));
     let policy = own.or(plain).or(of_node(node_quota.cpu.or(node_quota.memory)));
 
-    let holds = || cluster.holds.values().filter(|hold| hold.scope.matches(&pod.workload));
+    let holds = || cluster.holds.values().filter(|hold| hold.covers(pod));
     let held = holds().next().is_some();
     let managed = policy.is_some_and(|head| head.allow.resize) && !held;
     Governance {
@@ -90,6 +91,7 @@ pub fn govern<'a>(cluster: &'a Cluster, node: &NodeRule<'a>, pod: &Pod) -> Gover
         policy,
         quota,
         node_quota,
+        ceiling: node.with_ceiling().next().filter(|_| under_quota).map(|policy| &policy.head),
         managed,
         held,
     }

@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt, time::Duration};
 use trimtab_common::{
     forecast::Forecaster,
-    units::{Bytes, Resource, Time},
-    wire::{ContainerReport, MemoryReport},
+    units::{Bytes, Millicores, Resource, Time},
 };
 use trimtab_sizing::sizer::Sizer;
 
@@ -92,39 +91,43 @@ pub struct Series {
     /// How much of the history is of the current image.
     pub learned: Duration,
     pub last_seen: Time,
-    /// The open step: per pod, demand × time and time.
+    pub open: OpenStep,
+}
+
+/// What is known so far of one step.
+#[derive(Clone, Debug, Default)]
+pub struct OpenStep {
+    /// Per pod, demand × time and time.
     cpu: BTreeMap<String, (f64, f64)>,
     memory: Option<Bytes>,
 }
 
-/// Held memory, plus the active cache up to a quarter of that: cache grows to fill any limit.
-fn need(memory: &MemoryReport) -> Bytes {
-    memory.held_peak.max(memory.held) + (memory.working_set - memory.held).min(memory.held.times(0.25))
-}
-
-impl Series {
-    pub fn new(memo: Memo, now: Time) -> Self {
-        let sizers = PerResource::from_fn(Sizer::new);
-        Self { sizers, memo, learned: Duration::ZERO, last_seen: now, cpu: BTreeMap::new(), memory: None }
-    }
-
-    pub fn add(&mut self, report: &ContainerReport, span: Duration) {
-        if let Some(cpu) = report.cpu {
-            let (work, time) = self.cpu.entry(report.pod_uid.clone()).or_default();
-            *work += cpu.demand.cores() * span.as_secs_f64();
+impl OpenStep {
+    pub fn add(&mut self, pod_uid: &str, demand: Option<Millicores>, need: Option<Bytes>, span: Duration) {
+        if let Some(demand) = demand {
+            let (work, time) = self.cpu.entry(pod_uid.to_owned()).or_default();
+            *work += demand.cores() * span.as_secs_f64();
             *time += span.as_secs_f64();
         }
-        self.memory = self.memory.max(report.memory.as_ref().map(need));
+        self.memory = self.memory.max(need);
     }
 
-    /// Ends the open step. With no report in it there is no sample.
+    /// With no report in it there is no sample.
     pub fn close(&mut self, at: Time) -> Option<Sample> {
         let replicas = std::mem::take(&mut self.cpu).into_values().filter(|(_, time)| *time > 0.0);
         let cpu = replicas.map(|(work, time)| (work / time) as f32).reduce(f32::max);
         let memory = self.memory.take().map(|bytes| bytes.0 as f32);
         cpu.or(memory).map(|_| Sample { at, amounts: PerResource { cpu, memory } })
     }
+}
 
+impl Series {
+    pub fn new(memo: Memo, now: Time) -> Self {
+        let sizers = PerResource::from_fn(Sizer::new);
+        Self { sizers, memo, learned: Duration::ZERO, last_seen: now, open: OpenStep::default() }
+    }
+
+    /// A sample that is no later than the last is ignored.
     pub fn learn(&mut self, sample: Sample, step: Duration, model: Option<&Forecaster>) {
         let before = self.observed();
         for resource in RESOURCES {

@@ -2,15 +2,19 @@
 
 mod admission;
 mod answers;
+mod backfill;
 mod changes;
 mod crowding;
 mod guarding;
+mod health;
 mod learning;
 mod moves;
 mod nodes;
 mod phases;
 mod quotas;
 mod remedies;
+mod rollout;
+mod rounds;
 mod scaling;
 mod specialists;
 mod steps;
@@ -22,7 +26,7 @@ use crate::{
     Settings,
     case::{Case, Part},
     cluster::{Cluster, Node, Object, Pod, WorkloadId},
-    effect::{Baseline, Effect, Event, Operation, Record, StoredModel},
+    effect::{Baseline, Effect, Event, Facts, Record, StoredModel},
     fleet::{self, Agent},
     governance::govern,
     history::{Memo, Series, SeriesKey},
@@ -36,7 +40,8 @@ use admission::Registration;
 use changes::Progress;
 use guarding::Watch;
 use moves::Eviction;
-use std::collections::{BTreeMap, VecDeque};
+use rollout::Rollout;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use trimtab_common::{
     forecast::Forecaster,
     model::ModelError,
@@ -55,6 +60,7 @@ pub struct Restored {
     pub model: Option<StoredModel>,
     pub meta: Option<Meta>,
     pub standings: Vec<(WorkloadId, Standing)>,
+    pub nodes: Vec<(String, Facts)>,
 }
 
 /// The models that a learner starts with.
@@ -83,6 +89,9 @@ pub struct Engine {
     progress: BTreeMap<String, Progress>,
     baselines: Vec<Baseline>,
     model: StoredModel,
+    rollout: Option<Rollout>,
+    /// The ID of the last candidate, if it was not taken.
+    rolled_back: Option<u32>,
     meta: Meta,
     standings: BTreeMap<WorkloadId, Standing>,
     specialists: BTreeMap<WorkloadId, Specialist>,
@@ -98,6 +107,15 @@ pub struct Engine {
     statuses: BTreeMap<String, PolicyStatus>,
     /// The start of the step of history that is open.
     step: Time,
+    /// Where the stored history ended at the start.
+    recorded: Option<Time>,
+    ticks: usize,
+    /// The nodes whose orders cannot wait for their turn in a round.
+    stale: BTreeSet<String>,
+    all_stale: bool,
+    revoked: BTreeSet<String>,
+    /// Trimtab is being uninstalled.
+    retiring: bool,
     next_training: Time,
     next_expiry: Time,
     models_pushed: u64,
@@ -108,7 +126,8 @@ pub struct Engine {
 impl Engine {
     pub fn new(settings: Settings, restored: Restored, shipped: Shipped, now: Time) -> Self {
         let mut journal = Journal::default();
-        restored.entries.into_iter().for_each(|entry| journal.add(entry));
+        // A clock that was set back leaves times in the future, and every wait that counts from one would not end.
+        restored.entries.into_iter().for_each(|entry| journal.add(Entry { at: entry.at.min(now), ..entry }));
         // The first retraining comes early, since the shipped model has never seen this fleet.
         let first_training = now + settings.retrain_every / 4;
         let next_training =
@@ -117,7 +136,7 @@ impl Engine {
             cluster: Cluster::default(),
             synced: false,
             connected: false,
-            agents: BTreeMap::new(),
+            agents: restored.nodes.into_iter().map(|(name, facts)| (name, Agent::known_by(facts))).collect(),
             series: restored.memos.into_iter().map(|(key, memo)| (key, Series::new(memo, now))).collect(),
             journal,
             progress: BTreeMap::new(),
@@ -133,6 +152,14 @@ impl Engine {
             webhook: None,
             statuses: BTreeMap::new(),
             step: now,
+            recorded: None,
+            ticks: 0,
+            stale: BTreeSet::new(),
+            all_stale: false,
+            revoked: BTreeSet::new(),
+            retiring: false,
+            rollout: None,
+            rolled_back: None,
             next_training: next_training.min(first_training),
             next_expiry: now + HOUR,
             models_pushed: 0,
@@ -151,9 +178,14 @@ impl Engine {
                     self.note_readiness(pod, now);
                     self.note_admission(pod, now);
                 }
+                self.mark_stale(&object, false);
                 self.cluster.put(object);
             }
-            Event::Removed(object) => self.cluster.remove(object),
+            Event::Removed(object) => {
+                self.mark_stale(&object, true);
+                self.cluster.remove(object);
+            }
+            Event::Revoked(nodes) => self.revoked = nodes,
             Event::Synced => self.synced = true,
             Event::Tick if self.synced => self.tick(now),
             Event::Tick => {}
@@ -169,29 +201,6 @@ impl Engine {
             self.cluster.reindex();
         }
         std::mem::take(&mut self.effects)
-    }
-
-    fn tick(&mut self, now: Time) {
-        self.close_step(now);
-        self.expire(now);
-        self.retrain(now);
-        self.forget_pods(now);
-        self.forget_baselines();
-        self.forget_agents(now);
-        self.register_webhook(now);
-        self.guard(now);
-        self.plan_workloads(now);
-        self.advance_moves(now);
-        for node in self.cluster.nodes.values().cloned().collect::<Vec<_>>() {
-            self.reconcile(&node, None, now);
-            self.relieve(&node, now);
-        }
-        self.scale(now);
-        self.restart(now);
-        let statuses = self.policy_statuses(now);
-        let changed = statuses.iter().filter(|(uid, status)| self.statuses.get(*uid) != Some(status));
-        self.effects.extend(changed.map(|(_, status)| Effect::Cluster(Operation::PolicyStatus(status.clone()))));
-        self.statuses = statuses;
     }
 
     /// Looks at every pod of a node. `answered` is the orders that a report has just this moment answered.

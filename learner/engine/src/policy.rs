@@ -1,7 +1,7 @@
 //! What users declare: policies, and the holds that `pause` and `revert` leave.
 
 use crate::{
-    cluster::{Labels, Node, WorkloadId},
+    cluster::{Labels, Node, Pod, WorkloadId},
     resources::PerResource,
 };
 use serde::{Deserialize, Serialize};
@@ -9,6 +9,7 @@ use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 use trimtab_common::{
     remedy::Action,
     units::{DAY, Time},
+    wire::Ceiling,
 };
 
 /// What both kinds of policy have.
@@ -226,6 +227,7 @@ pub struct NodePolicy {
     pub head: Head,
     pub selector: Selector,
     pub node: Option<String>,
+    pub ceiling: Ceiling,
 }
 
 impl NodePolicy {
@@ -249,7 +251,20 @@ pub enum Quota {
 pub struct Hold {
     pub name: String,
     pub scope: Reference,
+    /// Only the pods on this node.
+    pub node: Option<String>,
     pub revert: Option<Revert>,
+    pub uninstall: bool,
+}
+
+impl Hold {
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.scope.matches(&pod.workload) && self.node.as_ref().is_none_or(|node| *node == pod.node)
+    }
+
+    pub fn covers_all(&self) -> bool {
+        self.scope == Reference::default() && self.node.is_none()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! What an operator can tune.
 
 use std::time::Duration;
-use trimtab_common::units::{DAY, MINUTE};
+use trimtab_common::units::{DAY, MINUTE, Time};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -40,6 +40,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The start of the step that holds this moment.
+    pub(crate) fn step_of(&self, time: Time) -> Time {
+        Time(time.0 - time.0.rem_euclid(self.step.as_secs().max(1) as i64))
+    }
+
     /// How much history of a new image lifts the ban on cuts.
     pub(crate) fn relearn(&self) -> Duration {
         4 * self.warm_up

@@ -8,7 +8,7 @@ use crate::{
 use serde::{Deserialize, Serialize};
 use trimtab_common::{
     units::{Bytes, Millicores, Time},
-    wire::Dropped,
+    wire::{Dropped, Sensors},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,12 +71,41 @@ pub struct ModelStatus {
     pub forecasts_by_rule: usize,
     /// Model files sent to nodes since the learner started.
     pub pushed: u64,
+    pub canary: Option<Canary>,
+    /// The ID of the last candidate, if it did worse on its canaries, or none of them could test it.
+    pub rolled_back: Option<u32>,
+}
+
+/// A retrained forecaster, and the nodes that are testing it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Canary {
+    pub id: u32,
+    pub nodes: Vec<String>,
+}
+
+/// The first that applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Revoked,
+    Silent,
+    Paused,
+    /// Status lists a risk for it.
+    Degraded,
+    Healthy,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeStatus {
     pub name: String,
     pub reporting: bool,
+    pub health: Health,
+    pub board: Option<String>,
+    pub sensors: Sensors,
+    /// The cores that a ceiling leaves it now.
+    pub ceiling_quota: Option<f64>,
+    /// How many have come since the learner started.
+    pub reports: u64,
     pub agent_version: Option<String>,
     pub last_report: Option<Time>,
     pub model: Option<u32>,

@@ -2,6 +2,7 @@
 //!
 //! Internal to Trimtab; not a stable API.
 
+pub mod backup;
 mod reader;
 mod schema;
 mod writer;
@@ -23,6 +24,8 @@ pub enum Error {
     TooNew { found: usize, known: usize },
     #[error("it is not a Trimtab database")]
     Foreign,
+    #[error("it is damaged: {0}")]
+    Damaged(String),
     #[error("another learner holds {0}")]
     Locked(PathBuf),
 }

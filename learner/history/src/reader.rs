@@ -43,11 +43,14 @@ impl Reader {
         let mut standings = self.0.prepare("SELECT workload, standing FROM standings")?;
         let standings = standings
             .query_and_then([], |row| Ok((parse(&row.get::<_, String>(0)?)?, parse(&row.get::<_, String>(1)?)?)))?;
+        let mut nodes = self.0.prepare("SELECT name, facts FROM nodes")?;
+        let nodes = nodes.query_and_then([], |row| Ok((row.get(0)?, parse(&row.get::<_, String>(1)?)?)))?;
         let mut entries = self.journal(&Reference::default(), ENTRIES_RESTORED)?;
         entries.reverse();
         Ok(Restored {
             memos: self.series()?.into_values().collect(),
             entries,
+            nodes: nodes.collect::<Result<_, Error>>()?,
             baselines: baselines.as_deref().map(parse).transpose()?.unwrap_or_default(),
             standings: standings.collect::<Result<_, Error>>()?,
             meta: model("meta")?.and_then(|(file, _)| Meta::from_bytes(&file).ok()),

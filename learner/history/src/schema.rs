@@ -16,16 +16,28 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE baselines (id INTEGER PRIMARY KEY CHECK (id = 1), baselines TEXT NOT NULL);
     CREATE TABLE standings (workload TEXT PRIMARY KEY, standing TEXT NOT NULL);
     CREATE TABLE models (name TEXT PRIMARY KEY, file BLOB NOT NULL, checked INTEGER NOT NULL);
+    CREATE TABLE nodes (name TEXT PRIMARY KEY, facts TEXT NOT NULL);
+    -- Filled only in a backup.
+    CREATE TABLE authority (authority TEXT NOT NULL);
 "];
 
-pub fn migrate(connection: &mut Connection) -> Result<(), Error> {
-    let transaction = connection.transaction()?;
-    let number = |query: &str| transaction.query_row(query, [], |row| row.get::<_, i32>(0));
+/// Zero for an empty file.
+pub fn version(connection: &Connection) -> Result<usize, Error> {
+    let number = |query: &str| connection.query_row(query, [], |row| row.get::<_, i32>(0));
     if number("PRAGMA application_id")? != APPLICATION_ID && number("SELECT count(*) FROM sqlite_schema")? > 0 {
         return Err(Error::Foreign);
     }
-    let found = number("PRAGMA user_version")?.unsigned_abs() as usize;
-    let due = MIGRATIONS.get(found..).ok_or(Error::TooNew { found, known: MIGRATIONS.len() })?;
+    let (found, known) = (number("PRAGMA user_version")?.unsigned_abs() as usize, MIGRATIONS.len());
+    if found > known { Err(Error::TooNew { found, known }) } else { Ok(found) }
+}
+
+pub fn migrate(connection: &mut Connection) -> Result<(), Error> {
+    let transaction = connection.transaction()?;
+    let due = &MIGRATIONS[version(&transaction)?..];
+    // No write then, so that a learner starts on a full disk.
+    if due.is_empty() {
+        return Ok(());
+    }
     due.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
     transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
     transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i32)?;

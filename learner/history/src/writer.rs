@@ -1,16 +1,21 @@
 //! The one connection that writes.
 
 use crate::{Error, schema};
-use rusqlite::{Connection, Transaction, params};
+use rusqlite::{Connection, OptionalExtension, Transaction, params};
 use serde_json::to_string as json;
 use std::{
     fs::{File, TryLockError},
     path::Path,
+    time::Duration,
 };
+use trimtab_common::units::{DAY, Time};
 use trimtab_engine::{effect::Record, history::SeriesKey, standing::Standing};
 
 /// The journal is bounded by count: what undoing needs of an old entry is also on its pod.
 const JOURNAL_ENTRIES: i64 = 100_000;
+
+/// How far history may be ahead of the clock.
+const TOLERATED: Duration = Duration::from_secs(600);
 
 pub struct Writer {
     connection: Connection,
@@ -26,6 +31,7 @@ impl Writer {
             TryLockError::WouldBlock => Error::Locked(lock_path),
             TryLockError::Error(error) => error.into(),
         })?;
+        crate::backup::swap_in(path)?;
         let mut connection = Connection::open(path)?;
         schema::migrate(&mut connection)?;
         // FULL, because old values must survive a power cut that comes right after their change.
@@ -40,6 +46,25 @@ impl Writer {
         Ok(self.connection.execute_batch("PRAGMA synchronous = OFF")?)
     }
 
+    /// Moves history along with a clock that has jumped. By whole days, which keeps the time of day.
+    pub fn shift(&mut self, days: i64) -> Result<(), Error> {
+        let (transaction, seconds) = (self.connection.transaction()?, days * DAY.as_secs().cast_signed());
+        // By way of negative times, since no two rows may share one even for a moment.
+        transaction.execute("UPDATE OR REPLACE samples SET at = -1 - max(at + ?, 0)", [seconds])?;
+        transaction.execute("UPDATE samples SET at = -1 - at", [])?;
+        transaction.execute("UPDATE models SET checked = checked + ?", [seconds])?;
+        Ok(transaction.commit()?)
+    }
+
+    /// New samples would be ignored until the clock caught up with those in the future, so these are moved back.
+    pub fn pull_back_to(&mut self, now: Time) -> Result<(), Error> {
+        let newest: Option<i64> = self.connection.query_row("SELECT max(at) FROM samples", [], |row| row.get(0))?;
+        match newest.map_or(Duration::ZERO, |newest| Time(newest).since(now)) {
+            ahead if ahead < TOLERATED => Ok(()),
+            ahead => self.shift(-(ahead - TOLERATED).as_secs().div_ceil(DAY.as_secs()).cast_signed()),
+        }
+    }
+
     /// Stores all of the records or none, durably.
     pub fn store<'a>(&mut self, records: impl IntoIterator<Item = &'a Record>) -> Result<(), Error> {
         let transaction = self.connection.transaction()?;
@@ -51,10 +76,19 @@ impl Writer {
 fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
     match record {
         Record::Samples(samples) => {
-            let mut insert = db.prepare_cached("INSERT OR IGNORE INTO samples VALUES (?, ?, ?, ?)")?;
+            let mut insert = db.prepare_cached(
+                "INSERT INTO samples VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE
+                 SET cpu = coalesce(max(cpu, ?3), cpu, ?3), memory = coalesce(max(memory, ?4), memory, ?4)",
+            )?;
             for (key, sample) in samples {
                 insert.execute(params![sample.at.0, series_id(db, key)?, sample.amounts.cpu, sample.amounts.memory])?;
             }
+        }
+        Record::Node(name, Some(facts)) => {
+            db.execute("INSERT OR REPLACE INTO nodes VALUES (?, ?)", [name, &json(facts)?])?;
+        }
+        Record::Node(name, None) => {
+            db.execute("DELETE FROM nodes WHERE name = ?", [name])?;
         }
         Record::Memo(key, memo) => {
             db.execute("UPDATE series SET memo = ? WHERE id = ?", params![json(memo)?, series_id(db, key)?])?;
@@ -96,6 +130,7 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
 
 fn series_id(db: &Transaction<'_>, key: &SeriesKey) -> Result<i64, Error> {
     let key = json(key)?;
-    db.prepare_cached("INSERT OR IGNORE INTO series (key) VALUES (?)")?.execute([&key])?;
-    Ok(db.prepare_cached("SELECT id FROM series WHERE key = ?")?.query_row([&key], |row| row.get(0))?)
+    let ask = |query: &str| db.prepare_cached(query)?.query_row([&key], |row| row.get(0));
+    let known = ask("SELECT id FROM series WHERE key = ?").optional()?;
+    Ok(known.map_or_else(|| ask("INSERT INTO series (key) VALUES (?) RETURNING id"), Ok)?)
 }

@@ -6,7 +6,7 @@ use trimtab_agent_core::{Agent, Effect, Models, NodeReading, Reading, Stored, Wr
 use trimtab_common::{
     topic::Channel,
     units::{Millicores, Time},
-    wire::Message,
+    wire::{Message, Sensors},
 };
 use trimtab_engine::{cluster, resources::RESOURCES};
 
@@ -20,12 +20,32 @@ pub struct Node {
     pub stored: Stored,
     /// Cores used in the last step.
     pub cpu_usage: f64,
+    pub board: Board,
     /// How many cgroup writes the agent has made.
     pub writes: u64,
     models: Models,
     agent: Option<Agent>,
     uptime: Duration,
     pub(crate) outbox: Vec<Message>,
+}
+
+/// Its power follows its load at once, and its temperature within a minute or two.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Board {
+    pub watts: f64,
+    /// Over the room's temperature.
+    warmth: f64,
+}
+
+impl Board {
+    fn run(&mut self, cores: f64, span: Duration) {
+        self.watts = 3.0 + cores;
+        self.warmth += (8.0 * self.watts - self.warmth) * (1.0 - (-span.as_secs_f64() / 45.0).exp());
+    }
+
+    pub fn celsius(&self) -> f64 {
+        25.0 + self.warmth
+    }
 }
 
 type Handler = fn(&mut Agent, Duration, &NodeReading, &[Reading]) -> Vec<Effect>;
@@ -37,6 +57,7 @@ impl Node {
             pods: Vec::new(),
             stored: Stored::default(),
             cpu_usage: 0.0,
+            board: Board::default(),
             writes: 0,
             models: Models::default(),
             agent: None,
@@ -69,6 +90,7 @@ impl Node {
         self.uptime += span;
         self.land_resizes(now);
         self.cpu_usage = self.pods.iter_mut().map(|pod| pod.run(now, span, tally)).sum();
+        self.board.run(self.cpu_usage, span);
         for wake in 0..=WAKES {
             let waited = if wake == WAKES { span } else { Duration::ZERO };
             if self.pods.iter_mut().map(|pod| u32::from(pod.grow(now, waited, tally))).sum::<u32>() == 0 {
@@ -111,6 +133,8 @@ impl Node {
             memory_available: self.object.capacity.memory - self.pods.iter().map(Pod::held).sum(),
             lacks: Vec::new(),
             may_brake: true,
+            disk_refuses: false,
+            sensors: Sensors { celsius: Some(self.board.celsius() as f32), watts: Some(self.board.watts as f32), ..Sensors::default() },
         };
         let readings: Vec<_> = self.pods.iter().flat_map(Pod::readings).collect();
         handler(agent, self.uptime, &node, &readings).into_iter().for_each(|effect| self.carry_out(effect));

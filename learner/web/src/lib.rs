@@ -3,11 +3,13 @@
 //! Internal to Trimtab; not a stable API.
 
 mod access;
+mod backup;
 mod metrics;
 mod reading;
 mod remedies;
 
 pub use access::TOKEN_HEADER;
+pub use backup::Upload;
 pub use reading::{AdviceList, EntryList, History};
 pub use remedies::Policy;
 
@@ -42,6 +44,7 @@ pub type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
 
 /// What a request asks of the learner.
 pub enum Question {
+    Ready(Reply<()>),
     Status(Reply<Status>),
     Advice(Reply<AdviceList>),
     Journal(Reference, Reply<EntryList>),
@@ -50,6 +53,8 @@ pub enum Question {
     /// With the right action, and the reward.
     Feedback(String, Action, f64, Reply<Prediction>),
     SetLimits(Policy, Reply<()>),
+    Backup(Reply<std::fs::File>),
+    Restore(Upload, Reply<()>),
 }
 
 type Learner = State<mpsc::Sender<Question>>;
@@ -64,6 +69,8 @@ type Learner = State<mpsc::Sender<Question>>;
         reading::history,
         reading::alive,
         reading::ready,
+        backup::download,
+        backup::upload,
         metrics::serve,
         remedies::set_limits,
         remedies::predict,
@@ -80,6 +87,7 @@ pub fn serve(listener: TcpListener, token: Option<String>) -> mpsc::Receiver<Que
         .route("/api/v1/advice", get(reading::advice))
         .route("/api/v1/history", get(reading::history))
         .route("/api/v1/journal", get(reading::journal))
+        .route("/api/v1/backup", get(backup::download).put(backup::upload))
         .route("/metrics", get(metrics::serve))
         .route("/set-limits", put(remedies::set_limits))
         .route("/predict", post(remedies::predict))
@@ -107,7 +115,7 @@ impl IntoResponse for Refusal {
 }
 
 async fn ask<T>(State(learner): Learner, question: impl FnOnce(Reply<T>) -> Question) -> Result<T, Refusal> {
-    let busy = || Refusal::Unavailable("the learner is busy; try again".into());
+    let busy = || Refusal::Unavailable("the learner is busy, or is standing by for another; try again".into());
     let (reply, answer) = oneshot::channel();
     learner.try_send(question(reply)).map_err(|_| busy())?;
     answer.await.map_err(|_| busy())?

@@ -8,7 +8,7 @@ use prometheus_client::{
     registry::Registry,
 };
 use std::sync::atomic::AtomicU64;
-use trimtab_engine::status::Status;
+use trimtab_engine::status::{NodeStatus, Status};
 
 /// Values are names from Kubernetes or from this file, so none needs escaping.
 type Labels = Vec<(&'static str, String)>;
@@ -31,6 +31,7 @@ fn registry(status: &Status) -> Registry {
         ),
         ("changes_under_way", "Resizes, moves and changes of replicas", status.resizing),
         ("specialists", "Workloads with a model of their own", status.specialists),
+        ("model_rolled_back", "Whether the last retrained model failed on its canaries", status.model.rolled_back.is_some().into()),
         ("paused", "Whether everything is paused", status.paused.into()),
         ("broker_connected", "Whether the learner has its broker", status.broker_connected.into()),
     ] {
@@ -82,6 +83,18 @@ fn registry(status: &Status) -> Registry {
     );
     let mut out_of_memory = nodes().filter_map(|(labels, node)| Some((labels, node.out_of_memory_in? as f64)));
     add("node_out_of_memory_in_seconds", "At the present rate, if within a day", &mut out_of_memory);
+    type Reading = fn(&NodeStatus) -> Option<f32>;
+    let readings: [(&str, &str, Reading); 6] = [
+        ("node_temperature_celsius", "Of the hottest part of the chip", |node| node.sensors.celsius),
+        ("node_power_watts", "Of the whole board", |node| node.sensors.watts),
+        ("node_gpu_load", "From 0 to 1", |node| node.sensors.gpu_load),
+        ("node_throttled", "Whether the board is slowing its CPU", |node| node.sensors.throttled.map(f32::from)),
+        ("node_undervoltage", "Whether the supply voltage is too low", |node| node.sensors.undervoltage.map(f32::from)),
+        ("node_ceiling_cpu_cores", "The CPU quota that a ceiling calls for", |node| Some(node.ceiling_quota? as f32)),
+    ];
+    for (name, help, read) in readings {
+        add(name, help, &mut nodes().filter_map(|(labels, node)| Some((labels, read(node)?.into()))));
+    }
     registry
 }
 

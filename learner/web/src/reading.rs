@@ -55,9 +55,5 @@ pub async fn alive() -> &'static str {
 #[utoipa::path(get, path = "/readyz", responses(
     (status = OK, body = String, description = "It has"), (status = SERVICE_UNAVAILABLE, body = String, description = "What is missing")))]
 pub async fn ready(learner: Learner) -> Result<&'static str, Refusal> {
-    match ask(learner, Question::Status).await? {
-        Status { synced: false, .. } => Err(Refusal::Unavailable("still listing the cluster".into())),
-        Status { broker_connected: false, .. } => Err(Refusal::Unavailable("no connection to the broker".into())),
-        _ => Ok("ok\n"),
-    }
+    ask(learner, Question::Ready).await.map(|()| "ok\n")
 }

@@ -5,10 +5,10 @@ mod fleet;
 mod lockstep;
 mod summary;
 
-use crate::{output, source::Files};
-use anyhow::{Context, Result};
+use crate::{learner::database_in, output, source::Files};
+use anyhow::{Context, Result, ensure};
 use lockstep::Lockstep;
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use summary::Summary;
 use tokio::sync::mpsc;
 use trimtab_common::units::{DAY, HOUR};
@@ -35,6 +35,9 @@ pub struct Args {
     /// The API's token, which any address but loopback needs
     #[arg(long, env = "TRIMTAB_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// Keep the learner's database in this empty folder
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
     /// Exit after the summary, instead of serving until interrupted
     #[arg(long)]
     exit: bool,
@@ -46,6 +49,7 @@ fn parse_hours(text: &str) -> Result<Duration> {
 }
 
 pub async fn run(args: Args, json: bool) -> Result<()> {
+    ensure!(!args.data_dir.iter().any(|folder| database_in(folder).exists()), "--data-dir has a database already");
     let wanted = args.hours.unwrap_or(DAY);
     let plan = match args.files.are_given() {
         true => fleet::from_traces(args.files.read()?, args.nodes, wanted)?,
@@ -58,7 +62,10 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
     let (span, pods) = (plan.span, plan.world.pods().count());
     eprintln!("Simulating {:.1} hours of {pods} pods on {} nodes.", span.div_duration_f64(HOUR), args.nodes);
     let folder = tempfile::tempdir()?;
-    let mut demo = Lockstep::start(plan.world, plan.policies, folder.path()).await?;
+    let mut demo = Lockstep::start(plan.world, plan.policies, args.data_dir.as_deref().unwrap_or(folder.path())).await?;
+    if args.data_dir.is_none() {
+        demo.learner.writer.stop_waiting_for_the_disk()?;
+    }
     // Returning, unlike dying of the signal, removes the folder.
     tokio::select! {
         ended = async {

@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use serde_json::json;
 use std::time::{Duration, Instant};
 use trimtab_cluster::{Client, holds, setup};
-use trimtab_common::units::Time;
+use trimtab_common::{topic::check_node_name, units::Time};
 use trimtab_engine::{
     policy::{Hold, Reference, Revert},
-    status::{Finding, Status},
+    status::Status,
 };
 
 /// The most that Kubernetes allows.
@@ -25,6 +25,9 @@ pub struct ResumeArgs {
     workload: Option<String>,
     #[arg(long, short, requires = "workload")]
     namespace: Option<String>,
+    /// Only the pods on this node
+    #[arg(long)]
+    node: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -82,13 +85,18 @@ async fn hold(args: &PauseArgs, revert: Option<Revert>, json: bool) -> Result<Re
     let client = setup::connect().await?;
     let scope = scope(&client, &args.scope).await?;
     let parts = [&scope.namespace, &scope.kind, &scope.name].into_iter().flatten().map(|part| part.to_lowercase());
-    let subject = parts.reduce(|a, b| format!("{a}.{b}")).unwrap_or("all".into());
+    let node = args.scope.node.clone();
+    if let Some(node) = &node {
+        check_node_name(node)?;
+        ensure!(holds::has_node(&client, node).await?, "the cluster has no node named {node}");
+    }
+    let subject = parts.chain(node.iter().map(|node| format!("on.{node}"))).reduce(|a, b| format!("{a}.{b}")).unwrap_or("all".into());
     let name = format!("{}.{subject}", if revert.is_some() { "revert" } else { "pause" });
     let name = name[..name.floor_char_boundary(LONGEST_NAME)].trim_end_matches(['.', '-']).to_owned();
-    let hold = Hold { name, scope, revert };
+    let hold = Hold { name, scope, node, revert, uninstall: false };
     holds::place(&client, &hold).await?;
 
-    let confirmed = confirm(args, &hold).await;
+    let confirmed = confirm(&args.remote, args.wait, &hold).await.map(|status| status.changed);
     let left = confirmed.as_deref().unwrap_or_default();
     if json {
         output::json(&json!({"hold": hold, "confirmed": confirmed.is_ok(), "changed": left}))?;
@@ -106,24 +114,26 @@ async fn scope(client: &Client, args: &ResumeArgs) -> Result<Reference> {
     Ok(Reference { namespace: Some(id.namespace), kind: Some(id.kind), name: Some(id.name) })
 }
 
-/// Returns what still differs from what was declared, once nothing is under way.
-async fn confirm(args: &PauseArgs, hold: &Hold) -> Result<Vec<Finding>> {
-    let (learner, started) = (args.remote.find().await?, Instant::now());
+/// Returns the status once nothing is under way, with only the changes to workloads in the hold's scope.
+pub async fn confirm(remote: &remote::Args, wait: humantime::Duration, hold: &Hold) -> Result<Status> {
+    let (learner, started) = (remote.find().await?, Instant::now());
     let mut was_quiet = false;
     loop {
         let mut status: Status = learner.get("status").await?;
+        status.nodes.retain(|node| hold.node.as_ref().is_none_or(|name| *name == node.name));
         let taken = status.nodes.iter().all(|node| node.orders_taken || !node.reporting);
-        let quiet = status.holds.contains(hold) && status.resizing == 0 && taken;
+        // Other nodes go on with their changes while one is paused.
+        let quiet = status.holds.contains(hold) && (status.resizing == 0 || hold.node.is_some()) && taken;
         ensure!(status.broker_connected, "the learner has no connection to the broker");
         // Twice, because the learner acts on a new hold only at its next tick.
         if quiet && was_quiet {
             let silent = status.nodes.iter().filter(|node| !node.reporting && node.last_report.is_some());
             silent.for_each(|node| eprintln!("Node {} is silent, and keeps its orders until it is back.", node.name));
             status.changed.retain(|change| change.workload.as_ref().is_some_and(|id| hold.scope.matches(id)));
-            return Ok(status.changed);
+            return Ok(status);
         }
-        if started.elapsed() >= *args.wait {
-            bail!("still under way after {}; see `trimtab status`", args.wait);
+        if started.elapsed() >= *wait {
+            bail!("still under way after {wait}; see `trimtab status`");
         }
         was_quiet = quiet;
         tokio::time::sleep(Duration::from_millis(1500)).await;
@@ -136,7 +146,7 @@ pub async fn resume(args: ResumeArgs, json: bool) -> Result<()> {
     let (lifted, standing): (Vec<_>, Vec<_>) = holds::list(&client)
         .await?
         .into_iter()
-        .partition(|hold| wanted.as_ref().is_none_or(|wanted| wanted.includes(&hold.scope)));
+        .partition(|hold| wanted.as_ref().is_none_or(|wanted| wanted.includes(&hold.scope)) && (args.node.is_none() || args.node == hold.node));
     if let Some((text, wanted)) = args.workload.as_ref().zip(wanted.as_ref()).filter(|_| !lifted.is_empty()) {
         workload::choose(text, wanted, lifted.iter().map(|hold| hold.scope.named()))?;
     }

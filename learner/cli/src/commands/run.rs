@@ -1,6 +1,9 @@
 //! `trimtab run`: the learner, against a real cluster and the wall clock.
 
+mod clock;
+mod enrolment;
 mod latency;
+mod turns;
 mod webhook;
 
 use crate::{
@@ -10,18 +13,22 @@ use crate::{
 use anyhow::{Context, Result, ensure};
 use rand::distr::{Alphanumeric, SampleString};
 use std::{
+    env, fs,
     net::{Ipv4Addr, SocketAddr},
-    path::PathBuf,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    pin::pin,
     time::Duration,
 };
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::mpsc,
-    time::MissedTickBehavior,
 };
 use trimtab_cluster::{
+    authority::Store,
     discovery::{self, Announcement},
+    lease::Lease,
     operations::Operator,
     setup, watch,
 };
@@ -29,17 +36,15 @@ use trimtab_common::{
     topic::ClusterName,
     units::{DAY, HOUR, MINUTE, Time},
 };
-use trimtab_engine::{
-    ResizeSupport, Settings,
-    effect::{Event, Operation},
-};
+use trimtab_engine::{ResizeSupport, Settings};
 use trimtab_link::Address;
+use turns::{End, Turns};
 
 #[derive(clap::Args)]
 #[group(id = "run")]
 pub struct Args {
-    /// The MQTT broker, as HOST[:PORT]
-    #[arg(long, env = "TRIMTAB_BROKER", default_value = "localhost:1883")]
+    /// The MQTT broker, as HOST[:PORT]. Any but loopback gets TLS, unless mqtt:// is in front
+    #[arg(long, env = "TRIMTAB_BROKER", default_value = "localhost")]
     broker: String,
     #[arg(long, env = "TRIMTAB_BROKER_USER")]
     broker_user: Option<String>,
@@ -65,6 +70,8 @@ pub struct Args {
     token: Option<String>,
     #[command(flatten)]
     home: Home,
+    #[command(flatten)]
+    enrolment: enrolment::Args,
     #[command(flatten)]
     webhook: webhook::Args,
     #[command(flatten)]
@@ -103,7 +110,7 @@ impl Args {
     fn broker(&self) -> Result<Broker> {
         let password = self.broker_password.clone().unwrap_or_default();
         let login = self.broker_user.clone().map(|user| (user, password));
-        Ok(Broker { address: self.broker.parse::<Address>()?, login, cluster: self.cluster.clone() })
+        Ok(Broker { address: self.broker.parse::<Address>()?, tls: None, login, cluster: self.cluster.clone() })
     }
 
     fn address(&self, mut bound: SocketAddr) -> String {
@@ -115,7 +122,7 @@ impl Args {
     }
 }
 
-fn now() -> Time {
+pub fn now() -> Time {
     Time(jiff::Timestamp::now().as_second())
 }
 
@@ -128,65 +135,76 @@ pub async fn listen(address: SocketAddr, token: Option<&str>) -> Result<TcpListe
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }
 
+/// Stays with the data, so that a learner that starts again takes its own Lease back at once.
+fn identity(folder: &Path) -> Result<String> {
+    let path = folder.join("learner.id");
+    if fs::metadata(&path).map_or(0, |file| file.len()) == 0 {
+        let write = || fs::create_dir_all(folder).and_then(|()| fs::write(&path, random_text(12)));
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(fs::read_to_string(path)?)
+}
+
+fn random_text(length: usize) -> String {
+    Alphanumeric.sample_string(&mut rand::rng(), length)
+}
+
 pub async fn run(args: Args) -> Result<()> {
-    let (settings, broker, mut poller) = (args.settings()?, args.broker()?, latency::Poller::new(&args.latency)?);
-    let token =
-        args.token.clone().or_else(|| args.pod.as_ref().map(|_| Alphanumeric.sample_string(&mut rand::rng(), 32)));
-    let listener = listen(args.listen, token.as_deref()).await?;
+    let (settings, mut broker, poller) = (args.settings()?, args.broker()?, latency::Poller::new(&args.latency)?);
+    let token = args.token.clone().or_else(|| args.pod.as_ref().map(|_| random_text(32)));
+    let (listener, namespace) = (listen(args.listen, token.as_deref()).await?, &args.home.learner_namespace);
+    let announcement = Announcement { address: args.address(listener.local_addr()?), token: token.clone().unwrap_or_default() };
     let client = setup::connect().await?;
     let resize = setup::resize_support(&client).await?;
     if resize == ResizeSupport::None {
         tracing::warn!("this Kubernetes cannot resize pods in place; that needs 1.33 or later");
     }
-    let mut learner = Learner::open(&args.data_dir, Settings { resize, ..settings }, broker, now())?;
-    setup::install_definitions(&client).await?;
+    setup::try_to_create_namespace(&client, namespace).await;
+    let (lease, mut questions) = (Lease::new(&client, namespace, identity(&args.data_dir)?), trimtab_web::serve(listener, token));
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut signalled = pin!(async { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} } });
+    tokio::select! {
+        acquired = lease.acquire() => acquired?,
+        () = async { while questions.recv().await.is_some() {} } => {}
+        () = &mut signalled => return Ok(()),
+    }
+    let held = tokio::spawn(lease.clone().hold());
 
+    let (results, mut authority) = (mpsc::channel(256), tokio::spawn(std::future::pending()));
+    if broker.address.tls {
+        let started = args.enrolment.start(Store::new(&client, namespace), &args.cluster, results.0.clone()).await?;
+        (broker.tls, authority) = (Some(started.0), started.1);
+    }
+    // On a thread, since a long history takes a while, and the Lease and the probes must not wait for it.
+    let folder = args.data_dir.clone();
+    let open = move || Learner::open(&folder, Settings { resize, ..settings }, broker, now());
+    let mut learner = tokio::task::spawn_blocking(open).await??;
     learner.client = Some(client.clone());
-    let (registration, mut admissions) = args.webhook.serve(&args.home.learner_namespace).await?;
-    let announcement =
-        Announcement { address: args.address(listener.local_addr()?), token: token.clone().unwrap_or_default() };
-    discovery::announce(&client, &args.home.learner_namespace, &announcement).await?;
-    let mut questions = trimtab_web::serve(listener, token);
+    setup::install_definitions(&client).await?;
+    let (registration, admissions) = args.webhook.serve(namespace).await?;
+    discovery::announce(&client, namespace, &announcement).await?;
     tracing::info!(api = announcement.address, data = %args.data_dir.display(), "learner started");
 
-    let mut changes = watch::start(&client);
-    let (sender, mut results) = mpsc::channel(256);
-    let operator = Operator::start(client.clone(), registration, sender.clone());
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut ticks = tokio::time::interval(Duration::from_secs(1));
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut rounds = tokio::time::interval(latency::EVERY);
-    rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    loop {
-        let event = tokio::select! {
-            _ = ticks.tick() => Some(Event::Tick),
-            Some(event) = changes.recv() => Some(event),
-            Some(event) = results.recv() => Some(event),
-            incoming = learner.link.next() => learner.event_of(incoming),
-            Some(trained) = learner.training.join_next() => trained.ok(),
-            _ = rounds.tick() => {
-                poller.ask(learner.engine.latency_queries(now()), now(), sender.clone());
-                None
-            }
-            Some((pod, reply)) = admissions.recv() => {
-                drop(reply.send(learner.engine.admit(&pod, now())));
-                None
-            }
-            Some(question) = questions.recv() => {
-                learner.answer(question, now());
-                None
-            }
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
-        };
-        for operation in event.into_iter().flat_map(|event| learner.handle(event, now()).operations) {
-            if let Operation::Event { pod, reason, note, .. } = &operation {
-                tracing::info!("{}/{}: {reason}: {}", pod.namespace, pod.name, crate::output::plain(note));
-            }
-            operator.submit(operation);
-        }
+    let (changes, operator) = (watch::start(&client), Operator::start(client.clone(), registration, results.0.clone()));
+    let mut turns = Turns { learner, operator, poller, changes, results, admissions, questions, lease: held, authority };
+    let end = tokio::select! {
+        end = turns.take() => end?,
+        () = signalled => End::Stop,
+    };
+    turns.lease.abort();
+    if let End::Restart(why) = end {
+        tracing::info!("{why}; starting again");
+        drop(turns);
+        // For the answer to a restore to get out.
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        return Err(std::process::Command::new(env::current_exe()?).args(env::args_os().skip(1)).exec().into());
     }
-    // If it stays, it does no harm: pods are admitted without it.
-    drop(tokio::time::timeout(Duration::from_secs(2), trimtab_cluster::webhook::register(&client, None)).await);
+    let leave = async {
+        // If it stays, it does no harm: pods are admitted without it.
+        drop(trimtab_cluster::webhook::register(&client, None).await);
+        lease.release().await;
+    };
+    drop(tokio::time::timeout(Duration::from_secs(4), leave).await);
+    tracing::info!("learner stopped");
     Ok(())
 }

@@ -40,6 +40,7 @@ pub fn finding(finding: &Finding) -> String {
 pub fn hold(hold: &Hold) -> String {
     let parts = [&hold.scope.namespace, &hold.scope.kind, &hold.scope.name].into_iter().flatten();
     let scope = parts.map(|part| part.to_lowercase()).reduce(|a, b| format!("{a}/{b}")).unwrap_or("everything".into());
+    let scope = hold.node.iter().fold(scope, |scope, node| format!("{scope} on node {node}"));
     match hold.revert {
         None => format!("{scope}: paused"),
         Some(Revert::All) => format!("{scope}: reverted"),
@@ -77,7 +78,7 @@ fn nodes(status: &Status) -> String {
     table(["NODE", "AGENT", "CPU QUOTA", "MEMORY QUOTA", "REAPPLIED", "DROPPED"], rows)
 }
 
-fn model(status: &Status) -> impl Iterator<Item = String> {
+pub fn model(status: &Status) -> impl Iterator<Item = String> {
     let model = &status.model;
     let holders = status.nodes.iter().filter(|node| node.model == Some(model.id)).count();
     let line = format!(
@@ -86,7 +87,9 @@ fn model(status: &Status) -> impl Iterator<Item = String> {
     );
     let stale = format!("stale: last tested on {}, so the rule decides everywhere", output::date(model.checked));
     let meta = format!("meta model {:08x}, with specialists for {} workloads", status.meta_model, status.specialists);
-    [line, meta].into_iter().chain(model.stale.then_some(stale))
+    let canary = model.canary.iter().map(|it| format!("candidate {:08x} is on trial on {}", it.id, it.nodes.join(", ")));
+    let failed = model.rolled_back.map(|id| format!("candidate {id:08x} was rolled back: its canaries found it worse, or could not test it"));
+    [line, meta].into_iter().chain(model.stale.then_some(stale)).chain(canary).chain(failed)
 }
 
 fn troubles(status: &Status) -> impl Iterator<Item = String> {

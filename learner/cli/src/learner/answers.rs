@@ -14,6 +14,11 @@ const MOST_SERIES: usize = 1000;
 impl Learner {
     pub fn answer(&mut self, question: Question, now: Time) {
         match question {
+            Question::Ready(reply) => {
+                drop(reply.send(self.engine.awaits().map_or(Ok(()), |what| Err(Refusal::Unavailable(what.into())))));
+            }
+            Question::Backup(reply) => self.back_up(reply),
+            Question::Restore(upload, reply) => self.stage_restore(upload, reply),
             Question::Status(reply) => drop(reply.send(Ok(self.engine.status(now)))),
             Question::Advice(reply) => drop(reply.send(Ok(AdviceList { workloads: self.engine.advice(now) }))),
             Question::History(reply) => self.read(reply, |reader| reader.traces(MOST_SERIES)),

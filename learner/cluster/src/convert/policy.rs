@@ -4,7 +4,10 @@ use super::{quantity, time};
 use crate::crd;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use serde_json::Value;
-use trimtab_common::units::{Bytes, DAY, Resource};
+use trimtab_common::{
+    units::{Bytes, DAY, Resource},
+    wire::Ceiling,
+};
 use trimtab_engine::{
     cluster::Object,
     policy::{
@@ -61,6 +64,16 @@ impl Reader {
                 "quota.{resource}: give exactly one of limit, ofCapacity (up to 1) and ofUsage (up to 10), above zero"
             )),
         }
+    }
+
+    fn ceiling(&mut self, crd::Ceiling { temperature, watts }: crd::Ceiling) -> Option<Ceiling> {
+        if temperature.is_some_and(|celsius| !(30.0..=110.0).contains(&celsius)) {
+            return self.refuse("ceiling.temperature: give degrees Celsius, from 30 to 110".into());
+        }
+        if watts.is_some_and(|watts| !(1.0..=1000.0).contains(&watts)) {
+            return self.refuse("ceiling.watts: give a number from 1 to 1000".into());
+        }
+        Some(Ceiling { celsius: temperature.map(|celsius| celsius as f32), watts: watts.map(|watts| watts as f32) })
     }
 
     fn manage(&mut self, manage: &Option<crd::Manage>) -> Option<Manage> {
@@ -221,6 +234,7 @@ pub fn node_policy(crd::NodePolicy { metadata, spec, .. }: crd::NodePolicy) -> O
     Some(Object::NodePolicy(Box::new(NodePolicy {
         selector: reader.selector(&spec.node_selector),
         node: spec.node_name,
+        ceiling: reader.ceiling(spec.ceiling.unwrap_or_default()).unwrap_or_default(),
         head: reader.head(metadata, spec.common)?,
     })))
 }
@@ -229,6 +243,8 @@ pub fn hold(crd::Pause { metadata, spec }: crd::Pause) -> Option<Object> {
     Some(Object::Hold(Hold {
         name: metadata.name?,
         scope: spec.workload.map(reference).unwrap_or_default(),
+        node: spec.node,
+        uninstall: spec.uninstall == Some(true),
         revert: spec.revert.map(|revert| revert.since.map_or(Revert::All, |since| Revert::Since(time(&since)))),
     }))
 }
@@ -276,6 +292,7 @@ mod tests {
             (of_workloads("{mode: Enforce, manage: {cpu: Limits}}").head, "manage"),
             (of_nodes("{mode: Enforce, quota: {cpu: {ofCapacity: 80}}}").head, "quota.cpu"),
             (of_nodes("{mode: Enforce, quota: {cpu: {limit: 1, ofUsage: 0.5}}}").head, "exactly one"),
+            (of_nodes("{mode: Enforce, ceiling: {temperature: 158}}").head, "Celsius"),
         ];
         for (head, place) in heads {
             assert!(!head.is_enforced() && head.fault.as_ref().unwrap().contains(place), "{head:?}");

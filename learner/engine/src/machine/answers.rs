@@ -1,23 +1,18 @@
 //! Answers for people: advice, status and the phases of policies. Nothing here changes anything.
 
-use super::{Engine, learning::MOST_SERIES};
+use super::{Engine, rollout::Rollout};
 use crate::{
     advice::{self, Advice, Span, Target},
     case::{Case, Part},
-    cluster::{Node, WorkloadId},
+    cluster::WorkloadId,
     history::SeriesKey,
     journal::Outcome,
-    outlook,
-    policy::Reference,
     remedy::{Group, workload::Wait},
     resources::{Field, PerResource, RESOURCES, show},
-    status::{Finding, ModelStatus, NodeStatus, Reserved, Status, Totals},
+    status::{Finding, ModelStatus, Reserved, Status},
 };
 use std::collections::{BTreeMap, BTreeSet};
-use trimtab_common::{
-    units::{Bytes, Millicores, Resource, Time},
-    wire::Report,
-};
+use trimtab_common::units::{Bytes, Resource, Time};
 use trimtab_sizing::sizer::Basis;
 
 impl Engine {
@@ -81,8 +76,8 @@ impl Engine {
         {
             changed.push(finding(&workload.id, format!("replicas are {}, declared {}", note.to, note.from)));
         }
-        let nodes: Vec<_> = self.cluster.nodes.values().map(|node| self.node_status(node, now)).collect();
-        risks.extend(self.node_risks(&nodes, now));
+        let (nodes, of_nodes) = self.fleet(now);
+        risks.extend(of_nodes);
 
         let sizers = self.series.values().flat_map(|series| RESOURCES.map(|resource| &series.sizers[resource]));
         let (by_model, by_rule): (Vec<_>, Vec<_>) =
@@ -91,9 +86,9 @@ impl Engine {
         Status {
             synced: self.synced,
             broker_connected: self.connected,
-            paused: self.cluster.holds.values().any(|hold| hold.scope == Reference::default()),
+            paused: self.cluster.holds.values().any(|hold| hold.covers_all()),
             holds: self.cluster.holds.values().cloned().collect(),
-            pods: self.cluster.pods().count(),
+            pods: self.cluster.pod_count(),
             managed_pods,
             reserved: Reserved { declared, now: current, advised },
             model: ModelStatus {
@@ -103,6 +98,8 @@ impl Engine {
                 forecasts_by_model: by_model.len(),
                 forecasts_by_rule: by_rule.len(),
                 pushed: self.models_pushed,
+                canary: self.rollout.as_ref().map(Rollout::canary),
+                rolled_back: self.rolled_back,
             },
             meta_model: self.meta.id(),
             specialists: self.specialists.len(),
@@ -171,72 +168,6 @@ impl Engine {
         }
         risks
     }
-
-    fn node_status(&self, node: &Node, now: Time) -> NodeStatus {
-        let agent = self.agents.get(&node.name);
-        let last = agent.and_then(|agent| agent.report.as_ref());
-        let orders = agent.and_then(|agent| agent.orders.as_ref());
-        let cpu: Millicores = self.under_quota(node, now).filter_map(|reading| Some(reading.cpu?.usage)).sum();
-        let memory = self.under_quota(node, now).filter_map(|reading| Some(reading.memory?.working_set)).sum();
-        let runs_out = agent.filter(|agent| agent.current(now).is_some()).and_then(|agent| agent.outlook.runs_out_in());
-        let victim = runs_out.and_then(|_| outlook::first_to_die(self.cases(node, now)));
-        NodeStatus {
-            out_of_memory_in: runs_out.map(|time| time.as_secs()),
-            first_to_die: victim.map(|case| format!("{}/{}", case.pod.workload.namespace, case.pod.name)),
-            name: node.name.clone(),
-            reporting: agent.is_some_and(|agent| agent.current(now).is_some()),
-            agent_version: agent.and_then(|agent| agent.version.clone()),
-            last_report: last.map(|(at, _)| *at),
-            model: last.and_then(|(_, report)| report.model),
-            orders_taken: last.zip(orders).is_some_and(|((_, report), orders)| report.orders == orders.sequence),
-            cpu_quota: orders.and_then(|orders| orders.cpu_quota).map(Millicores::cores),
-            memory_quota: orders.and_then(|orders| orders.memory_quota),
-            under_quota: Totals { cpu: cpu.cores(), memory },
-            reapplied: last.map_or(0, |(_, report)| report.node.reapplied),
-            dropped: last.map(|(_, report)| report.node.dropped).unwrap_or_default(),
-        }
-    }
-
-    fn node_risks(&self, nodes: &[NodeStatus], now: Time) -> Vec<Finding> {
-        let mut risks = Vec::new();
-        let mut add = |subject: String, text| risks.push(Finding { subject, workload: None, text });
-        for node in nodes {
-            let report = self.agents.get(&node.name).and_then(|agent| agent.current(now));
-            let PerResource { cpu, memory } = self.node_trouble(&self.cluster.nodes[&node.name], now);
-            node_dangers(node, report)
-                .into_iter()
-                .chain(cpu)
-                .chain(memory)
-                .for_each(|text| add(format!("node/{}", node.name), text));
-        }
-        for name in self.agents.keys().filter(|name| !self.cluster.nodes.contains_key(*name)) {
-            add(
-                format!("agent/{}", name.escape_default()),
-                "no node has this name; start the agent with --node".into(),
-            );
-        }
-        if self.series.len() >= MOST_SERIES {
-            add("learner".into(), format!("history is full at {MOST_SERIES} containers; new ones get no advice"));
-        }
-        risks
-    }
-}
-
-fn node_dangers(node: &NodeStatus, report: Option<&Report>) -> Vec<String> {
-    let Some(report) = report else { return vec!["no agent is reporting".into()] };
-    let mut dangers: Vec<_> = report.node.lacks.iter().map(ToString::to_string).collect();
-    if report.released {
-        dangers.push("its agent was released by hand and waits for new orders".into());
-    }
-    if let Some((seconds, pod)) = node.out_of_memory_in.zip(node.first_to_die.as_ref()) {
-        let when = if seconds == 0 {
-            "it is out of memory".into()
-        } else {
-            format!("at this rate it runs out of memory in about {} min", seconds.div_ceil(60))
-        };
-        dangers.push(format!("{when}; {pod} would die first"));
-    }
-    dangers
 }
 
 /// Why advice cannot be applied to this container in place.

@@ -18,7 +18,7 @@ use trimtab_common::{
 /// A model that has not been tested against this fleet for so long gives way to the rule.
 const STALE_AFTER: Duration = Duration::from_secs(30 * DAY.as_secs());
 /// Past this, new containers get no history, so that churning names cannot fill memory or disk.
-pub const MOST_SERIES: usize = 10_000;
+pub const MOST_SERIES: usize = 40_000;
 
 impl StoredModel {
     pub(super) fn usable(&self, now: Time) -> Option<&Forecaster> {
@@ -31,6 +31,7 @@ impl Engine {
     pub fn replay(&mut self, key: &SeriesKey, sample: Sample) {
         if let Some(series) = self.series.get_mut(key) {
             series.learn(sample, self.settings.step, self.model.usable(self.step));
+            self.recorded = self.recorded.max(Some(sample.at + self.settings.step));
             self.step = self.step.max(sample.at + Duration::from_secs(1));
         }
     }
@@ -42,7 +43,8 @@ impl Engine {
             for container in &pod.containers {
                 let series = self.series.get_mut(&SeriesKey::of(pod, container, node));
                 if let Some((series, reading)) = series.zip(fleet::reading(report, pod, container)) {
-                    series.add(reading, Duration::from_millis(report.span_ms.into()));
+                    let (demand, need) = (reading.cpu.map(|cpu| cpu.demand), reading.memory.map(|it| it.need()));
+                    series.open.add(&pod.uid, demand, need, Duration::from_millis(report.span_ms.into()));
                 }
             }
         }
@@ -51,14 +53,14 @@ impl Engine {
     pub(super) fn close_step(&mut self, now: Time) {
         let (at, step) = (self.step, self.settings.step);
         // Steps end on the clock's multiples. One that a clock set back left in the future ends now.
-        let start = Time(now.0 - now.0.rem_euclid(step.as_secs().max(1) as i64));
+        let start = self.settings.step_of(now);
         if start <= at && at <= now + step {
             return;
         }
         self.step = start;
         let mut samples = Vec::new();
         for (key, series) in &mut self.series {
-            if let Some(sample) = series.close(at) {
+            if let Some(sample) = series.open.close(at) {
                 series.learn(sample, step, self.model.usable(now));
                 samples.push((key.clone(), sample));
             }
@@ -124,8 +126,7 @@ impl Engine {
         };
         self.model.checked = now;
         if candidate.loss < candidate.current_loss {
-            self.model.model = candidate.model;
-            self.agents.values_mut().for_each(|agent| agent.model_sent = None);
+            self.start_rollout(candidate.model, now);
         }
         self.persist(Record::Model(self.model.clone()));
     }

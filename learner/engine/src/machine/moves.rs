@@ -66,6 +66,7 @@ impl Engine {
             // A node takes one at a time, so that what it has left is known.
             let (awaits, quotas) = (arrivals().any(|entry| entry.outcome == Outcome::Pending), self.quotas(node));
             let unknown = awaits
+                || self.cluster.is_paused(&node.name)
                 || !self.unmeasured(node).is_empty()
                 || self.agents.get(&node.name).is_none_or(|agent| agent.current(now).is_none());
             let room = PerResource::from_fn(|resource| {

@@ -3,7 +3,7 @@
 use super::Engine;
 use crate::{
     cluster::Node,
-    effect::{Effect, Operation},
+    effect::{Effect, Operation, Record},
     fleet::Deed,
     orders,
     resources::Field,
@@ -12,7 +12,7 @@ use std::time::Duration;
 use trimtab_common::{
     topic::Channel,
     units::{Bytes, MINUTE, Millicores, Time},
-    wire::{ContainerReport, Message, Orders, Report, WireError},
+    wire::{Ceiling, ContainerReport, Message, Orders, Report, WireError},
 };
 
 /// Agents are remembered by the name in their topic, before the cluster confirms it.
@@ -29,12 +29,16 @@ impl Engine {
     }
 
     pub(super) fn receive(&mut self, node: String, channel: Channel, payload: &[u8], now: Time) {
+        if self.revoked.contains(&node) {
+            return drop(self.agents.entry(node).and_modify(|agent| agent.online = false));
+        }
         let known = self.agents.len() < MOST_AGENTS || self.cluster.nodes.contains_key(&node);
         match Message::decode(channel, payload) {
             Ok(Message::Report(report)) if known => self.take_report(node, report, now),
-            Ok(Message::Online { agent_version }) if known => {
-                let agent = self.agents.entry(node).or_default();
-                (agent.online, agent.version) = (true, Some(agent_version.chars().take(64).collect()));
+            Ok(Message::Backfill(page)) => self.take_backfill(&node, &page, now),
+            Ok(Message::Online { agent_version, board }) if known => {
+                let (agent, short) = (self.agents.entry(node).or_default(), |text: String| text.chars().take(100).collect());
+                (agent.online, agent.facts.version, agent.facts.board) = (true, Some(short(agent_version)), board.map(short));
             }
             Ok(Message::Offline) => drop(self.agents.entry(node).and_modify(|agent| agent.online = false)),
             Ok(_) => self.dropped.count(WireError::Malformed),
@@ -44,7 +48,8 @@ impl Engine {
 
     fn take_report(&mut self, node: String, mut report: Report, now: Time) {
         report.containers.retain(|container| self.cluster.pod_on(&node, &container.pod_uid).is_some());
-        self.record(&node, &report);
+        self.agents.entry(node.clone()).or_default();
+        self.record_or_recall(&node, &report, now);
         let answered = report.orders;
         let is_cut = |reading: &ContainerReport, resource| {
             let (pod, limit) = (self.cluster.pod_on(&node, &reading.pod_uid), Field::Limit(resource));
@@ -57,14 +62,29 @@ impl Engine {
                 .extend(pod.map(|pod| Effect::Cluster(Operation::Event { pod: pod.into(), reason, note, warning })));
         }
         if let Some(node) = self.cluster.nodes.get(&node).cloned().filter(|_| self.synced) {
+            self.direct_trial(&node.name, now);
             self.take_pulses(&node, now);
             self.reconcile(&node, Some(answered), now);
         }
     }
 
     /// Agents that no node answers to are kept while they report, so that status can point them out.
-    pub(super) fn forget_agents(&mut self, now: Time) {
-        self.agents.retain(|name, agent| self.cluster.nodes.contains_key(name) || agent.current(now).is_some());
+    pub(super) fn review_agents(&mut self, now: Time) {
+        self.agents.retain(|name, agent| {
+            let (is_node, is_silent) = (self.cluster.nodes.contains_key(name), agent.current(now).is_none());
+            if let Some((at, _)) = agent.report.as_ref().filter(|_| is_silent) {
+                agent.facts.silent_since = Some(*at);
+            }
+            let facts = is_node.then(|| agent.facts.clone());
+            if std::mem::replace(&mut agent.stored, facts.clone().unwrap_or_default()) != agent.stored {
+                self.effects.push(Effect::Persist(Record::Node(name.clone(), facts)));
+            }
+            is_node || !is_silent
+        });
+        // The hold that begins an uninstall goes with its resource, after the policies.
+        let cluster = &self.cluster;
+        self.retiring &= cluster.workload_policies.is_empty() && cluster.node_policies.is_empty();
+        self.retiring |= cluster.holds.values().any(|hold| hold.uninstall);
     }
 
     pub(super) fn issue_orders(&mut self, node: &Node, now: Time) {
@@ -74,7 +94,7 @@ impl Engine {
             probes.extend(orders::probe(&case));
         }
         let specialists = self.specialists_for(node);
-        let quota = self.quotas(node);
+        let (quota, ceiling) = (self.quotas(node), self.cluster.node_rule(node).ceiling());
         let has_members = containers.iter().any(|order| order.under_quota);
         let wants_reading =
             self.cluster.pods_on(&node.name).any(|pod| self.progress.get(&pod.uid).is_some_and(|p| p.is_unasked()));
@@ -87,6 +107,8 @@ impl Engine {
             memory_quota: quota.memory.filter(|_| has_members).map(Bytes),
             containers,
             probes,
+            ceiling: if has_members { ceiling } else { Ceiling::default() },
+            retired: self.retiring,
         };
         let has_specialists = agent.current(now).map(|report| report.specialists);
         let report = agent.current(now).map(|report| (report.orders, report.model));

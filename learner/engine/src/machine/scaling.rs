@@ -56,7 +56,9 @@ impl Engine {
             Outcome::Applied => now.since(last.at) >= PAUSE,
             Outcome::Failed(_) => now.since(last.at) >= MINUTE / 4,
         });
-        let holds: Vec<_> = self.cluster.holds.values().filter(|hold| hold.scope.matches(id)).collect();
+        let runs_on = |node: &String| self.cluster.pods_on(node).any(|pod| pod.workload == *id);
+        let holds = self.cluster.holds.values().filter(|hold| hold.scope.matches(id) && hold.node.iter().all(runs_on));
+        let holds: Vec<_> = holds.collect();
         let made = scalings(steps).next();
         let reverted = holds.iter().filter_map(|hold| hold.revert).any(|revert| match revert {
             Revert::All => true,

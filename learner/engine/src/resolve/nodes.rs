@@ -5,11 +5,14 @@ use crate::{
     policy::NodePolicy,
     resources::{PerResource, RESOURCES},
 };
+use trimtab_common::wire::Ceiling;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NodeRule<'a> {
     pub quota: PerResource<Option<&'a NodePolicy>>,
-    /// One with no quota, which only right-sizes.
+    /// Those with the lowest ceiling of temperature, and of power.
+    ceilings: [Option<&'a NodePolicy>; 2],
+    /// One with no quota and no ceiling, which only right-sizes.
     pub plain: Option<&'a NodePolicy>,
 }
 
@@ -19,13 +22,28 @@ impl<'a> NodeRule<'a> {
             let selected = policies.clone().filter(|policy| wanted(policy) && policy.selects(node));
             selected.max_by_key(|policy| policy.head.quota_rank())
         };
+        let lowest = |of: fn(&Ceiling) -> Option<f32>| {
+            let set = policies.clone().filter_map(|policy| Some((of(&policy.ceiling)?, policy)));
+            set.filter(|(_, policy)| policy.selects(node)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, policy)| policy)
+        };
         Self {
+            ceilings: [lowest(|ceiling| ceiling.celsius), lowest(|ceiling| ceiling.watts)],
             quota: PerResource::from_fn(|resource| best(&|policy| policy.head.quota[resource].is_some())),
-            plain: best(&|policy| policy.head.quota == PerResource::default()),
+            plain: best(&|policy| policy.head.quota == PerResource::default() && !policy.ceiling.is_set()),
         }
     }
 
+    pub fn ceiling(&self) -> Ceiling {
+        let [heat, power] = self.ceilings.map(|policy| policy.map(|policy| policy.ceiling).unwrap_or_default());
+        Ceiling { celsius: heat.celsius, watts: power.watts }
+    }
+
+    pub fn with_ceiling(&self) -> impl Iterator<Item = &'a NodePolicy> + use<'a> {
+        self.ceilings.into_iter().flatten()
+    }
+
+    /// A ceiling is held as a CPU quota, so it counts.
     pub fn with_quota(&self) -> impl Iterator<Item = &'a NodePolicy> + use<'a> {
-        RESOURCES.map(|resource| self.quota[resource]).into_iter().flatten()
+        RESOURCES.map(|resource| self.quota[resource]).into_iter().flatten().chain(self.with_ceiling())
     }
 }

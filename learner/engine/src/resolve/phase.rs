@@ -36,7 +36,7 @@ impl Tally {
     fn status(self, cluster: &Cluster, head: &Head, unmatched: Option<&str>) -> PolicyStatus {
         let more = if self.lost > 1 { format!(" (and {} more conflicts)", self.lost - 1) } else { String::new() };
         let conflict = self.first_loss.map(|first| first + &more);
-        let paused = cluster.holds.values().any(|hold| hold.scope == Reference::default());
+        let paused = cluster.holds.values().any(|hold| hold.covers_all());
         let in_force = |phase, text: &str| match &conflict {
             Some(conflict) => (phase, format!("{text}, except that {conflict}")),
             None => (phase, text.to_owned()),
@@ -97,7 +97,7 @@ fn of_nodes(cluster: &Cluster) -> impl Iterator<Item = PolicyStatus> {
                 .filter_map(|resource| Some((resource, head.quota[resource]?, rule.quota[resource]?)));
             let (kept, lost): (Vec<_>, Vec<_>) =
                 claims.partition(|(resource, wanted, winner)| winner.head.quota[*resource] == Some(*wanted));
-            tally.won += usize::from(lost.is_empty() || !kept.is_empty());
+            tally.won += usize::from(lost.is_empty() || !kept.is_empty() || policy.ceiling.is_set());
             for (resource, _, winner) in lost {
                 tally.lose(&winner.head, head, resource, format_args!("node {}", node.name));
             }

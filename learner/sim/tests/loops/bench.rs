@@ -120,7 +120,7 @@ pub fn node_policy(change: impl FnOnce(&mut NodePolicy)) -> Object {
 }
 
 pub fn hold(revert: Option<Revert>) -> Object {
-    Object::Hold(Hold { name: "hold".into(), scope: Reference::default(), revert })
+    Object::Hold(Hold { name: "hold".into(), revert, ..Hold::default() })
 }
 
 pub struct Bench {
@@ -227,7 +227,9 @@ impl Bench {
                 }
                 Effect::Publish { node, message } if self.broker_up => {
                     self.world.nodes.get_mut(&node).unwrap().deliver(message.channel(), &message.encode());
-                    self.retained.insert((node, message.channel()), message.encode());
+                    if message.channel().is_retained() {
+                        self.retained.insert((node, message.channel()), message.encode());
+                    }
                 }
                 Effect::Publish { .. } => {}
             }
@@ -317,10 +319,12 @@ fn restore(records: &[Record], now: Time) -> Engine {
             Record::Model(model) => restored.model = Some(model),
             Record::Meta(meta) => restored.meta = Some(*meta),
             Record::Standing(id, standing) => restored.standings.push((id, *standing)),
+            Record::Node(name, facts) => restored.nodes.extend(facts.map(|facts| (name, facts))),
             Record::Entry(_) | Record::Expiry { .. } => {}
         }
     }
     let mut engine = Engine::new(Settings::default(), restored, Shipped::load().unwrap(), now);
+    samples.sort_by_key(|(_, sample)| sample.at);
     samples.iter().for_each(|(key, sample)| engine.replay(key, *sample));
     engine
 }

@@ -37,5 +37,5 @@ pub fn start(clients: usize) -> Result<Address> {
         }
         std::thread::sleep(Duration::from_millis(10));
     }
-    Ok(Address { host: listen.ip().to_string(), port: listen.port() })
+    Ok(Address { host: listen.ip().to_string(), port: listen.port(), tls: false })
 }

@@ -43,9 +43,8 @@ async fn message(link: &mut Link) -> Result<(String, Vec<u8>)> {
 impl Lockstep {
     pub async fn start(mut world: World, policies: Vec<Object>, folder: &Path) -> Result<Self> {
         let (address, cluster) = (broker::start(world.nodes.len())?, "demo".parse::<ClusterName>()?);
-        let broker = Broker { address: address.clone(), login: None, cluster: cluster.clone() };
+        let broker = Broker { address: address.clone(), tls: None, login: None, cluster: cluster.clone() };
         let mut learner = Learner::open(folder, Settings::default(), broker, world.now)?;
-        learner.writer.stop_waiting_for_the_disk()?;
         connected(&mut learner.link).await?;
         let mut links = BTreeMap::new();
         for (name, node) in &mut world.nodes {
@@ -53,6 +52,7 @@ impl Lockstep {
             let mut link = Link::open(trimtab_link::Settings {
                 broker: address.clone(),
                 client_id: cluster.identity(name),
+                tls: None,
                 login: None,
                 subscriptions: Channel::DOWN.map(|channel| cluster.topic(name, channel)).into(),
                 max_packet: 2 * wire::MAX_BYTES as u32,

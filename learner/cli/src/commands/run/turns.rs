@@ -1,0 +1,90 @@
+//! The learner's loop: one event at a time, until there is a reason to end.
+
+use super::{clock, latency, now};
+use crate::learner::Learner;
+use anyhow::{Result, bail};
+use std::time::Duration;
+use tokio::{
+    sync::mpsc,
+    task::JoinHandle,
+    time::{Instant, MissedTickBehavior},
+};
+use trimtab_cluster::{lease::Loss, operations::Operator, webhook};
+use trimtab_engine::effect::{Event, Operation};
+use trimtab_web::Question;
+
+const TICK: Duration = Duration::from_secs(1);
+/// From a changed policy to the tick that acts on it. Those that are applied together share one.
+const SOON: Duration = Duration::from_millis(20);
+
+pub enum End {
+    Stop,
+    Restart(&'static str),
+}
+
+pub struct Turns {
+    pub learner: Learner,
+    pub operator: Operator,
+    pub poller: latency::Poller,
+    pub changes: mpsc::Receiver<Event>,
+    pub results: (mpsc::Sender<Event>, mpsc::Receiver<Event>),
+    pub admissions: mpsc::Receiver<webhook::Question>,
+    pub questions: mpsc::Receiver<Question>,
+    pub lease: JoinHandle<Loss>,
+    /// Ends if the authority is replaced.
+    pub authority: JoinHandle<()>,
+}
+
+impl Turns {
+    pub async fn take(&mut self) -> Result<End> {
+        let learner = &mut self.learner;
+        let mut rounds = tokio::time::interval(latency::EVERY);
+        rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (mut next_tick, mut clocks, restored) = (Instant::now(), (now(), Instant::now()), learner.restored.clone());
+        loop {
+            let event = tokio::select! {
+                () = tokio::time::sleep_until(next_tick) => {
+                    next_tick = Instant::now() + TICK;
+                    Some(Event::Tick)
+                }
+                Some(event) = self.changes.recv() => Some(event),
+                Some(event) = self.results.1.recv() => Some(event),
+                incoming = learner.link.next() => learner.event_of(incoming),
+                Some(trained) = learner.training.join_next() => trained.ok(),
+                _ = rounds.tick() => {
+                    self.poller.ask(learner.engine.latency_queries(now()), now(), self.results.0.clone());
+                    None
+                }
+                Some((pod, reply)) = self.admissions.recv() => {
+                    drop(reply.send(learner.engine.admit(&pod, now())));
+                    None
+                }
+                Some(question) = self.questions.recv() => {
+                    learner.answer(question, now());
+                    None
+                }
+                () = restored.notified() => return Ok(End::Restart("a backup is restored")),
+                _ = &mut self.authority => return Ok(End::Restart("the authority is replaced")),
+                loss = &mut self.lease => return match loss? {
+                    Loss::Deleted => Ok(End::Stop),
+                    Loss::Taken => Ok(End::Restart("another learner has taken the Lease")),
+                    Loss::NoAnswer => bail!("cannot renew the Lease, so another learner may take over: the API server does not answer"),
+                },
+            };
+            let (before, since) = std::mem::replace(&mut clocks, (now(), Instant::now()));
+            if let Some(days) = clock::jump(before, clocks.0, since.elapsed()) {
+                learner.writer.shift(days)?;
+                return Ok(End::Restart("the clock has jumped"));
+            }
+            for operation in event.into_iter().flat_map(|event| learner.handle(event, clocks.0).operations) {
+                if let Operation::Event { pod, reason, note, .. } = &operation {
+                    tracing::info!("{}/{}: {reason}: {}", pod.namespace, pod.name, crate::output::plain(note));
+                }
+                self.operator.submit(operation);
+            }
+            if learner.engine.has_news() {
+                next_tick = next_tick.min(Instant::now() + SOON);
+            }
+        }
+    }
+}
