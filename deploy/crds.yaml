@@ -530,6 +530,27 @@ spec:
                   type: string
                 nullable: true
                 type: array
+              ceiling:
+                description: >-
+                  The agent holds the board under it by tightening the CPU quota. Where policies
+                  overlap, the lowest holds.
+                nullable: true
+                properties:
+                  temperature:
+                    description: In degrees Celsius.
+                    format: double
+                    maximum: 110.0
+                    minimum: 30.0
+                    nullable: true
+                    type: number
+                  watts:
+                    description: Of the whole board.
+                    format: double
+                    maximum: 1000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: number
+                type: object
               exclude:
                 items:
                   description: Names workloads. A part that is left out matches anything.
@@ -831,6 +852,10 @@ spec:
           spec:
             description: Keeps Trimtab off some workloads, or all, for as long as it exists.
             properties:
+              node:
+                description: Only the pods on the node of this name.
+                nullable: true
+                type: string
               revert:
                 description: Also undo what Trimtab changed.
                 nullable: true
@@ -841,6 +866,10 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              uninstall:
+                description: Agents also erase what they have stored. `trimtab uninstall` sets it.
+                nullable: true
+                type: boolean
               workload:
                 description: Left out, every workload.
                 nullable: true

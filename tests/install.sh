@@ -27,3 +27,5 @@ from_conda() {
   echo "Installing ${*:2} with micromamba" >&2
   micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$@" && echo "${*:2}" >"$1/packages"
 }
+
+install_tools() { from_conda "$LAB/tools" kubernetes-helm=4.2.0 actionlint; }

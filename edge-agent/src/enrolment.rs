@@ -107,7 +107,7 @@ impl Holder {
 
     /// Returns when to ask again.
     async fn ask(&mut self, renewed: &mpsc::Sender<tls::Client>) -> Result<Duration> {
-        let (ca, spare) = (self.authority()?.unwrap_or_default(), KeyPair::generate()?);
+        let (ca, spare) = (self.authority()?.unwrap_or_default(), KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?);
         let token = self.trust.token_file.as_ref().map(read).transpose()?;
         let held = self.held.as_ref().map(|held| held.identity.clone());
         let request = Request {

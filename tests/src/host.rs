@@ -60,6 +60,10 @@ impl Host {
         self.root.path()
     }
 
+    pub fn put(&self, path: &str, text: impl ToString) {
+        put(&self.root().join(path), text);
+    }
+
     pub fn state_file(&self) -> PathBuf {
         self.root().join("var/lib/trimtab-agent/state.json")
     }

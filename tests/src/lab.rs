@@ -2,7 +2,7 @@
 
 use crate::{Broker, Process, eventually, http::Api, program, refusal, stdout};
 use serde_json::{Value, json};
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 use tempfile::{NamedTempFile, TempDir};
 
 /// A namespace, a broker and a learner of one test's own. Policies and pauses are shared, so tests take turns.
@@ -11,27 +11,55 @@ pub struct Lab {
     pub broker: Broker,
     pub learner: Option<Process>,
     pub data: TempDir,
+    /// For the learner.
+    pub env: Vec<(&'static str, String)>,
 }
 
 impl Lab {
     pub fn new(namespace: &str) -> Self {
-        // Otherwise kubectl would reach whatever cluster its user works with.
-        assert!(std::env::var_os("TRIMTAB_IN_LAB").is_some(), "this test runs only through tests/run");
-        let (broker, data) = (Broker::start(), TempDir::new().unwrap());
-        let mut lab = Self { namespace: format!("{namespace}-{}", std::process::id()), broker, learner: None, data };
-        lab.kubectl(&["create", "namespace", &lab.namespace]);
+        let mut lab = Self::bare(namespace, Broker::start());
         lab.start_learner(&[]);
         lab
     }
 
-    /// With seconds in place of minutes. One that was running is killed first.
+    /// With no learner yet.
+    pub fn bare(namespace: &str, broker: Broker) -> Self {
+        // Otherwise kubectl would reach whatever cluster its user works with.
+        assert!(std::env::var_os("TRIMTAB_IN_LAB").is_some(), "this test runs only through tests/run");
+        let (namespace, data) = (format!("{namespace}-{}", std::process::id()), TempDir::new().unwrap());
+        let lab = Self { namespace, broker, learner: None, data, env: Vec::new() };
+        lab.kubectl(&["create", "namespace", &lab.namespace]);
+        lab
+    }
+
+    /// With seconds in place of minutes.
+    pub fn learner_command(&self, data: &Path) -> Command {
+        let mut command = Command::new(program("trimtab"));
+        command.args(["run", "--broker", &self.broker.address(), "--data-dir"]).arg(data);
+        command.envs([("TRIMTAB_STEP", "1s"), ("TRIMTAB_WARM_UP", "10s")]).envs(self.env.clone());
+        command
+    }
+
+    /// Starts a learner that keeps the files of a [`Broker::secured`], and then that broker. Agents enrol at port 8884.
+    pub fn start_secured(&mut self) {
+        let files = self.broker.files().to_owned();
+        self.env.extend([("TRIMTAB_BROKER_FILES", files.display().to_string()), ("TRIMTAB_ENROL_LISTEN", "127.0.0.1:8884".into())]);
+        self.learner = Some(Process::start(&mut self.learner_command(self.data.path())));
+        eventually(|| files.join("stamp").exists(), |written| *written);
+        self.broker.restart();
+        self.wait_for_learner();
+    }
+
+    /// One that was running is killed first.
     pub fn start_learner(&mut self, flags: &[&str]) {
         self.learner = None;
-        let mut command = Command::new(program("trimtab"));
-        command.args(["run", "--step", "1s", "--warm-up", "10s", "--broker", &self.broker.address(), "--data-dir"]);
-        let learner = self.learner.insert(Process::start(command.arg(self.data.path()).args(flags)));
+        self.learner = Some(Process::start(self.learner_command(self.data.path()).args(flags)));
+        self.wait_for_learner();
+    }
+
+    pub fn wait_for_learner(&mut self) {
         let status = || {
-            assert!(!learner.has_ended(), "the learner does not start");
+            assert!(!self.learner.as_mut().is_some_and(Process::has_ended), "the learner does not start");
             Command::new(program("trimtab")).args(["status", "-o", "json"]).output().unwrap()
         };
         eventually(status, |output| {

@@ -10,5 +10,5 @@ pub mod lab;
 mod process;
 pub mod vm;
 
-pub use broker::Broker;
+pub use broker::{Broker, free_port};
 pub use process::{Process, eventually, program, refusal, stdout};

@@ -1,11 +1,13 @@
 //! The lab's nodes, and the agents on them.
 
-use crate::{eventually, lab::Lab, process::agent};
+use crate::{eventually, lab::Lab, process::agent, stdout};
 use serde_json::Value;
 use std::{
     fs::File,
     io::{self, Read, Write},
-    net::{TcpListener, TcpStream},
+    net::{Shutdown, TcpListener, TcpStream},
+    path::PathBuf,
+    process::Command,
     thread,
 };
 
@@ -16,21 +18,48 @@ const OUTSIDE: &str = "10.0.2.2";
 /// A node with an agent on it. The agent is stopped when this is dropped.
 pub struct Node {
     number: u16,
-    broker: u16,
+    broker: Option<u16>,
 }
 
 impl Node {
     pub fn new(number: u16, lab: &Lab) -> Self {
-        let node = Self { number, broker: lab.broker.port };
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let port = listener.local_addr().unwrap().port();
-        thread::spawn(move || io::copy(&mut File::open(agent())?, &mut listener.accept()?.0));
+        let node = Self { number, broker: Some(lab.broker.port) };
         node.shell("rm -rf /usr/bin/trimtab-agent /var/lib/trimtab-agent /var/log/agent.log /run/flags/*");
-        node.shell(&format!(
-            "nc {OUTSIDE} {port} -e sh -c 'cat >/usr/bin/trimtab-agent'; chmod +x /usr/bin/trimtab-agent"
-        ));
+        node.upload(agent(), "/usr/bin/trimtab-agent");
         node.start_agent();
         node
+    }
+
+    /// With no agent of the test's.
+    pub fn bare(number: u16) -> Self {
+        Self { number, broker: None }
+    }
+
+    pub fn upload(&self, file: PathBuf, to: &str) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        thread::spawn(move || io::copy(&mut File::open(file)?, &mut listener.accept()?.0));
+        self.shell(&format!("nc {OUTSIDE} {port} -e sh -c 'cat >{to}'; chmod +x {to}"));
+    }
+
+    /// Lets the API server reach this port of the node's pods and Services, as a cluster's network would.
+    pub fn relay(&self, port: u16) {
+        for network in ["10.244.0.0/24", "10.96.0.0/24"] {
+            stdout(Command::new("ip").args(["route", "replace", "local", network, "dev", "lo"]));
+        }
+        let (listener, shell_port) = (TcpListener::bind(("0.0.0.0", port)).unwrap(), 2320 + self.number);
+        let pass = |mut from: TcpStream, mut to: TcpStream| {
+            thread::spawn(move || io::copy(&mut from, &mut to).and_then(|_| to.shutdown(Shutdown::Write)));
+        };
+        let join = move |caller: TcpStream| -> io::Result<()> {
+            let mut shell = TcpStream::connect(("127.0.0.1", shell_port))?;
+            writeln!(shell, "echo; exec nc {} {port}", caller.local_addr()?.ip())?;
+            shell.read_exact(&mut [0])?;
+            pass(caller.try_clone()?, shell.try_clone()?);
+            pass(shell, caller);
+            Ok(())
+        };
+        thread::spawn(move || listener.incoming().flatten().for_each(|caller| drop(join(caller))));
     }
 
     /// Both outputs of a script that runs as root on the node.
@@ -45,7 +74,7 @@ impl Node {
     }
 
     pub fn start_agent(&self) {
-        let agent = format!("trimtab-agent --broker mqtt://{OUTSIDE}:{} --report-every 2s", self.broker);
+        let agent = format!("trimtab-agent --broker mqtt://{OUTSIDE}:{} --report-every 2s", self.broker.unwrap());
         self.shell(&format!("setsid {agent} </dev/null >>/var/log/agent.log 2>&1 &\necho $! >/run/agent.pid"));
     }
 
@@ -59,9 +88,10 @@ impl Node {
 
 impl Drop for Node {
     fn drop(&mut self) {
-        self.end_agent("TERM");
+        self.broker.inspect(|_| self.end_agent("TERM"));
         if thread::panicking() {
-            eprintln!("--- log of the agent on vm{}\n{}", self.number, self.shell("cat /var/log/agent.log"));
+            let logs = self.shell("tail -n 40 /var/log/agent.log /var/log/containers/trimtab*");
+            eprintln!("--- logs on vm{}\n{logs}", self.number);
         }
     }
 }

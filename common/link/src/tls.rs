@@ -50,12 +50,18 @@ pub struct Trust<'a> {
 
 pub type Client = Arc<ClientConfig>;
 
+#[allow(deprecated, reason = "ring has no post-quantum exchange, but it is small and builds for every board")]
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
 pub fn client(trust: Trust<'_>, identity: Option<&Identity>) -> Result<Client, Error> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(trust.authority.as_bytes()).flatten());
-    let usual = WebPkiServerVerifier::builder(roots.into()).build().map_err(|_| Error::Authority)?;
+    let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build().map_err(|_| Error::Authority)?;
     let verifier = Named { usual, name: trust.name.and_then(|name| name.try_into().ok()) };
-    let builder = ClientConfig::builder().dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let mut config = match identity.map(Identity::read).transpose()? {
         Some((chain, key)) => builder.with_client_auth_cert(chain, key)?,
         None => builder.with_no_client_auth(),
@@ -67,7 +73,8 @@ pub fn client(trust: Trust<'_>, identity: Option<&Identity>) -> Result<Client, E
 
 pub(crate) fn server(identity: &Identity) -> Result<Arc<ServerConfig>, Error> {
     let (chain, key) = identity.read()?;
-    Ok(ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key)?.into())
+    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    Ok(builder.with_no_client_auth().with_single_cert(chain, key)?.into())
 }
 
 /// Makes every usual check, against a name of our choosing.

@@ -53,7 +53,7 @@ pub(crate) fn serial(node: &str, generation: u32) -> Vec<u8> {
 
 impl Authority {
     pub fn create(cluster: &ClusterName) -> Result<Self, Error> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let (certificate, key) = (root().self_signed(&key)?.pem(), key.serialize_pem());
         Ok(Self { version: VERSION, cluster: cluster.to_string(), certificate, key, nodes: Default::default() })
     }
@@ -63,7 +63,7 @@ impl Authority {
     }
 
     fn with_new_key(&self, params: &CertificateParams) -> Result<Identity, Error> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         Ok(Identity { certificate: params.signed_by(&key, &self.issuer()?)?.pem(), key: key.serialize_pem() })
     }
 

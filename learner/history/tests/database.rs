@@ -5,18 +5,18 @@ use std::path::PathBuf;
 use tempfile::TempDir;
 use trimtab_common::{
     remedy::{Action, Lesson, Meta, Squeeze, Teaching},
-    units::{Bytes, Millicores, Time},
+    units::{Bytes, DAY, Millicores, Time},
 };
 use trimtab_engine::{
     cluster::WorkloadId,
-    effect::{Baseline, Record, StoredModel},
+    effect::{Baseline, Facts, Record, StoredModel},
     history::{Floor, Memo, Sample, SeriesKey},
     journal::{Cause, Entry, Outcome, Step},
     policy::Quota,
     resources::{PerResource, Resources},
     standing::{Attempt, Goal, Harm, Plan, Standing, Trial},
 };
-use trimtab_history::{Error, Reader, Writer};
+use trimtab_history::{Error, Reader, Writer, backup};
 
 fn key(name: &str) -> SeriesKey {
     let workload = WorkloadId { namespace: "shop".into(), kind: "DaemonSet".into(), name: name.into() };
@@ -127,6 +127,7 @@ fn records() -> Vec<Record> {
         Record::Samples(vec![sample("logs", 60), sample("logs", 120)]),
         Record::Baselines(vec![baseline]),
         Record::Model(StoredModel { model, checked: Time(50) }),
+        Record::Node("pi".into(), Some(Facts { version: Some("0.1.0".into()), board: Some("Pi 4".into()), silent_since: Some(Time(70)) })),
     ];
     entries.chain(rest).collect()
 }
@@ -154,6 +155,7 @@ fn contents(database: &Database) -> Vec<Record> {
         .chain(memos)
         .chain(rest)
         .chain(restored.model.map(Record::Model))
+        .chain(restored.nodes.into_iter().map(|(name, facts)| Record::Node(name, Some(facts))))
         .collect()
 }
 
@@ -192,4 +194,46 @@ fn a_newer_or_foreign_database_and_a_second_learner_are_refused() {
     let database = database("");
     let _first = Writer::open(&database.0).unwrap();
     assert!(matches!(Writer::open(&database.0), Err(Error::Locked(_))));
+}
+
+#[test]
+fn a_step_that_is_stored_twice_is_one_sample_with_the_higher_amounts() {
+    let database = database("");
+    let step = |cpu, memory| Record::Samples(vec![(key("a"), Sample { at: Time(60), amounts: PerResource { cpu, memory } })]);
+    Writer::open(&database.0).unwrap().store(&[step(Some(2.0), None), step(Some(1.0), Some(5.0)), step(None, Some(4.0))]).unwrap();
+    assert!(contents(&database).contains(&step(Some(2.0), Some(5.0))));
+}
+
+#[test]
+fn history_that_is_ahead_of_the_clock_moves_back_by_whole_days() {
+    let (database, day) = (database(""), DAY.as_secs() as i64);
+    let on_days = |days: [i64; 2]| Record::Samples(days.map(|n| sample("a", n * day + 100)).into());
+    let mut writer = Writer::open(&database.0).unwrap();
+    writer.store(&[on_days([50, 78])]).unwrap();
+    for _ in 0..2 {
+        writer.pull_back_to(Time(50 * day)).unwrap();
+        assert!(contents(&database).contains(&on_days([22, 50])));
+    }
+}
+
+#[test]
+fn a_backup_comes_back_whole_and_a_cut_or_foreign_one_changes_nothing() {
+    let (source, target) = (database(""), database(""));
+    let mut writer = Writer::open(&source.0).unwrap();
+    writer.store(&records()).unwrap();
+    Writer::open(&target.0).unwrap().store(&[Record::Samples(vec![sample("old", 60)])]).unwrap();
+    let (before, file) = (contents(&target), target.0.with_extension("upload"));
+    backup::copy(&source.0, &file).unwrap();
+    backup::add_authority(&file, "secret").unwrap();
+    assert_eq!(backup::inspect(&file).unwrap().as_deref(), Some("secret"));
+
+    let whole = std::fs::read(&file).unwrap();
+    for (bytes, is_whole) in [(&whole[..whole.len() / 2], false), (b"", false), (b"time,cpu\n", false), (&whole, true)] {
+        std::fs::write(&file, bytes).unwrap();
+        assert_eq!(backup::stage(&file, &target.0).is_ok(), is_whole);
+        drop(Writer::open(&target.0).unwrap());
+        assert_eq!(contents(&target), if is_whole { records() } else { before.clone() });
+    }
+    assert_eq!(backup::inspect(&target.0).unwrap(), None);
+    assert_eq!(contents(&Database(target.0.with_extension("replaced"), target.1)), before);
 }

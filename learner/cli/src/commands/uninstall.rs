@@ -46,7 +46,7 @@ fn leftovers(status: Option<&Status>) -> Vec<String> {
 pub async fn run(args: Args, json: bool) -> Result<()> {
     let (client, namespace) = (setup::connect().await?, &args.remote.home.learner_namespace);
     let mut left = Vec::new();
-    if !args.dry_run && !uninstall::traces(&client, namespace).await?.is_empty() {
+    if !args.dry_run && uninstall::traces(&client, namespace).await?.iter().any(|it| !it.is_helms) {
         let reverted = revert(&client, &args).await.map(Some).or_else(|error| if args.force { Ok(None) } else { Err(error) });
         let status = reverted.context("nothing was removed, since the changes may not be undone; --force goes on")?;
         left = leftovers(status.as_ref());

@@ -26,7 +26,7 @@ impl Engine {
             Object::WorkloadPolicy(new) => is_removed || cluster.workload_policies.get(&new.head.uid).is_none_or(|old| **old != **new),
             Object::NodePolicy(new) => is_removed || cluster.node_policies.get(&new.head.uid) != Some(new),
             Object::Hold(_) => true,
-            Object::Pod(pod) => return _ = self.stale.insert(pod.node.clone()),
+            Object::Pod(pod) => return self.stale.extend([pod.node.clone()]),
             _ => false,
         };
     }

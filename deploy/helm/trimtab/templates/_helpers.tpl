@@ -1,0 +1,77 @@
+{{/* Names are fixed, since a cluster has one Trimtab. These take (list $ NAME). */}}
+
+{{- define "trimtab.labels" -}}
+app.kubernetes.io/name: trimtab-{{ index . 1 }}
+app.kubernetes.io/part-of: trimtab
+{{- end }}
+
+{{- define "trimtab.metadata" -}}
+metadata:
+  name: trimtab-{{ index . 1 }}
+  namespace: {{ (first .).Release.Namespace }}
+  labels: {{- include "trimtab.labels" . | nindent 4 }}
+{{- end }}
+
+{{- define "trimtab.image" -}}
+{{- $ := first . -}}
+image: {{ printf "%s/%s:%s" $.Values.image.registry (index . 1) ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
+imagePullPolicy: {{ $.Values.image.pullPolicy }}
+{{- end }}
+
+{{- define "trimtab.host" -}}
+{{- if (first .).Values.useDns }}trimtab-{{ index . 1 }}{{ else }}$(TRIMTAB_{{ index . 1 | upper }}_SERVICE_HOST){{ end }}
+{{- end }}
+
+{{- define "trimtab.placement" -}}
+{{- $values := index (first .).Values (index . 1) -}}
+nodeSelector: {{ toJson $values.nodeSelector }}
+tolerations: {{ toJson $values.tolerations }}
+imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
+{{- end }}
+
+{{- define "trimtab.dataVolume" -}}
+{{- $claim := (index (first .).Values (index . 1)).storage.existingClaim -}}
+{name: data, persistentVolumeClaim: {claimName: {{ $claim | default (printf "trimtab-%s" (index . 1)) | quote }}}}
+{{- end }}
+
+{{- define "trimtab.claim" -}}
+{{- $storage := (index (first .).Values (index . 1)).storage -}}
+{{- if not $storage.existingClaim -}}
+apiVersion: v1
+kind: PersistentVolumeClaim
+{{ include "trimtab.metadata" . }}
+spec:
+  accessModes: [ReadWriteOnce]
+  resources: {requests: {storage: {{ $storage.size }}}}
+  {{- with $storage.class }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* These take $. */}}
+
+{{- define "trimtab.confined" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "trimtab.hasTls" -}}
+{{- if not (hasPrefix "mqtt://" .Values.broker.external.address) }}true{{ end }}
+{{- end }}
+
+{{- define "trimtab.brokerEnv" -}}
+{{- $own := .Values.broker.external -}}
+- {name: TRIMTAB_CLUSTER, value: {{ quote .Values.cluster }}}
+- {name: TRIMTAB_BROKER, value: {{ $own.address | default (include "trimtab.host" (list . "broker")) | quote }}}
+{{- if $own.ca }}
+- {name: TRIMTAB_BROKER_CA, value: /broker-ca/ca.crt}
+{{- end }}
+{{- with $own.loginSecret }}
+- {name: TRIMTAB_BROKER_USER, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: username}}}
+- {name: TRIMTAB_BROKER_PASSWORD, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: password}}}
+{{- end }}
+{{- end }}

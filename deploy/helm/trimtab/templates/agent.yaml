@@ -1,0 +1,74 @@
+{{- if .Values.agent.enabled }}
+{{- $agent := list . "agent" -}}
+apiVersion: apps/v1
+kind: DaemonSet
+{{ include "trimtab.metadata" $agent }}
+spec:
+  selector:
+    matchLabels: {{- include "trimtab.labels" $agent | nindent 6 }}
+  updateStrategy: {rollingUpdate: {maxUnavailable: 10%}}
+  template:
+    metadata:
+      labels: {{- include "trimtab.labels" $agent | nindent 8 }}
+    spec:
+      serviceAccountName: trimtab-agent
+      # Otherwise it is the first to die when the node runs out of memory.
+      priorityClassName: system-node-critical
+      # Root with no capability: cgroup files are root's. SELinux would keep any other type from them.
+      securityContext: {runAsUser: 0, seLinuxOptions: {type: spc_t}}
+      {{- include "trimtab.placement" $agent | nindent 6 }}
+      initContainers:
+        - name: watchdog
+          {{- include "trimtab.image" (list . "trimtab-agent") | nindent 10 }}
+          restartPolicy: Always
+          args: [watchdog, --root=/host]
+          resources: {requests: {cpu: 1m, memory: 8Mi}, limits: {memory: 32Mi}}
+          {{- include "trimtab.confined" . | nindent 10 }}
+          volumeMounts:
+            - {name: cgroups, mountPath: /host/sys/fs/cgroup}
+            - {name: state, mountPath: /host/var/lib/trimtab-agent}
+      containers:
+        - name: agent
+          {{- include "trimtab.image" (list . "trimtab-agent") | nindent 10 }}
+          args: {{ toJson .Values.agent.args }}
+          env:
+            {{- include "trimtab.brokerEnv" . | nindent 12 }}
+            - {name: TRIMTAB_ROOT, value: /host}
+            - {name: TRIMTAB_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            {{- if include "trimtab.hasTls" . }}
+            - {name: TRIMTAB_ENROL, value: {{ include "trimtab.host" (list . "enrol") | quote }}}
+            - {name: TRIMTAB_CA_FILE, value: /enrol/ca.crt}
+            - {name: TRIMTAB_TOKEN_FILE, value: /enrol/token}
+            {{- end }}
+          # Not the broker: an agent that is offline is still at work.
+          livenessProbe: {exec: {command: [/trimtab-agent, alive]}, periodSeconds: 60, timeoutSeconds: 10}
+          resources: {{ toJson .Values.agent.resources }}
+          {{- include "trimtab.confined" . | nindent 10 }}
+          volumeMounts:
+            - {name: sys, mountPath: /host/sys, readOnly: true, recursiveReadOnly: IfPossible}
+            - {name: cgroups, mountPath: /host/sys/fs/cgroup}
+            - {name: log-links, mountPath: /host/var/log/containers, readOnly: true}
+            - {name: state, mountPath: /host/var/lib/trimtab-agent}
+            {{- if include "trimtab.hasTls" . }}
+            - {name: enrol, mountPath: /enrol}
+            {{- end }}
+            {{- if .Values.broker.external.ca }}
+            - {name: broker-ca, mountPath: /broker-ca}
+            {{- end }}
+      volumes:
+        - {name: sys, hostPath: {path: /sys}}
+        - {name: cgroups, hostPath: {path: /sys/fs/cgroup}}
+        - {name: log-links, hostPath: {path: /var/log/containers}}
+        - {name: state, hostPath: {path: /var/lib/trimtab-agent, type: DirectoryOrCreate}}
+        {{- if include "trimtab.hasTls" . }}
+        - name: enrol
+          projected:
+            sources:
+              - serviceAccountToken: {path: token, audience: trimtab, expirationSeconds: 3600}
+              # Naming the key makes the pod wait until the learner has written it.
+              - configMap: {name: trimtab-ca, items: [{key: ca.crt, path: ca.crt}]}
+        {{- end }}
+        {{- if .Values.broker.external.ca }}
+        - {name: broker-ca, configMap: {name: trimtab-broker-ca}}
+        {{- end }}
+{{- end }}

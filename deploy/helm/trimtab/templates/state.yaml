@@ -1,0 +1,23 @@
+{{- /* The learner fills these. Made here, they need no right to create Secrets, and they go with the release. */ -}}
+{{- range list "authority" "broker" "learner" }}
+---
+apiVersion: v1
+kind: Secret
+{{ include "trimtab.metadata" (list $ .) }}
+{{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "trimtab.metadata" (list . "ca") }}
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+{{ include "trimtab.metadata" (list . "learner") }}
+{{- with .Values.broker.external.ca }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "trimtab.metadata" (list $ "broker-ca") }}
+data:
+  ca.crt: {{ quote . }}
+{{- end }}

@@ -1,0 +1,59 @@
+# Tells apart clusters that share a broker.
+cluster: default
+
+image:
+  # The images are REGISTRY/trimtab and REGISTRY/trimtab-agent. `localhost` is for images that were imported.
+  registry: localhost
+  # Empty means the chart's version.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# What the learner may do besides resizing. A policy must still allow it.
+permissions:
+  scale: true
+  move: true
+
+# The type of the Services by which agents outside the cluster reach the broker and enrol.
+expose: ClusterIP
+# By default Services are found by address, which needs no DNS. An IPv6 cluster needs this.
+useDns: false
+
+learner:
+  # More flags of `trimtab run`, such as --prometheus=http://prometheus.monitoring:9090.
+  args: []
+  env: []
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  storage: {size: 4Gi, class: "", existingClaim: ""}
+  nodeSelector: {}
+  tolerations: []
+
+agent:
+  # Off, for agents that run under systemd.
+  enabled: true
+  args: []
+  resources:
+    requests: {cpu: 10m, memory: 16Mi}
+    limits: {memory: 64Mi}
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+
+broker:
+  image: eclipse-mosquitto:2.0.22
+  resources:
+    requests: {cpu: 10m, memory: 16Mi}
+    limits: {memory: 512Mi}
+  storage: {size: 256Mi, class: "", existingClaim: ""}
+  nodeSelector: {}
+  tolerations: []
+  # Your own broker, in place of the above.
+  external:
+    # HOST[:PORT], which means TLS, or mqtt://HOST[:PORT].
+    address: ""
+    # The authority of its certificate in PEM, unless that certificate is from Trimtab.
+    ca: ""
+    # A Secret with `username` and `password`, if it wants them.
+    loginSecret: ""
