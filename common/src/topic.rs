@@ -51,7 +51,8 @@ pub enum Channel {
 }
 
 impl Channel {
-    const ALL: [Self; 6] = [Self::Reports, Self::Presence, Self::Orders, Self::Model, Self::Specialists, Self::Requests];
+    const ALL: [Self; 6] =
+        [Self::Reports, Self::Presence, Self::Orders, Self::Model, Self::Specialists, Self::Requests];
 
     /// What an agent publishes on.
     pub const UP: [Self; 2] = [Self::Reports, Self::Presence];

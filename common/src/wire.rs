@@ -9,7 +9,9 @@ mod report;
 
 pub use backfill::{Backfill, Digest, Usage};
 pub use orders::{Ceiling, ContainerOrder, Orders, Probe, Specialists};
-pub use report::{ContainerReport, CpuReport, Lack, Latency, MemoryReport, NodeReport, Obstacle, Report, Sensors, Trial};
+pub use report::{
+    ContainerReport, CpuReport, Lack, Latency, MemoryReport, NodeReport, Obstacle, Report, Sensors, Trial,
+};
 
 use crate::topic::Channel;
 use serde::{Deserialize, Serialize};

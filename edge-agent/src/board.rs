@@ -44,7 +44,8 @@ fn thousandths(path: &PathBuf) -> Option<f32> {
 /// The entries of a folder with `part` in their name, in order.
 fn entries(folder: PathBuf, part: &str) -> Vec<PathBuf> {
     let found = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = found.filter(|it| it.file_name().to_string_lossy().contains(part)).map(|it| it.path()).collect();
+    let mut paths: Vec<_> =
+        found.filter(|it| it.file_name().to_string_lossy().contains(part)).map(|it| it.path()).collect();
     paths.sort();
     paths
 }
@@ -96,7 +97,8 @@ impl Board {
         };
         let zones = class("thermal", "thermal_zone").filter(|zone| is(zone, "type", &CHIP_ZONES));
         let coolers = class("thermal", "cooling_device").filter(|it| is(it, "type", &["cpufreq", "cpu-balanced"]));
-        let firmware = entries(root.join("sys/devices/platform"), "soc").into_iter().flat_map(|soc| entries(soc, ":firmware"));
+        let firmware =
+            entries(root.join("sys/devices/platform"), "soc").into_iter().flat_map(|soc| entries(soc, ":firmware"));
         let volts = class("hwmon", "hwmon").find(|chip| is(chip, "name", &["rpi_volt"]));
         Self {
             family,

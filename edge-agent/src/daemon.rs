@@ -66,7 +66,8 @@ pub async fn run(config: &Config) -> Result<()> {
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     let (name, started) = (config.node()?, Instant::now());
     tracing::info!(node = name, cluster = %config.cluster, "starting");
-    let (node, (tls, Enrolment { mut renewed, doubt })) = (Node::under(&config.root)?, enrolment::start(config, &name)?);
+    let (node, (tls, Enrolment { mut renewed, doubt })) =
+        (Node::under(&config.root)?, enrolment::start(config, &name)?);
     let mut daemon = Daemon {
         agent: Agent::new(state.load()?, state.load_models(), config.report_every),
         link: connect(config, &name, &node, tls),

@@ -52,7 +52,8 @@ pub fn print(root: &Path, format: Format) -> Result<()> {
         });
         writeln!(out, "{answer:#}")?;
     } else {
-        let shown = |value: Option<f32>, unit: &str| value.map_or("no sensor".into(), |value| format!("{value:.1}{unit}"));
+        let shown =
+            |value: Option<f32>, unit: &str| value.map_or("no sensor".into(), |value| format!("{value:.1}{unit}"));
         writeln!(out, "Board        {}", board.name.as_deref().unwrap_or("not a known board").escape_debug())?;
         writeln!(out, "Cgroups      v{cgroup_version}, with {} containers", readings.len())?;
         writeln!(out, "Temperature  {}", shown(sensors.celsius, " °C"))?;

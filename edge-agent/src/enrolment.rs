@@ -107,7 +107,8 @@ impl Holder {
 
     /// Returns when to ask again.
     async fn ask(&mut self, renewed: &mpsc::Sender<tls::Client>) -> Result<Duration> {
-        let (ca, spare) = (self.authority()?.unwrap_or_default(), KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?);
+        let (ca, spare) =
+            (self.authority()?.unwrap_or_default(), KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?);
         let token = self.trust.token_file.as_ref().map(read).transpose()?;
         let held = self.held.as_ref().map(|held| held.identity.clone());
         let request = Request {
@@ -116,7 +117,9 @@ impl Holder {
             token: token.map(|token| (token.trim().to_owned(), spare.public_key_raw().to_vec())),
         };
         let (certificate, new_key, seconds) = match enrol::ask(&self.trust.enrol, &ca, &request).await? {
-            Answer::Granted { certificate, new_key, ask_again_in_seconds } => (certificate, new_key, ask_again_in_seconds),
+            Answer::Granted { certificate, new_key, ask_again_in_seconds } => {
+                (certificate, new_key, ask_again_in_seconds)
+            }
             Answer::Refused(why) => bail!("refused: {why}"),
         };
         if request.certificate.as_ref() != Some(&certificate) {

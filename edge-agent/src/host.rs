@@ -24,7 +24,8 @@ pub struct Host {
 
 impl Host {
     pub fn under(root: &Path) -> anyhow::Result<Self> {
-        let mut host = Self { tree: Tree::under(root)?, containers: Vec::new(), known: BTreeMap::new(), blocking: Vec::new() };
+        let mut host =
+            Self { tree: Tree::under(root)?, containers: Vec::new(), known: BTreeMap::new(), blocking: Vec::new() };
         host.rescan();
         Ok(host)
     }
@@ -48,7 +49,11 @@ impl Host {
     }
 
     /// Like [`Self::read`], but cheap: most files are read again only if the container has changed, or `in_doubt` says so.
-    pub fn glance(&mut self, depth: impl Fn(&Found) -> Option<Depth>, in_doubt: impl Fn(&Found) -> bool) -> Vec<Reading> {
+    pub fn glance(
+        &mut self,
+        depth: impl Fn(&Found) -> Option<Depth>,
+        in_doubt: impl Fn(&Found) -> bool,
+    ) -> Vec<Reading> {
         let mut readings = Vec::with_capacity(self.containers.len());
         for (found, cgroup) in &self.containers {
             let Some(depth) = depth(found) else { continue };

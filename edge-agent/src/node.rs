@@ -62,7 +62,8 @@ pub fn lacks(root: &Path, is_v2: bool, readings: &[Reading]) -> Vec<Lack> {
     // With no pod yet, the top of the tree tells some.
     let top = |name: &str| std::fs::read_to_string(root.join("sys/fs/cgroup").join(name)).ok();
     let unseen = |found: bool| readings.is_empty() && !found;
-    let has_memory = top("cgroup.controllers").map_or(top("memory/memory.stat").is_some(), |all| all.contains("memory"));
+    let has_memory =
+        top("cgroup.controllers").map_or(top("memory/memory.stat").is_some(), |all| all.contains("memory"));
     let checks = [
         (Lack::MemoryController, none_has(|reading| reading.memory.is_some()) || unseen(has_memory)),
         (Lack::CpuBandwidth, none_has(|reading| reading.bandwidth.is_some())),

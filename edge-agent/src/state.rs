@@ -98,7 +98,8 @@ impl StateDir {
 
     /// By name, since the folder may hold what is not ours.
     fn erase(&self) -> Result<()> {
-        let names = [STATE, IDENTITY, "state.damaged", "identity.damaged"].into_iter().chain(MODELS.map(|(_, name)| name));
+        let names =
+            [STATE, IDENTITY, "state.damaged", "identity.damaged"].into_iter().chain(MODELS.map(|(_, name)| name));
         let mut paths = names.map(|name| self.0.join(name)).filter(|path| path.exists());
         paths.try_for_each(|path| fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display())))
     }

@@ -140,7 +140,9 @@ impl Heartbeat {
         socket.set_nonblocking(true)?;
         let outlived = std::process::id() != 1;
         if !outlived && !path.exists() {
-            tracing::warn!("no brakes until `trimtab-agent watchdog` runs in another container, on the same --state-dir");
+            tracing::warn!(
+                "no brakes until `trimtab-agent watchdog` runs in another container, on the same --state-dir"
+            );
         }
         Ok(Self { watchdog: outlived.then_some(watchdog), child: None, apart: (socket, path) })
     }

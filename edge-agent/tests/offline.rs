@@ -124,3 +124,17 @@ fn release_lifts_everything_whether_the_daemon_runs_or_has_died() {
         assert!(!fs::read_to_string(node.host.state_file()).unwrap().contains("pod-a"));
     }
 }
+
+#[test]
+fn a_watchdog_that_runs_apart_clears_the_brake_and_answers_the_probe() {
+    let node = Node::new(Host::v2(Driver::Systemd));
+    let _watchdog = Process::start(node.host.command().arg("watchdog"));
+    eventually(|| node.host.state_file().with_file_name("watchdog").exists(), |listens| *listens);
+    let agent = node.start();
+    let is_alive = || node.host.command().arg("alive").output().unwrap().status.success();
+    node.wait_for("memory.high", "60358656");
+    eventually(is_alive, |alive| *alive);
+    agent.signal("STOP");
+    node.wait_for("memory.high", "max");
+    assert!(!is_alive());
+}

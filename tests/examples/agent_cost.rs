@@ -1,21 +1,21 @@
-//! The agent's memory and CPU with 30 containers under a CPU quota and brakes, beside peers. Run it by `bench/agent`.
+//! The agent's memory and CPU with its containers under a CPU quota and brakes, beside peers. Run it by `bench/agent`.
 #![allow(clippy::unwrap_used)]
 
 use serde_json::json;
 use std::{
-    io::{self, Write},
-    net::{TcpListener, TcpStream},
     process::Command,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
+use trimtab_authority::Authority;
 use trimtab_common::{
-    units::{Bytes, Millicores},
+    units::{Bytes, Millicores, Time},
     wire::{ContainerOrder, Message, Orders},
 };
 use trimtab_e2e::{
-    Broker, Process, eventually,
+    Broker, Process, eventually, free_port,
     host::{Driver, Host},
+    http::Api,
     lab::workload,
     stdout,
     vm::{NODE, Vm},
@@ -23,14 +23,19 @@ use trimtab_e2e::{
 
 const CONTAINERS: u64 = 30;
 const SECONDS: u64 = 120;
+const SCRAPE_EVERY: u64 = 10;
 
-/// Prints the cost of some processes over the time that `work` takes, as `shell` sees them.
-fn measure(processes: &[(&str, String)], shell: impl Fn(&str) -> String, work: impl FnOnce()) {
+/// Prints the cost of some processes as `shell` sees them. `work` is called every second.
+fn measure(processes: &[(&str, String)], shell: impl Fn(&str) -> String, work: impl Fn(u64)) {
     let number = |script: String| shell(&script).trim().parse::<f64>().unwrap();
     // In hundredths of a second, which makes it a percentage of the time.
     let ticks = |(_, pid): &(&str, String)| number(format!("awk '{{ print $14 + $15 }}' /proc/{pid}/stat"));
     let before: Vec<_> = processes.iter().map(ticks).collect();
-    work();
+    let started = Instant::now();
+    for second in 1..=SECONDS {
+        work(second);
+        thread::sleep(Duration::from_secs(second).saturating_sub(started.elapsed()));
+    }
     for (process @ (name, pid), before) in processes.iter().zip(before) {
         let mib = |key: &str, file: &str| number(format!("awk '/^{key}:/ {{ print $2 }}' /proc/{pid}/{file}")) / 1024.0;
         let (peak, shared_out) = (mib("VmHWM", "status"), mib("Pss", "smaps_rollup"));
@@ -39,46 +44,65 @@ fn measure(processes: &[(&str, String)], shell: impl Fn(&str) -> String, work: i
     }
 }
 
-fn on_a_made_up_host() {
-    let (broker, host) = (Broker::start(), Host::v2(Driver::Systemd));
-    let containers: Vec<_> =
-        (0..CONTAINERS).map(|n| host.add(&format!("p{n}"), &format!("c{n}"), Some("app"))).collect();
-    let orders = (0..CONTAINERS).map(|n| ContainerOrder {
-        pod_uid: format!("p{n}"),
-        name: "app".into(),
+fn on_a_made_up_host(count: u64) {
+    let (mut broker, host) = (Broker::secured(), Host::v2(Driver::Systemd));
+    let authority = Authority::create(&"default".parse().unwrap()).unwrap();
+    let (learner, pi) = (authority.learner().unwrap(), authority.node("pi", Time(4_000_000_000)).unwrap());
+    broker.restart_with(
+        authority.broker_files().unwrap().into_iter().chain([("learner.pem", learner.certificate + &learner.key)]),
+    );
+    host.put(
+        "bundle",
+        format!("ca = {:?}\ncertificate = {:?}\nkey = {:?}", authority.certificate(), pi.certificate, pi.key),
+    );
+
+    // As long as real ones, since they make up most of a report.
+    let names = |n: u64| (format!("{n:036}"), format!("{n:064}"));
+    let containers: Vec<_> = (0..count).map(names).map(|(pod, id)| host.add(&pod, &id, Some("application"))).collect();
+    let orders = (0..count).map(names).map(|(pod_uid, id)| ContainerOrder {
+        pod_uid,
+        name: "application".into(),
+        id: Some(id),
         under_quota: true,
         cpu_floor: Some(Millicores(50)),
         rescue_ceiling: Some(Bytes::mib(128)),
         ..ContainerOrder::default()
     });
-    let orders =
-        Orders { sequence: 1, cpu_quota: Some(Millicores(2000)), containers: orders.collect(), ..Orders::default() };
+    let orders = Orders {
+        sequence: 1,
+        cpu_quota: Some(Millicores(67 * count)),
+        containers: orders.collect(),
+        ..Orders::default()
+    };
     let model = Message::Forecaster(include_bytes!("../../models/forecaster.ttm").into());
     broker.publish("trimtab/default.pi/orders", &Message::Orders(orders).encode(), true);
     broker.publish("trimtab/default.pi/model", &model.encode(), true);
-    let agent = Process::start(host.command().args(["--node", "pi", "--broker", &broker.address()]));
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let flags =
+        ["--node", "pi", "--broker", &broker.address(), "--enrol", &format!("127.0.0.1:{}", free_port()), "--config"];
+    let agent = Process::start(host.command().args(flags).arg(host.root().join("bundle")));
+    let address = format!("127.0.0.1:{}", free_port());
     let peer = Process::start(Command::new("prometheus-node-exporter").arg(format!("--web.listen-address={address}")));
     eventually(|| containers[0].get("memory.high"), |high| high != "max");
 
     let shell = |script: &str| stdout(Command::new("sh").args(["-c", script]));
-    let watchdog = shell(&format!("cat /proc/{0}/task/{0}/children", agent.id())).trim().to_owned();
+    let sent = || {
+        let script = format!("ss -tiH dport = :{} | grep -o 'bytes_sent:[0-9]*' | cut -d: -f2", broker.port);
+        shell(&script).trim().parse::<u64>().unwrap()
+    };
+    let (watchdog, sent_before) =
+        (shell(&format!("cat /proc/{0}/task/{0}/children", agent.id())).trim().to_owned(), sent());
     let processes =
         [("agent", agent.id().to_string()), ("watchdog", watchdog), ("node-exporter", peer.id().to_string())];
-    measure(&processes, shell, || {
-        for second in 1..=SECONDS {
-            for (container, n) in containers.iter().zip(0..) {
-                let usec = 2_000_000 + second * 80_000 + (second * 7 + n) % 11 * 5000;
-                container.set("cpu.stat", format!("usage_usec {usec}\nnr_periods {second}\nnr_throttled {second}"));
-            }
-            if second % 10 == 0 {
-                let mut scrape = TcpStream::connect(address).unwrap();
-                scrape.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-                io::copy(&mut scrape, &mut io::sink()).unwrap();
-            }
-            thread::sleep(Duration::from_secs(1));
+    measure(&processes, shell, |second| {
+        for (container, n) in containers.iter().zip(0..) {
+            let usec = 2_000_000 + second * 80_000 + (second * 7 + n) % 11 * 5000;
+            container.set("cpu.stat", format!("usage_usec {usec}\nnr_periods {second}\nnr_throttled {second}"));
+        }
+        if second % SCRAPE_EVERY == 0 {
+            assert_eq!(Api::at(&format!("http://{address}")).get("/metrics").status, 200);
         }
     });
+    println!("upstream: {} B/s with TLS", (sent() - sent_before) / SECONDS);
 }
 
 fn on_the_node() {
@@ -94,11 +118,18 @@ fn on_the_node() {
     let pid = |name: &str| vm.node.shell(&format!("pidof -s {name}"));
     let agent = vm.node.shell("cat /run/agent.pid");
     let watchdog = vm.node.shell(&format!("cat /proc/{agent}/task/{agent}/children"));
+    vm.node.upload("/usr/bin/prometheus-node-exporter".into(), "/usr/bin/peer");
+    vm.node.shell("setsid peer --web.listen-address 127.0.0.1:9100 </dev/null >/dev/null 2>&1 &");
+    let scrape = || vm.node.shell("wget -qO /dev/null http://127.0.0.1:9100/metrics");
+    eventually(scrape, String::is_empty);
     let processes =
-        [("agent", agent), ("watchdog", watchdog), ("kubelet", pid("kubelet")), ("containerd", pid("containerd"))];
-    measure(&processes, |script| vm.node.shell(script), || thread::sleep(Duration::from_secs(SECONDS)));
+        [("agent", agent), ("watchdog", watchdog), ("node-exporter", pid("peer")), ("kubelet", pid("kubelet"))];
+    measure(&processes, |script| vm.node.shell(script), |second| drop((second % SCRAPE_EVERY == 0).then(scrape)));
 }
 
 fn main() {
-    if std::env::args().any(|argument| argument == "vm") { on_the_node() } else { on_a_made_up_host() }
+    match std::env::args().nth(1).as_deref() {
+        Some("vm") => on_the_node(),
+        count => on_a_made_up_host(count.map_or(CONTAINERS, |count| count.parse().unwrap())),
+    }
 }

@@ -33,7 +33,10 @@ impl Broker {
     pub fn secured() -> Self {
         let (port, files) = (free_port(), TempDir::new().unwrap());
         let text = CONFIGURATION.replace("/etc/mosquitto/trimtab", files.path().to_str().unwrap());
-        let more = format!("user root\npersistence true\npersistence_location {}/\nautosave_interval 3600\n", files.path().display());
+        let more = format!(
+            "user root\npersistence true\npersistence_location {}/\nautosave_interval 3600\n",
+            files.path().display()
+        );
         fs::write(files.path().join("conf"), text.replace("8883", &format!("{port} 127.0.0.1")) + &more).unwrap();
         Self { port, process: None, files: Some(files) }
     }
@@ -86,13 +89,17 @@ impl Broker {
         let file = NamedTempFile::new().unwrap();
         fs::write(&file, payload).unwrap();
         stdout(
-            self.client("mosquitto_pub", "learner", topic).args(["-q", "1", "-f"]).arg(file.path()).args(retain.then_some("-r")),
+            self.client("mosquitto_pub", "learner", topic)
+                .args(["-q", "1", "-f"])
+                .arg(file.path())
+                .args(retain.then_some("-r")),
         );
     }
 
     /// The retained message of a topic, or else its next one.
     pub fn receive(&self, topic: &str) -> Vec<u8> {
-        let output = self.client("mosquitto_sub", "learner", topic).args(["-C", "1", "-N", "-W", "60"]).output().unwrap();
+        let output =
+            self.client("mosquitto_sub", "learner", topic).args(["-C", "1", "-N", "-W", "60"]).output().unwrap();
         assert!(output.status.success(), "nothing came on {topic}");
         output.stdout
     }

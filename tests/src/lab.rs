@@ -43,7 +43,10 @@ impl Lab {
     /// Starts a learner that keeps the files of a [`Broker::secured`], and then that broker. Agents enrol at port 8884.
     pub fn start_secured(&mut self) {
         let files = self.broker.files().to_owned();
-        self.env.extend([("TRIMTAB_BROKER_FILES", files.display().to_string()), ("TRIMTAB_ENROL_LISTEN", "127.0.0.1:8884".into())]);
+        self.env.extend([
+            ("TRIMTAB_BROKER_FILES", files.display().to_string()),
+            ("TRIMTAB_ENROL_LISTEN", "127.0.0.1:8884".into()),
+        ]);
         self.learner = Some(Process::start(&mut self.learner_command(self.data.path())));
         eventually(|| files.join("stamp").exists(), |written| *written);
         self.broker.restart();
@@ -153,7 +156,11 @@ impl Drop for Lab {
         let arguments = ["delete", kinds, "--all", "--force", "--grace-period=0", "--namespace", &self.namespace];
         self.learner = None;
         drop(Command::new("kubectl").args(arguments).output());
-        drop(Command::new("kubectl").args(["delete", "leases,secrets", "--all", "--namespace", "trimtab-system"]).output());
+        drop(
+            Command::new("kubectl")
+                .args(["delete", "leases,secrets", "--all", "--namespace", "trimtab-system"])
+                .output(),
+        );
     }
 }
 

@@ -52,11 +52,19 @@ fn the_chart_installs_enforces_upgrades_and_leaves_only_what_a_rescued_pod_needs
     let mut vm = Vm { node: Node::bare(1), lab: Lab::bare("chart", Broker::secured()) };
     prepare(&vm);
     let declared = json!({"requests": {"cpu": "100m", "memory": "48Mi"}, "limits": {"memory": "64Mi"}});
-    for (name, script) in [("idle", "sleep 1000000"), ("grower", GROWS), ("busy", "until [ -e /flags/busy ]; do sleep 1; done; while :; do :; done")] {
+    for (name, script) in [
+        ("idle", "sleep 1000000"),
+        ("grower", GROWS),
+        ("busy", "until [ -e /flags/busy ]; do sleep 1; done; while :; do :; done"),
+    ] {
         vm.lab.apply(workload("Deployment", name, NODE, declared.clone(), script));
     }
     let [idle, grower, busy] = ["idle", "grower", "busy"].map(|name| vm.cgroup(name));
-    let settings = |vm: &Vm| vm.node.shell(&format!("for c in {idle} {busy}; do cd $c; cat cpu.max cpu.weight memory.high memory.max ../memory.max; done"));
+    let settings = |vm: &Vm| {
+        vm.node.shell(&format!(
+            "for c in {idle} {busy}; do cd $c; cat cpu.max cpu.weight memory.high memory.max ../memory.max; done"
+        ))
+    };
     let before = settings(&vm);
 
     release("install", &[]);
@@ -80,11 +88,20 @@ fn the_chart_installs_enforces_upgrades_and_leaves_only_what_a_rescued_pod_needs
     vm.lab.kubectl(&["get", "mutatingwebhookconfiguration", "trimtab"]);
 
     let history = advice(&vm)["history_seconds"].as_u64();
-    let authority = || stdout(Command::new("kubectl").args(["get", "configmap/trimtab-ca", HOME, "-o=jsonpath={.data}"]));
+    let authority =
+        || stdout(Command::new("kubectl").args(["get", "configmap/trimtab-ca", HOME, "-o=jsonpath={.data}"]));
     let (first_authority, journal) = (authority(), vm.lab.trimtab(&["explain", "grower"])["entries"].take());
-    release("upgrade", &["--set=learner.resources.requests.cpu=60m,agent.resources.requests.cpu=20m,broker.resources.requests.cpu=20m"]);
+    release(
+        "upgrade",
+        &[
+            "--set=learner.resources.requests.cpu=60m,agent.resources.requests.cpu=20m,broker.resources.requests.cpu=20m",
+        ],
+    );
     vm.lab.wait_for_learner();
-    eventually(|| vm.lab.trimtab(&["fleet"])["nodes"][0].take(), |node| node["reporting"] == true && node["orders_taken"] == true);
+    eventually(
+        || vm.lab.trimtab(&["fleet"])["nodes"][0].take(),
+        |node| node["reporting"] == true && node["orders_taken"] == true,
+    );
     assert!(advice(&vm)["history_seconds"].as_u64() >= history && authority() == first_authority);
     let oldest = |entries: &Value| entries.as_array().unwrap().last().unwrap()["reason"].clone();
     assert_eq!(oldest(&vm.lab.trimtab(&["explain", "grower"])["entries"]), oldest(&journal));
@@ -98,9 +115,15 @@ fn the_chart_installs_enforces_upgrades_and_leaves_only_what_a_rescued_pod_needs
     eventually(|| left().lines().filter(|name| name.contains("trimtab")).collect::<String>(), String::is_empty);
     assert_eq!((settings(&vm), vm.node.shell("ls -A /var/lib/trimtab-agent")), (before, String::new()));
     for name in ["idle", "busy"] {
-        assert_eq!((spec(&vm, name), vm.lab.pod(name)["metadata"]["annotations"].to_string().contains("trimtab")), (declared.clone(), false));
+        assert_eq!(
+            (spec(&vm, name), vm.lab.pod(name)["metadata"]["annotations"].to_string().contains("trimtab")),
+            (declared.clone(), false)
+        );
     }
-    assert_eq!((vm.cgroup("grower"), &container_status(&vm.lab.pod("grower"))["restartCount"]), (grower.clone(), &json!(0)));
+    assert_eq!(
+        (vm.cgroup("grower"), &container_status(&vm.lab.pod("grower"))["restartCount"]),
+        (grower.clone(), &json!(0))
+    );
     assert_eq!(vm.node.read(&grower, "memory.high"), "max");
     assert!(vm.node.read(&grower, "memory.current").parse::<u64>().unwrap() > 90 << 20);
 }

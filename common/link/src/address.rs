@@ -61,8 +61,14 @@ mod tests {
     #[test]
     fn only_loopback_goes_without_tls_unless_the_address_says_so() {
         let read = |text: &str| text.parse::<Address>().ok().map(|address| (address.port, address.tls));
-        assert_eq!(["broker", "10.0.0.1:1883", "mqtts://localhost"].map(read), [8883, 1883, 8883].map(|p| Some((p, true))));
-        assert_eq!(["localhost", "[::1]:1884", "mqtt://broker"].map(read), [1883, 1884, 1883].map(|p| Some((p, false))));
+        assert_eq!(
+            ["broker", "10.0.0.1:1883", "mqtts://localhost"].map(read),
+            [8883, 1883, 8883].map(|p| Some((p, true)))
+        );
+        assert_eq!(
+            ["localhost", "[::1]:1884", "mqtt://broker"].map(read),
+            [1883, 1884, 1883].map(|p| Some((p, false)))
+        );
         for refused in ["https://broker", "broker:port", "broker:99999", "mqtt://user:secret@broker", ""] {
             assert_eq!(read(refused), None, "{refused}");
         }

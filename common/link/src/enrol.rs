@@ -99,7 +99,8 @@ mod tests {
 
     #[test]
     fn version_1_messages_keep_their_bytes() {
-        let request = Request { identity: "i".into(), certificate: Some("c".into()), token: Some(("t".into(), vec![7])) };
+        let request =
+            Request { identity: "i".into(), certificate: Some("c".into()), token: Some(("t".into(), vec![7])) };
         assert_eq!(encode(&request).unwrap(), b"\x01\x01i\x01\x01c\x01\x01t\x01\x07");
         let granted = Answer::Granted { certificate: "c".into(), new_key: true, ask_again_in_seconds: 9 };
         assert_eq!(encode(&granted).unwrap(), b"\x01\x00\x01c\x01\x09");

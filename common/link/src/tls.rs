@@ -58,7 +58,8 @@ fn provider() -> Arc<rustls::crypto::CryptoProvider> {
 pub fn client(trust: Trust<'_>, identity: Option<&Identity>) -> Result<Client, Error> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(trust.authority.as_bytes()).flatten());
-    let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build().map_err(|_| Error::Authority)?;
+    let usual =
+        WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build().map_err(|_| Error::Authority)?;
     let verifier = Named { usual, name: trust.name.and_then(|name| name.try_into().ok()) };
     let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));

@@ -153,7 +153,9 @@ impl Agent {
                 self.trial = candidate.map_err(|_| WireError::Malformed)?.map(Trial::of);
                 Ok(None)
             }
-            models => Ok((self.models.take(&models)? && !self.stored.orders.retired).then_some(Effect::PersistModels(models))),
+            models => {
+                Ok((self.models.take(&models)? && !self.stored.orders.retired).then_some(Effect::PersistModels(models)))
+            }
         });
         effect.inspect_err(|error| self.dropped.count(*error))
     }
@@ -175,7 +177,8 @@ impl Agent {
         for reading in readings {
             let tracked = self.containers.entry(reading.id.clone()).or_default();
             tracked.under_quota = order_of(&self.stored.orders, reading).is_some_and(|order| order.under_quota);
-            let forecast = tracked.under_quota && (self.stored.orders.cpu_quota.is_some() || self.stored.orders.ceiling.is_set());
+            let forecast =
+                tracked.under_quota && (self.stored.orders.cpu_quota.is_some() || self.stored.orders.ceiling.is_set());
             tracked.meter.observe(now, reading, forecast, self.models.forecaster.as_ref());
         }
         let used = self.containers.values().filter(|it| it.under_quota).filter_map(|it| it.meter.usage()).sum();
@@ -191,7 +194,8 @@ impl Agent {
         });
         let last_report = *self.last_report.get_or_insert(now);
         let probed = |reading: &&Reading| self.probes().iter().any(|probe| probe.pod_uid == reading.pod_uid);
-        self.watchful = readings.iter().filter(probed).any(|reading| self.containers[&reading.id].meter.was_throttled());
+        self.watchful =
+            readings.iter().filter(probed).any(|reading| self.containers[&reading.id].meter.was_throttled());
         let pages = self.recalled.take().into_iter().flat_map(|span| self.backlog.recall(now, span));
         effects.extend(pages.map(|page| Effect::Publish(Message::Backfill(page))));
         if now > last_report && self.will_report(now) {
@@ -270,8 +274,9 @@ impl Agent {
         let quota = self.cpu_quota();
         let mut members = Vec::new();
         for reading in readings {
-            let capped =
-                |order: &&ContainerOrder| order.cpu_cap.is_some() || (order.under_quota && (quota.is_some() || orders.ceiling.is_set()));
+            let capped = |order: &&ContainerOrder| {
+                order.cpu_cap.is_some() || (order.under_quota && (quota.is_some() || orders.ceiling.is_set()))
+            };
             let order = order_of(orders, reading).filter(capped);
             if let Some((order, tracked)) = order.zip(self.containers.get(&reading.id)) {
                 let (meter, mib) =

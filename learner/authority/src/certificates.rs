@@ -97,7 +97,8 @@ impl Authority {
 
     pub(crate) fn revocation_list(&self) -> Result<String, Error> {
         let CertificateParams { not_before, not_after, .. } = root();
-        let ended = self.nodes.iter().flat_map(|(node, it)| (0..it.generation).map(|generation| serial(node, generation)));
+        let ended =
+            self.nodes.iter().flat_map(|(node, it)| (0..it.generation).map(|generation| serial(node, generation)));
         let entries = ended.map(|serial| RevokedCertParams {
             serial_number: serial.into(),
             revocation_time: not_before,

@@ -83,7 +83,16 @@ impl Learner {
             max_packet: MAX_PACKET,
             presence: None,
         });
-        Ok(Self { engine, link, writer, training: JoinSet::new(), client: None, restored: Arc::default(), database, cluster: broker.cluster })
+        Ok(Self {
+            engine,
+            link,
+            writer,
+            training: JoinSet::new(),
+            client: None,
+            restored: Arc::default(),
+            database,
+            cluster: broker.cluster,
+        })
     }
 
     /// `None` for a message of another cluster on the same broker.

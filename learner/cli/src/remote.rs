@@ -24,7 +24,13 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct Home {
     /// Where the learner leaves its address and token
-    #[arg(long, global = true, env = "TRIMTAB_LEARNER_NAMESPACE", default_value = "trimtab-system", value_name = "NAMESPACE")]
+    #[arg(
+        long,
+        global = true,
+        env = "TRIMTAB_LEARNER_NAMESPACE",
+        default_value = "trimtab-system",
+        value_name = "NAMESPACE"
+    )]
     pub learner_namespace: String,
 }
 

@@ -52,7 +52,10 @@ impl Store {
     }
 
     /// Stores what `change` makes of it. Another writer's change in between is never lost.
-    pub async fn update(&self, mut change: impl FnMut(Option<Authority>) -> Result<Authority, Error>) -> Result<Authority, Error> {
+    pub async fn update(
+        &self,
+        mut change: impl FnMut(Option<Authority>) -> Result<Authority, Error>,
+    ) -> Result<Authority, Error> {
         loop {
             let mut secret = self.secret().await?;
             let old = content(&secret)?;
@@ -80,7 +83,8 @@ impl Store {
         let maps = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
         maps.patch(CONFIG_MAP, &params, &Patch::Apply(map)).await.map_err(&cannot)?;
         let files = authority.broker_files()?;
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": BROKER_SECRET}, "stringData": files});
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": BROKER_SECRET}, "stringData": files});
         self.secrets().patch(BROKER_SECRET, &params, &Patch::Apply(secret)).await.map(drop).map_err(&cannot)
     }
 

@@ -1,7 +1,11 @@
 //! `pause`, `revert` and `resume`. They only write `Pause` objects, so they work while the learner is down.
 
 use crate::{Client, Error, MANAGER, code, convert, crd, failed, setup};
-use k8s_openapi::{api::core::v1::{Node, Pod}, apimachinery::pkg::apis::meta::v1 as meta, jiff::Timestamp};
+use k8s_openapi::{
+    api::core::v1::{Node, Pod},
+    apimachinery::pkg::apis::meta::v1 as meta,
+    jiff::Timestamp,
+};
 use kube::{
     Api,
     api::{DeleteParams, ListParams, Patch, PatchParams},

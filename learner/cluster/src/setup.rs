@@ -33,7 +33,8 @@ pub async fn resize_support(client: &Client) -> Result<ResizeSupport, Error> {
 
 /// It may exist, or be none of our business; either way the first write into it tells more than this would.
 pub async fn try_to_create_namespace(client: &Client, name: &str) {
-    let namespace = Namespace { metadata: ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }, ..Namespace::default() };
+    let namespace =
+        Namespace { metadata: ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }, ..Namespace::default() };
     drop(Api::all(client.clone()).create(&PostParams::default(), &namespace).await);
 }
 

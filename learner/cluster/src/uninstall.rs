@@ -51,7 +51,9 @@ pub async fn traces(client: &Client, namespace: &str) -> Result<Vec<Trace>, Erro
     let mut traces = Vec::new();
     for trace in places {
         let found = trace.api.get_metadata_opt(&trace.name).await.map_err(failed("look for what Trimtab has left"))?;
-        traces.extend(found.map(|it| Trace { is_helms: it.annotations().contains_key("meta.helm.sh/release-name"), ..trace }));
+        traces.extend(
+            found.map(|it| Trace { is_helms: it.annotations().contains_key("meta.helm.sh/release-name"), ..trace }),
+        );
     }
     Ok(traces)
 }

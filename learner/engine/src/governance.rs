@@ -54,7 +54,8 @@ impl<'a> Governance<'a> {
     /// A workload's own policy can withhold what its node's allows, by listing what it allows.
     pub fn allowed_for_node(&self) -> Allow {
         let own = self.policy.filter(|head| head.namespace.is_some() && head.lists_allowed);
-        let heads = RESOURCES.into_iter().filter_map(|resource| self.node_quota[resource]).chain(self.ceiling).chain(own);
+        let heads =
+            RESOURCES.into_iter().filter_map(|resource| self.node_quota[resource]).chain(self.ceiling).chain(own);
         heads.fold(Allow::ALL, |all, head| all.and(head.allow))
     }
 }

@@ -127,12 +127,15 @@ fn records() -> Vec<Record> {
         Record::Samples(vec![sample("logs", 60), sample("logs", 120)]),
         Record::Baselines(vec![baseline]),
         Record::Model(StoredModel { model, checked: Time(50) }),
-        Record::Node("pi".into(), Some(Facts { version: Some("0.1.0".into()), board: Some("Pi 4".into()), silent_since: Some(Time(70)) })),
+        Record::Node(
+            "pi".into(),
+            Some(Facts { version: Some("0.1.0".into()), board: Some("Pi 4".into()), silent_since: Some(Time(70)) }),
+        ),
     ];
     entries.chain(rest).collect()
 }
 
-struct Database(PathBuf, #[expect(dead_code)] TempDir);
+struct Database(PathBuf, TempDir);
 
 fn database(sql: &str) -> Database {
     let folder = TempDir::new().unwrap();
@@ -199,8 +202,12 @@ fn a_newer_or_foreign_database_and_a_second_learner_are_refused() {
 #[test]
 fn a_step_that_is_stored_twice_is_one_sample_with_the_higher_amounts() {
     let database = database("");
-    let step = |cpu, memory| Record::Samples(vec![(key("a"), Sample { at: Time(60), amounts: PerResource { cpu, memory } })]);
-    Writer::open(&database.0).unwrap().store(&[step(Some(2.0), None), step(Some(1.0), Some(5.0)), step(None, Some(4.0))]).unwrap();
+    let step =
+        |cpu, memory| Record::Samples(vec![(key("a"), Sample { at: Time(60), amounts: PerResource { cpu, memory } })]);
+    Writer::open(&database.0)
+        .unwrap()
+        .store(&[step(Some(2.0), None), step(Some(1.0), Some(5.0)), step(None, Some(4.0))])
+        .unwrap();
     assert!(contents(&database).contains(&step(Some(2.0), Some(5.0))));
 }
 
@@ -228,7 +235,8 @@ fn a_backup_comes_back_whole_and_a_cut_or_foreign_one_changes_nothing() {
     assert_eq!(backup::inspect(&file).unwrap().as_deref(), Some("secret"));
 
     let whole = std::fs::read(&file).unwrap();
-    for (bytes, is_whole) in [(&whole[..whole.len() / 2], false), (b"", false), (b"time,cpu\n", false), (&whole, true)] {
+    for (bytes, is_whole) in [(&whole[..whole.len() / 2], false), (b"", false), (b"time,cpu\n", false), (&whole, true)]
+    {
         std::fs::write(&file, bytes).unwrap();
         assert_eq!(backup::stage(&file, &target.0).is_ok(), is_whole);
         drop(Writer::open(&target.0).unwrap());

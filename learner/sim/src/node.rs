@@ -134,7 +134,11 @@ impl Node {
             lacks: Vec::new(),
             may_brake: true,
             disk_refuses: false,
-            sensors: Sensors { celsius: Some(self.board.celsius() as f32), watts: Some(self.board.watts as f32), ..Sensors::default() },
+            sensors: Sensors {
+                celsius: Some(self.board.celsius() as f32),
+                watts: Some(self.board.watts as f32),
+                ..Sensors::default()
+            },
         };
         let readings: Vec<_> = self.pods.iter().flat_map(Pod::readings).collect();
         handler(agent, self.uptime, &node, &readings).into_iter().for_each(|effect| self.carry_out(effect));

@@ -31,7 +31,11 @@ fn registry(status: &Status) -> Registry {
         ),
         ("changes_under_way", "Resizes, moves and changes of replicas", status.resizing),
         ("specialists", "Workloads with a model of their own", status.specialists),
-        ("model_rolled_back", "Whether the last retrained model failed on its canaries", status.model.rolled_back.is_some().into()),
+        (
+            "model_rolled_back",
+            "Whether the last retrained model failed on its canaries",
+            status.model.rolled_back.is_some().into(),
+        ),
         ("paused", "Whether everything is paused", status.paused.into()),
         ("broker_connected", "Whether the learner has its broker", status.broker_connected.into()),
     ] {

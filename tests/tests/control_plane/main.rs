@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod admission;
+mod faults;
+mod fleet;
 mod latency;
 mod learner;
 mod moves;

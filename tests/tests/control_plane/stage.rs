@@ -4,19 +4,19 @@ pub use serde_json::{Value, json};
 pub use std::{process::Command, time::Duration};
 use trimtab_e2e::host::{Container, Driver, Host};
 pub use trimtab_e2e::{
-    Process, eventually,
+    Broker, Process, eventually,
     lab::{Lab, movable, policy},
     program, refusal, stdout,
 };
 
-struct Node {
+pub struct Node {
     name: String,
-    host: Host,
-    _agent: Process,
+    pub host: Host,
+    pub agent: Option<Process>,
 }
 
 pub struct Stage {
-    nodes: Vec<Node>,
+    pub nodes: Vec<Node>,
     pub lab: Lab,
 }
 
@@ -35,14 +35,50 @@ impl Stage {
         stage
     }
 
-    /// With 4 cores and 2 GiB.
+    /// With mutual TLS, and no agent yet.
+    pub fn secured(test: &str, env: &[(&'static str, String)]) -> Self {
+        let mut stage = Self { nodes: Vec::new(), lab: Lab::bare(test, Broker::secured()) };
+        stage.lab.env = env.into();
+        stage.lab.start_secured();
+        stage.add_bare_node();
+        stage
+    }
+
+    /// The first node's agent, ready for more flags.
+    pub fn agent(&self) -> Command {
+        let mut command = self.nodes[0].host.command();
+        command.args(["--node", self.node(), "--broker", &self.lab.broker.address(), "--report-every", "1s"]);
+        command
+    }
+
+    /// The same, with a new bundle.
+    pub fn bundled_agent(&self) -> Command {
+        let (host, mut command) = (&self.nodes[0].host, self.agent());
+        let arguments = ["fleet", "bundle", self.node(), "--broker", "127.0.0.1"];
+        host.put("agent.toml", stdout(Command::new(program("trimtab")).args(arguments)));
+        command.arg("--config").arg(host.root().join("agent.toml"));
+        command
+    }
+
+    pub fn wait_for_health(&self, health: &str) -> Value {
+        eventually(|| self.status()["nodes"][0].take(), |node| node["health"] == health)
+    }
+
     pub fn add_node(&mut self) -> String {
+        let (name, broker) = (self.add_bare_node(), self.lab.broker.address());
+        self.nodes.last_mut().into_iter().for_each(|node| node.agent = Some(node.host.start_agent(&name, &broker)));
+        name
+    }
+
+    /// With 4 cores and 2 GiB.
+    fn add_bare_node(&mut self) -> String {
         let (name, host) = (format!("{}-{}", self.lab.namespace, self.nodes.len()), Host::v2(Driver::Systemd));
+        host.put("sys/fs/cgroup/cpu.pressure", "");
         let metadata = json!({"name": name, "labels": {"kubernetes.io/hostname": name}});
         let capacity = json!({"cpu": "4", "memory": "2Gi", "pods": "110"});
         let status = json!({"capacity": capacity, "conditions": [{"type": "Ready", "status": "True"}]});
         self.lab.apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status}));
-        self.nodes.push(Node { _agent: host.start_agent(&name, &self.lab.broker.address()), name: name.clone(), host });
+        self.nodes.push(Node { agent: None, name: name.clone(), host });
         name
     }
 

@@ -23,7 +23,10 @@ fn advice_writes_nothing_and_then_enforcing_shrinks_a_deployment_with_no_restart
     let advice = || vm.lab.trimtab(&["advise", "-n", &vm.lab.namespace])["workloads"][0].take();
     let advice = eventually(advice, |advice| advice["history_seconds"].as_u64() > Some(25));
     assert!(advice["cpu_request"].as_f64().unwrap() < 0.4, "{advice}");
-    assert_eq!((settings(), applied(&vm, "web"), vm.lab.events()), (before.clone(), declared.clone(), vec!["Advising".into()]));
+    assert_eq!(
+        (settings(), applied(&vm, "web"), vm.lab.events()),
+        (before.clone(), declared.clone(), vec!["Advising".into()])
+    );
     assert!(!vm.lab.kubectl(&["get", "pods,deployments", "-o", "json", "--show-managed-fields"]).contains("trimtab"));
 
     vm.lab.kubectl(&["delete", "nodepolicy", "test"]);

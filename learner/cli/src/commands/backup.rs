@@ -60,7 +60,9 @@ pub async fn restore(args: Args, json: bool) -> Result<()> {
         learner.put("backup", fs::read(&args.file)?).await?;
         if let Some((cluster, saved)) = learner.cluster.zip(saved) {
             // The same authority may have revoked a node since.
-            let choose = |now: Option<Authority>| Ok(now.filter(|now| now.certificate() == saved.certificate()).unwrap_or(saved.clone()));
+            let choose = |now: Option<Authority>| {
+                Ok(now.filter(|now| now.certificate() == saved.certificate()).unwrap_or(saved.clone()))
+            };
             Store::new(&cluster, &args.remote.home.learner_namespace).update(choose).await?;
             with_authority = true;
         }

@@ -62,7 +62,8 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
     let (span, pods) = (plan.span, plan.world.pods().count());
     eprintln!("Simulating {:.1} hours of {pods} pods on {} nodes.", span.div_duration_f64(HOUR), args.nodes);
     let folder = tempfile::tempdir()?;
-    let mut demo = Lockstep::start(plan.world, plan.policies, args.data_dir.as_deref().unwrap_or(folder.path())).await?;
+    let mut demo =
+        Lockstep::start(plan.world, plan.policies, args.data_dir.as_deref().unwrap_or(folder.path())).await?;
     if args.data_dir.is_none() {
         demo.learner.writer.stop_waiting_for_the_disk()?;
     }

@@ -68,7 +68,9 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
     store.update(change).await?;
     match revoked {
         _ if json => output::json(&json!({"node": node, "revoked": revoked})),
-        true => print(format!("{node} is revoked. It keeps its last orders; `trimtab-agent release` on it drops them.")),
+        true => {
+            print(format!("{node} is revoked. It keeps its last orders; `trimtab-agent release` on it drops them."))
+        }
         false => print(format!("{node} may enrol again, with its token or a new bundle.")),
     }
 }
@@ -97,7 +99,8 @@ fn bundle(authority: &Authority, node: &str, broker: &str, enrol: Option<&str>, 
 fn row(node: &NodeStatus) -> [String; 9] {
     let (sensors, now) = (node.sensors, super::run::now());
     // Only the largest unit.
-    let ago = |span: Duration| humantime::format_duration(span).to_string().split(' ').next().map(|it| format!("{it} ago"));
+    let ago =
+        |span: Duration| humantime::format_duration(span).to_string().split(' ').next().map(|it| format!("{it} ago"));
     [
         node.name.clone(),
         or_dash(node.board.as_ref()),
@@ -114,7 +117,9 @@ fn row(node: &NodeStatus) -> [String; 9] {
 fn show(status: &Status, json: bool) -> Result<()> {
     let risks = || status.risks.iter().filter(|risk| risk.workload.is_none());
     if json {
-        return output::json(&json!({"nodes": status.nodes, "model": status.model, "risks": risks().collect::<Vec<_>>()}));
+        return output::json(
+            &json!({"nodes": status.nodes, "model": status.model, "risks": risks().collect::<Vec<_>>()}),
+        );
     }
     let header = ["NODE", "BOARD", "AGENT", "MODEL", "HEALTH", "LAST CONTACT", "TEMPERATURE", "POWER", "GPU"];
     print(table(header, status.nodes.iter().map(row)))?;

@@ -90,7 +90,10 @@ async fn hold(args: &PauseArgs, revert: Option<Revert>, json: bool) -> Result<Re
         check_node_name(node)?;
         ensure!(holds::has_node(&client, node).await?, "the cluster has no node named {node}");
     }
-    let subject = parts.chain(node.iter().map(|node| format!("on.{node}"))).reduce(|a, b| format!("{a}.{b}")).unwrap_or("all".into());
+    let subject = parts
+        .chain(node.iter().map(|node| format!("on.{node}")))
+        .reduce(|a, b| format!("{a}.{b}"))
+        .unwrap_or("all".into());
     let name = format!("{}.{subject}", if revert.is_some() { "revert" } else { "pause" });
     let name = name[..name.floor_char_boundary(LONGEST_NAME)].trim_end_matches(['.', '-']).to_owned();
     let hold = Hold { name, scope, node, revert, uninstall: false };
@@ -143,10 +146,10 @@ pub async fn confirm(remote: &remote::Args, wait: humantime::Duration, hold: &Ho
 pub async fn resume(args: ResumeArgs, json: bool) -> Result<()> {
     let wanted = args.workload.as_ref().map(|text| workload::parse(text, args.namespace.as_deref())).transpose()?;
     let client = setup::connect().await?;
-    let (lifted, standing): (Vec<_>, Vec<_>) = holds::list(&client)
-        .await?
-        .into_iter()
-        .partition(|hold| wanted.as_ref().is_none_or(|wanted| wanted.includes(&hold.scope)) && (args.node.is_none() || args.node == hold.node));
+    let (lifted, standing): (Vec<_>, Vec<_>) = holds::list(&client).await?.into_iter().partition(|hold| {
+        wanted.as_ref().is_none_or(|wanted| wanted.includes(&hold.scope))
+            && (args.node.is_none() || args.node == hold.node)
+    });
     if let Some((text, wanted)) = args.workload.as_ref().zip(wanted.as_ref()).filter(|_| !lifted.is_empty()) {
         workload::choose(text, wanted, lifted.iter().map(|hold| hold.scope.named()))?;
     }

@@ -153,16 +153,20 @@ pub async fn run(args: Args) -> Result<()> {
     let (settings, mut broker, poller) = (args.settings()?, args.broker()?, latency::Poller::new(&args.latency)?);
     let token = args.token.clone().or_else(|| args.pod.as_ref().map(|_| random_text(32)));
     let (listener, namespace) = (listen(args.listen, token.as_deref()).await?, &args.home.learner_namespace);
-    let announcement = Announcement { address: args.address(listener.local_addr()?), token: token.clone().unwrap_or_default() };
+    let announcement =
+        Announcement { address: args.address(listener.local_addr()?), token: token.clone().unwrap_or_default() };
     let client = setup::connect().await?;
     let resize = setup::resize_support(&client).await?;
     if resize == ResizeSupport::None {
         tracing::warn!("this Kubernetes cannot resize pods in place; that needs 1.33 or later");
     }
     setup::try_to_create_namespace(&client, namespace).await;
-    let (lease, mut questions) = (Lease::new(&client, namespace, identity(&args.data_dir)?), trimtab_web::serve(listener, token));
+    let (lease, mut questions) =
+        (Lease::new(&client, namespace, identity(&args.data_dir)?), trimtab_web::serve(listener, token));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut signalled = pin!(async { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} } });
+    let mut signalled = pin!(async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    });
     tokio::select! {
         acquired = lease.acquire() => acquired?,
         () = async { while questions.recv().await.is_some() {} } => {}
@@ -186,7 +190,8 @@ pub async fn run(args: Args) -> Result<()> {
     tracing::info!(api = announcement.address, data = %args.data_dir.display(), "learner started");
 
     let (changes, operator) = (watch::start(&client), Operator::start(client.clone(), registration, results.0.clone()));
-    let mut turns = Turns { learner, operator, poller, changes, results, admissions, questions, lease: held, authority };
+    let mut turns =
+        Turns { learner, operator, poller, changes, results, admissions, questions, lease: held, authority };
     let end = tokio::select! {
         end = turns.take() => end?,
         () = signalled => End::Stop,

@@ -87,8 +87,11 @@ pub fn model(status: &Status) -> impl Iterator<Item = String> {
     );
     let stale = format!("stale: last tested on {}, so the rule decides everywhere", output::date(model.checked));
     let meta = format!("meta model {:08x}, with specialists for {} workloads", status.meta_model, status.specialists);
-    let canary = model.canary.iter().map(|it| format!("candidate {:08x} is on trial on {}", it.id, it.nodes.join(", ")));
-    let failed = model.rolled_back.map(|id| format!("candidate {id:08x} was rolled back: its canaries found it worse, or could not test it"));
+    let canary =
+        model.canary.iter().map(|it| format!("candidate {:08x} is on trial on {}", it.id, it.nodes.join(", ")));
+    let failed = model
+        .rolled_back
+        .map(|id| format!("candidate {id:08x} was rolled back: its canaries found it worse, or could not test it"));
     [line, meta].into_iter().chain(model.stale.then_some(stale)).chain(canary).chain(failed)
 }
 

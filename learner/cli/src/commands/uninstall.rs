@@ -36,10 +36,13 @@ async fn revert(client: &Client, args: &Args) -> Result<Status> {
 
 fn leftovers(status: Option<&Status>) -> Vec<String> {
     let Some(status) = status else {
-        return vec!["every change to pods, until they are recreated; and on each node, run `trimtab-agent release`".into()];
+        return vec![
+            "every change to pods, until they are recreated; and on each node, run `trimtab-agent release`".into(),
+        ];
     };
     let silent = status.nodes.iter().filter(|node| !node.reporting && node.last_report.is_some());
-    let silent = silent.map(|node| format!("node/{}: its agent was silent; run `trimtab-agent release` there", node.name));
+    let silent =
+        silent.map(|node| format!("node/{}: its agent was silent; run `trimtab-agent release` there", node.name));
     status.changed.iter().map(|change| status::finding(change) + ", until the pod is recreated").chain(silent).collect()
 }
 
@@ -47,11 +50,13 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
     let (client, namespace) = (setup::connect().await?, &args.remote.home.learner_namespace);
     let mut left = Vec::new();
     if !args.dry_run && uninstall::traces(&client, namespace).await?.iter().any(|it| !it.is_helms) {
-        let reverted = revert(&client, &args).await.map(Some).or_else(|error| if args.force { Ok(None) } else { Err(error) });
+        let reverted =
+            revert(&client, &args).await.map(Some).or_else(|error| if args.force { Ok(None) } else { Err(error) });
         let status = reverted.context("nothing was removed, since the changes may not be undone; --force goes on")?;
         left = leftovers(status.as_ref());
     }
-    let (helms, ours): (Vec<_>, Vec<_>) = uninstall::traces(&client, namespace).await?.into_iter().partition(|it| it.is_helms);
+    let (helms, ours): (Vec<_>, Vec<_>) =
+        uninstall::traces(&client, namespace).await?.into_iter().partition(|it| it.is_helms);
     for trace in ours.iter().filter(|_| !args.dry_run) {
         trace.remove().await?;
     }

@@ -20,7 +20,9 @@ impl Learner {
             backup::copy(&database, file.path())?;
             Ok(file.into_file())
         };
-        tokio::task::spawn_blocking(move || reply.send(copy().map_err(|error| Refusal::Unavailable(format!("{error:#}")))));
+        tokio::task::spawn_blocking(move || {
+            reply.send(copy().map_err(|error| Refusal::Unavailable(format!("{error:#}"))))
+        });
     }
 
     pub(super) fn stage_restore(&self, mut upload: Upload, reply: Reply<()>) {

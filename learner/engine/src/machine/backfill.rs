@@ -48,7 +48,9 @@ impl Engine {
             (agent.recalled, agent.recorded) = (None, Some(now));
         }
         let mut containers = BTreeMap::new();
-        for (pod, container) in self.cluster.pods_on(&node.name).flat_map(|pod| pod.containers.iter().map(move |c| (pod, c))) {
+        for (pod, container) in
+            self.cluster.pods_on(&node.name).flat_map(|pod| pod.containers.iter().map(move |c| (pod, c)))
+        {
             for name in container.running.iter().map(|run| &run.id).chain([&container.name]) {
                 containers.insert(Usage::key(&pod.uid, name), (&pod.uid, SeriesKey::of(pod, container, node)));
             }
@@ -70,7 +72,8 @@ impl Engine {
                 }
             }
         }
-        let samples: Vec<_> = steps.into_iter().filter_map(|((at, key), mut open)| Some((key.clone(), open.close(at)?))).collect();
+        let samples: Vec<_> =
+            steps.into_iter().filter_map(|((at, key), mut open)| Some((key.clone(), open.close(at)?))).collect();
         for (key, sample) in &samples {
             self.series.entry(key.clone()).and_modify(|series| series.learn(*sample, step, self.model.usable(now)));
         }

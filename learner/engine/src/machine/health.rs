@@ -46,7 +46,8 @@ impl Engine {
 
     fn node_status(&self, node: &Node, now: Time) -> NodeStatus {
         let agent = self.agents.get(&node.name);
-        let (last, current) = (agent.and_then(|agent| agent.report.as_ref()), agent.and_then(|agent| agent.current(now)));
+        let (last, current) =
+            (agent.and_then(|agent| agent.report.as_ref()), agent.and_then(|agent| agent.current(now)));
         let (orders, facts) = (agent.and_then(|agent| agent.orders.as_ref()), agent.map(|agent| &agent.facts));
         let cpu: Millicores = self.under_quota(node, now).filter_map(|reading| Some(reading.cpu?.usage)).sum();
         let memory = self.under_quota(node, now).filter_map(|reading| Some(reading.memory?.working_set)).sum();
@@ -86,7 +87,10 @@ fn dangers(node: &NodeStatus, report: Option<&Report>, ceiling: Ceiling) -> Vec<
     let is_over = |now: Option<f32>, most: Option<f32>| now.zip(most).is_some_and(|(now, most)| now > 1.1 * most);
     let signs = [
         (report.released, "its agent was released by hand and waits for new orders"),
-        (report.node.disk_refuses, "its agent cannot write to its disk, so it sets no brakes and a restart needs the broker"),
+        (
+            report.node.disk_refuses,
+            "its agent cannot write to its disk, so it sets no brakes and a restart needs the broker",
+        ),
         (sensors.undervoltage == Some(true), "its supply voltage is too low"),
         (sensors.throttled == Some(true), "its board is slowing the CPU"),
         (ceiling.celsius.is_some() && sensors.celsius.is_none(), "it has a temperature ceiling, but no such sensor"),

@@ -37,8 +37,10 @@ impl Engine {
             Ok(Message::Report(report)) if known => self.take_report(node, report, now),
             Ok(Message::Backfill(page)) => self.take_backfill(&node, &page, now),
             Ok(Message::Online { agent_version, board }) if known => {
-                let (agent, short) = (self.agents.entry(node).or_default(), |text: String| text.chars().take(100).collect());
-                (agent.online, agent.facts.version, agent.facts.board) = (true, Some(short(agent_version)), board.map(short));
+                let (agent, short) =
+                    (self.agents.entry(node).or_default(), |text: String| text.chars().take(100).collect());
+                (agent.online, agent.facts.version, agent.facts.board) =
+                    (true, Some(short(agent_version)), board.map(short));
             }
             Ok(Message::Offline) => drop(self.agents.entry(node).and_modify(|agent| agent.online = false)),
             Ok(_) => self.dropped.count(WireError::Malformed),

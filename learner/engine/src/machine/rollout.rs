@@ -57,7 +57,8 @@ impl Engine {
         let wanted = self.rollout.as_ref().filter(|it| it.nodes.iter().any(|name| name == node)).map(|it| &it.model);
         let Some(agent) = self.agents.get_mut(node) else { return };
         let running = agent.current(now).and_then(|report| report.trial).map(|trial| trial.model);
-        if running != wanted.map(Forecaster::id) && agent.candidate_sent.is_none_or(|at| now.since(at) >= RESEND_AFTER) {
+        if running != wanted.map(Forecaster::id) && agent.candidate_sent.is_none_or(|at| now.since(at) >= RESEND_AFTER)
+        {
             agent.candidate_sent = Some(now);
             let message = Message::Candidate(wanted.map(Forecaster::to_bytes).unwrap_or_default());
             self.effects.push(Effect::Publish { node: node.to_owned(), message });

@@ -23,7 +23,9 @@ impl Engine {
     pub(super) fn mark_stale(&mut self, object: &Object, is_removed: bool) {
         let cluster = &self.cluster;
         self.all_stale |= match object {
-            Object::WorkloadPolicy(new) => is_removed || cluster.workload_policies.get(&new.head.uid).is_none_or(|old| **old != **new),
+            Object::WorkloadPolicy(new) => {
+                is_removed || cluster.workload_policies.get(&new.head.uid).is_none_or(|old| **old != **new)
+            }
             Object::NodePolicy(new) => is_removed || cluster.node_policies.get(&new.head.uid) != Some(new),
             Object::Hold(_) => true,
             Object::Pod(pod) => return self.stale.extend([pod.node.clone()]),

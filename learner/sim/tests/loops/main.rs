@@ -3,6 +3,7 @@
 
 mod admission;
 mod bench;
+mod fleet;
 mod guard;
 mod moves;
 mod paper;

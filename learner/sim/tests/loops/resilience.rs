@@ -1,20 +1,12 @@
 use crate::bench::*;
 use trimtab_common::{
-    forecast::Forecaster,
-    model::{Kind, Network},
     topic::Channel,
     wire::{self, ContainerReport, CpuReport, Dropped, Message, Report},
 };
-use trimtab_engine::effect::{Candidate, Record};
+use trimtab_engine::effect::Record;
 
 fn bench() -> Bench {
     Bench::new(vec![pod("cart", size(400, 256, 512), steady(0.05, 50))], vec![enforce()])
-}
-
-fn another_model() -> Forecaster {
-    let mut layers = trimtab_sizing::shipped_forecaster().unwrap().network().layers().to_vec();
-    layers[0].biases[0] += 0.01;
-    Forecaster::new(Network::new(Kind::Forecaster, layers).unwrap()).unwrap()
 }
 
 #[test]
@@ -82,21 +74,6 @@ fn a_change_whose_answer_was_lost_in_a_crash_is_settled_by_what_the_pod_shows() 
     bench.restart_learner();
     bench.run(SECOND);
     assert_eq!(bench.applied(), applied);
-}
-
-#[test]
-fn a_retrained_model_goes_to_the_nodes_only_if_it_tests_better() {
-    let mut bench = bench();
-    bench.skim(7 * HOUR);
-    let shipped = bench.status().model.id;
-    assert_eq!((bench.trainings, bench.status().nodes[0].model), (1, Some(shipped)));
-    for (loss, expected) in [(1.1, shipped), (f64::NAN, shipped), (0.9, another_model().id())] {
-        bench.settle([Event::Retrained(Some(Candidate { model: another_model(), loss, current_loss: 1.0 }))].into());
-        bench.run(30 * SECOND);
-        assert_eq!(bench.status().nodes[0].model, Some(expected));
-    }
-    bench.restart_learner();
-    assert_eq!(bench.status().model.id, another_model().id());
 }
 
 #[test]

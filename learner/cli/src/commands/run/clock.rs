@@ -20,6 +20,9 @@ mod tests {
     fn weeks_move_history_and_a_step_back_only_restarts() {
         let after = |seconds: i64| jump(Time(1_800_000_000), Time(1_800_000_001 + seconds), Duration::from_secs(1));
         let weeks = 28 * 86_400;
-        assert_eq!([0, -5, 3600, -3600, weeks + 9, -weeks].map(after), [None, None, None, Some(0), Some(28), Some(-28)]);
+        assert_eq!(
+            [0, -5, 3600, -3600, weeks + 9, -weeks].map(after),
+            [None, None, None, Some(0), Some(28), Some(-28)]
+        );
     }
 }

@@ -49,10 +49,17 @@ pub struct Args {
 
 impl Args {
     /// Returns the learner's own TLS settings, and a task that ends if the authority is replaced.
-    pub async fn start(&self, store: Store, cluster: &ClusterName, events: mpsc::Sender<Event>) -> Result<(tls::Client, JoinHandle<()>)> {
+    pub async fn start(
+        &self,
+        store: Store,
+        cluster: &ClusterName,
+        events: mpsc::Sender<Event>,
+    ) -> Result<(tls::Client, JoinHandle<()>)> {
         let lifetime = *self.certificate_lifetime;
         ensure!(lifetime.as_secs() >= 10 && lifetime <= 3653 * DAY, "--certificate-lifetime must be from 10s to 10y");
-        let listener = TcpListener::bind(self.enrol_listen).await.with_context(|| format!("cannot listen on {}", self.enrol_listen))?;
+        let listener = TcpListener::bind(self.enrol_listen)
+            .await
+            .with_context(|| format!("cannot listen on {}", self.enrol_listen))?;
         let adopt = |stored: Option<Authority>| {
             let mut authority = stored.map_or_else(|| Authority::create(cluster), Ok)?;
             authority.set_cluster(cluster);
@@ -63,7 +70,10 @@ impl Args {
 
         let theirs = self.broker_ca.as_ref().map(|path| fs::read_to_string(path).context(path.display().to_string()));
         let theirs = theirs.transpose()?;
-        let trust = Trust { authority: theirs.as_deref().unwrap_or(authority.certificate()), name: theirs.is_none().then_some(tls::BROKER) };
+        let trust = Trust {
+            authority: theirs.as_deref().unwrap_or(authority.certificate()),
+            name: theirs.is_none().then_some(tls::BROKER),
+        };
         let settings = tls::client(trust, Some(&authority.learner()?))?;
         let (server, (sender, current)) = (Server::new(&authority.server(tls::LEARNER)?)?, watch::channel(authority));
         tokio::spawn(serve(listener, Desk { server, store: store.clone(), current, args: self.clone() }.into()));
@@ -74,7 +84,8 @@ impl Args {
         events.send(Event::Revoked(authority.revoked().map(Into::into).collect())).await?;
         store.publish(authority).await?;
         let mut folders = self.broker_files.iter();
-        folders.try_for_each(|it| write_files(it, authority).with_context(|| format!("cannot write to {}", it.display())))
+        folders
+            .try_for_each(|it| write_files(it, authority).with_context(|| format!("cannot write to {}", it.display())))
     }
 
     async fn follow(self, store: Store, current: watch::Sender<Authority>, events: mpsc::Sender<Event>) {
@@ -121,7 +132,9 @@ async fn serve(listener: TcpListener, desk: Arc<Desk>) {
     while let Ok(slot) = slots.clone().acquire_owned().await {
         let (Ok((socket, _)), desk) = (listener.accept().await, desk.clone()) else { continue };
         tokio::spawn(async move {
-            let decide = async |request: Request| desk.decide(&request).await.unwrap_or_else(|why| Answer::Refused(why.to_string()));
+            let decide = async |request: Request| {
+                desk.decide(&request).await.unwrap_or_else(|why| Answer::Refused(why.to_string()))
+            };
             drop((desk.server.answer(socket, decide).await, slot));
         });
     }
@@ -133,7 +146,8 @@ impl Desk {
         if let Some(answer) = self.current.borrow().renew(request, terms)? {
             return Ok(answer);
         }
-        let unproven = || Error::Refused("it has no token, and no certificate that can be renewed; give it a new bundle".into());
+        let unproven =
+            || Error::Refused("it has no token, and no certificate that can be renewed; give it a new bundle".into());
         let (token, _) = request.token.as_ref().ok_or_else(unproven)?;
         let node = self.store.node_of(token, &self.args.agent_account).await?;
         let answer = self.current.borrow().enrol(request, &node, terms)?;

@@ -1,0 +1,145 @@
+//! Partitions, restarts, full disks and clocks that jump.
+
+use crate::stage::*;
+use std::{env, fs, path::Path, thread};
+use trimtab_e2e::host::Container;
+
+const CAPPED: &str = "30001 100000";
+
+fn under_a_quota(stage: &Stage) -> Container {
+    let web = stage.run(&stage.workload("Deployment", "web", json!({"requests": {"cpu": "50m"}})));
+    stage.lab.apply_policy("NodePolicy", "{mode: Enforce, quota: {cpu: {limit: 300m}}}");
+    assert_held(&web);
+    web
+}
+
+/// Only an agent that is at work puts back a cap that was overwritten.
+#[track_caller]
+fn assert_held(web: &Container) {
+    web.set("cpu.max", "50000 100000");
+    eventually(|| web.get("cpu.max"), |max| max == CAPPED);
+}
+
+fn times(stage: &Stage) -> Vec<i64> {
+    serde_json::from_value(stage.lab.api().get("/api/v1/history").json()["memory"]["times"].take()).unwrap()
+}
+
+#[test]
+#[ignore = "needs the lab's control plane"]
+fn through_a_partition_and_restarts_of_broker_and_learner_the_quota_holds_and_history_is_whole() {
+    let mut stage = Stage::secured("partition", &[("TRIMTAB_STEP", "5s".into())]);
+    stage.nodes[0].agent = Some(Process::start(&mut stage.bundled_agent()));
+    let web = under_a_quota(&stage);
+    stage.watch("web", 10);
+
+    // A stopped broker closes nothing, just like a cut cable.
+    let seconds = env::var("TRIMTAB_TEST_PARTITION_SECONDS").map_or(30, |text| text.parse().unwrap());
+    stage.lab.broker.process.as_ref().unwrap().signal("STOP");
+    for _ in 0..seconds / 10 {
+        thread::sleep(Duration::from_secs(10));
+        assert_held(&web);
+    }
+    stage.lab.broker.restart();
+    stage.watch("web", seconds);
+    stage.lab.learner = None;
+    thread::sleep(Duration::from_secs(15));
+    assert_held(&web);
+    stage.lab.start_learner(&[]);
+    stage.watch("web", 10);
+
+    let steps: Vec<_> = times(&stage).into_iter().map(|time| time / 5).collect();
+    assert!(
+        steps.len() as u64 > (seconds + 25) / 5 && steps.windows(2).all(|pair| pair[1] == pair[0] + 1),
+        "{steps:?}"
+    );
+}
+
+/// Mounted where only this run of tests sees it.
+struct SmallDisk<'a>(&'a Path);
+
+impl<'a> SmallDisk<'a> {
+    fn at(folder: &'a Path) -> Self {
+        stdout(Command::new("mount").args(["--mkdir", "-t", "tmpfs", "-o", "size=4m", "small"]).arg(folder));
+        Self(folder)
+    }
+
+    fn fill(&self) {
+        assert!(fs::write(self.0.join("ballast"), vec![1; 5 << 20]).is_err());
+    }
+
+    fn free(&self) {
+        fs::remove_file(self.0.join("ballast")).unwrap();
+    }
+}
+
+impl Drop for SmallDisk<'_> {
+    fn drop(&mut self) {
+        drop(Command::new("umount").arg("--lazy").arg(self.0).output());
+    }
+}
+
+#[test]
+#[ignore = "needs the lab's control plane"]
+fn on_full_disks_the_quota_holds_nothing_is_resized_unjournalled_and_both_recover() {
+    let mut stage = Stage::new("full");
+    let folders = [stage.nodes[0].host.state_file().with_file_name(""), stage.lab.data.path().to_owned()];
+    stage.nodes[0].agent = None;
+    stage.lab.learner.take().unwrap().end("TERM");
+    let disks = folders.each_ref().map(|folder| SmallDisk::at(folder));
+    stage.lab.start_learner(&[]);
+    disks.iter().for_each(SmallDisk::fill);
+    stage.nodes[0].agent = Some(Process::start(&mut stage.agent()));
+
+    let web = stage.deploy("Deployment", "web");
+    stage.lab.apply_policy("NodePolicy", "{mode: Enforce, quota: {cpu: {limit: 450m}}}");
+    eventually(|| web.get("cpu.max"), |max| max == "45001 100000");
+    stage.lab.wait_for_risk("cannot write to its disk");
+    stage.lab.wait_for_risk("the journal cannot be written");
+    assert_eq!((stage.size("web"), web.get("memory.high")), (declared(), "max".into()));
+
+    disks.iter().for_each(SmallDisk::free);
+    stage.wait_until_resized("web");
+    eventually(|| web.get("memory.high"), |high| high != "max");
+    assert!(stage.nodes[0].host.state_file().exists() && !times(&stage).is_empty());
+}
+
+#[test]
+#[ignore = "needs the lab's control plane"]
+fn when_clocks_jump_28_days_either_way_rates_history_and_tls_go_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let clocks = ["agent", "learner"].map(|name| folder.path().join(name));
+    let set = |clock: &Path, offset: &str| {
+        fs::write(clock.with_extension("new"), offset)
+            .and_then(|()| fs::rename(clock.with_extension("new"), clock))
+            .unwrap();
+    };
+    let faked = |clock: &Path| {
+        set(clock, "+0");
+        let library =
+            stdout(Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])).trim().to_owned();
+        let flags =
+            ["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"].map(|name| (name, "1".into()));
+        [&[("LD_PRELOAD", library), ("FAKETIME_TIMESTAMP_FILE", clock.display().to_string())][..], &flags].concat()
+    };
+    let mut stage = Stage::secured("clock", &faked(&clocks[1]));
+    stage.nodes[0].agent = Some(Process::start(stage.bundled_agent().envs(faked(&clocks[0]))));
+    let web = under_a_quota(&stage);
+    stage.watch("web", 5);
+
+    for (jump, offsets) in [(1, ["-28d", "+28d"]), (2, ["+28d", "+0"])] {
+        let before = times(&stage).len();
+        clocks.iter().zip(offsets).for_each(|(clock, offset)| set(clock, offset));
+        eventually(|| stage.lab.learner.as_ref().unwrap().log(), |log| log.matches("learner started").count() > jump);
+        stage.lab.broker.restart();
+        stage.lab.wait_for_learner();
+        stage.wait_for_health("healthy");
+        thread::scope(|scope| {
+            let load = scope.spawn(|| web.use_cpu(0.2, Duration::from_secs(6)));
+            let cores = || stage.status()["nodes"][0]["under_quota"]["cpu"].as_f64().unwrap();
+            eventually(cores, |cores| (0.15..0.25).contains(cores));
+            load.join().unwrap();
+        });
+        let after = times(&stage);
+        assert!(after.len() > before && after[after.len() - 1] - after[0] < 600, "{after:?}");
+    }
+}
