@@ -7,7 +7,7 @@ mod backfill;
 mod orders;
 mod report;
 
-pub use backfill::{Backfill, Digest, Usage};
+pub use backfill::{Digest, Usage};
 pub use orders::{Ceiling, ContainerOrder, Orders, Probe, Specialists};
 pub use report::{
     ContainerReport, CpuReport, Lack, Latency, MemoryReport, NodeReport, Obstacle, Report, Sensors, Trial,
@@ -33,11 +33,12 @@ pub enum Message {
     /// A forecaster's model file.
     Forecaster(Vec<u8>),
     Specialists(Specialists),
-    /// Asks for a [`Backfill`] of so many of the last seconds.
+    /// Asks for a [`Self::Backfill`] of so many of the last seconds.
     Recall {
         seconds: u32,
     },
-    Backfill(Backfill),
+    /// Oldest first.
+    Backfill(Vec<Digest>),
     /// A forecaster's file, to be scored beside the one in use. An empty one ends the trial.
     Candidate(Vec<u8>),
 }

@@ -92,7 +92,7 @@ fn messages() -> Vec<Message> {
         Message::Forecaster(vec![1, 2, 3]),
         Message::Specialists(Specialists { meta: vec![4], by_workload: vec![("w".into(), vec![5])] }),
         Message::Recall { seconds: 600 },
-        Message::Backfill(Backfill { digests: vec![Digest { age_ms: 5000, span_ms: 30_000, usage }], more: true }),
+        Message::Backfill(vec![Digest { age_ms: 5000, span_ms: 30_000, usage }]),
         Message::Candidate(vec![6]),
     ]
 }

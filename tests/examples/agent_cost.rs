@@ -115,7 +115,7 @@ fn on_the_node() {
     vm.lab.kubectl(&["rollout", "status", "deployment/idle", "--timeout", "10m"]);
     let braked = || vm.node.shell("cat /sys/fs/cgroup/kubepods/*/pod*/*/memory.high | grep -vc max");
     eventually(braked, |count| *count == CONTAINERS.to_string());
-    let pid = |name: &str| vm.node.shell(&format!("pidof -s {name}"));
+    let pid = |name: &str| vm.node.shell(&format!("pidof {name}"));
     let agent = vm.node.shell("cat /run/agent.pid");
     let watchdog = vm.node.shell(&format!("cat /proc/{agent}/task/{agent}/children"));
     vm.node.upload("/usr/bin/prometheus-node-exporter".into(), "/usr/bin/peer");

@@ -2,15 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-/// One page of the answer to a recall.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Backfill {
-    /// Oldest first.
-    pub digests: Vec<Digest>,
-    /// More pages follow.
-    pub more: bool,
-}
-
 /// A few reports in one. It has an age in place of a time, since a board's clock cannot be trusted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Digest {

@@ -196,8 +196,8 @@ impl Agent {
         let probed = |reading: &&Reading| self.probes().iter().any(|probe| probe.pod_uid == reading.pod_uid);
         self.watchful =
             readings.iter().filter(probed).any(|reading| self.containers[&reading.id].meter.was_throttled());
-        let pages = self.recalled.take().into_iter().flat_map(|span| self.backlog.recall(now, span));
-        effects.extend(pages.map(|page| Effect::Publish(Message::Backfill(page))));
+        let recalled = self.recalled.take().map(|span| self.backlog.recall(now, span));
+        effects.extend(recalled.map(|digests| Effect::Publish(Message::Backfill(digests))));
         if now > last_report && self.will_report(now) {
             let report = self.report(now - last_report, node, readings);
             self.backlog.add(now, &report);

@@ -1,12 +1,11 @@
 //! Recent use, kept in memory for a learner that has missed reports.
 
 use std::{collections::VecDeque, time::Duration};
-use trimtab_common::wire::{Backfill, Digest, Report, Usage};
+use trimtab_common::wire::{Digest, Report, Usage};
 
 const REPORTS_IN_A_DIGEST: u32 = 3;
-/// Readings of one container each: 400 kB, which is five hours of 30 containers.
-const MOST_READINGS: usize = 20_000;
-const DIGESTS_IN_A_PAGE: usize = 8;
+/// Readings of one container each: nearly four hours of 30 containers, and never more than fits in one message.
+const MOST_READINGS: usize = 15_000;
 
 #[derive(Debug, Default)]
 pub struct Backlog {
@@ -65,19 +64,11 @@ impl Backlog {
         }
     }
 
-    /// What ended within the last `span`. There is always a page, so that the learner knows that it has all.
-    pub fn recall(&self, now: Duration, span: Duration) -> Vec<Backfill> {
+    /// What ended within the last `span`.
+    pub fn recall(&self, now: Duration, span: Duration) -> Vec<Digest> {
         let ages = self.digests.iter().map(|(end, digest)| (now.saturating_sub(*end), digest));
-        let mut pages = vec![Backfill::default()];
-        for (age, digest) in ages.filter(|(age, _)| *age < span) {
-            let digest = Digest { age_ms: saturated(age.as_millis()), ..digest.clone() };
-            match pages.last_mut() {
-                Some(page) if page.digests.len() < DIGESTS_IN_A_PAGE => page.digests.push(digest),
-                _ => pages.push(Backfill { digests: vec![digest], more: false }),
-            }
-        }
-        pages.iter_mut().rev().skip(1).for_each(|page| page.more = true);
-        pages
+        let wanted = ages.filter(|(age, _)| *age < span);
+        wanted.map(|(age, digest)| Digest { age_ms: saturated(age.as_millis()), ..digest.clone() }).collect()
     }
 }
 
@@ -86,7 +77,7 @@ mod tests {
     use super::*;
     use trimtab_common::{
         units::{Bytes, DAY, HOUR, Millicores},
-        wire::{ContainerReport, CpuReport, MemoryReport},
+        wire::{ContainerReport, CpuReport, MAX_BYTES, MemoryReport, Message},
     };
 
     fn report(containers: usize, millicores: u64, mib: u64) -> Report {
@@ -106,17 +97,15 @@ mod tests {
             backlog.add(Duration::from_secs(second), &report(1, millicores, mib));
         }
         let usage = vec![Usage { key: Usage::key("", "0"), millicores: Some(300), kibibytes: Some(9 << 10) }];
-        let page = Backfill { digests: vec![Digest { age_ms: 2000, span_ms: 30_000, usage }], more: false };
-        assert_eq!(backlog.recall(Duration::from_secs(32), HOUR), [page]);
+        assert_eq!(backlog.recall(Duration::from_secs(32), HOUR), [Digest { age_ms: 2000, span_ms: 30_000, usage }]);
     }
 
     #[test]
-    fn a_long_absence_keeps_the_newest_five_hours() {
+    fn a_long_absence_keeps_the_newest_hours_in_one_message() {
         let mut backlog = Backlog::default();
-        (1..=8640).for_each(|n| backlog.add(Duration::from_secs(10 * n), &report(30, 100, 5)));
-        let pages = backlog.recall(DAY, DAY);
-        assert_eq!(pages[0].digests[0].age_ms / 3_600_000, 5);
-        assert_eq!(pages.iter().position(|page| !page.more), Some(pages.len() - 1));
-        assert_eq!(pages.last().unwrap().digests.last().unwrap().age_ms, 0);
+        (1..=8640).for_each(|n| backlog.add(Duration::from_secs(10 * n), &report(30, u64::MAX, 1 << 30)));
+        let digests = backlog.recall(DAY, DAY);
+        assert_eq!((digests[0].age_ms / 3_600_000, digests.last().unwrap().age_ms), (3, 0));
+        assert!(Message::Backfill(digests).encode().len() <= MAX_BYTES);
     }
 }

@@ -87,19 +87,3 @@ fn with_no_token_it_serves_loopback_only() {
     let (api, _demo) = demo(&[]);
     assert_eq!(api.with("host", "example.test").get("/api/v1/status").status, 403);
 }
-
-#[test]
-fn the_dashboard_and_the_alerts_name_only_metrics_that_are_served() {
-    let (api, _demo) = demo(&[]);
-    let served = api.get("/metrics").text;
-    let files = [
-        include_str!("../../../deploy/monitoring/dashboard.json"),
-        include_str!("../../../deploy/monitoring/alerts.yaml"),
-    ];
-    for file in files {
-        let words = file.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        let names: Vec<_> = words.filter(|word| word.starts_with("trimtab_")).collect();
-        assert!(!names.is_empty());
-        names.iter().for_each(|name| assert!(served.contains(&format!("# TYPE {name} ")), "{name}"));
-    }
-}

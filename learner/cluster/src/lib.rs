@@ -41,7 +41,11 @@ pub enum Error {
 fn message(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.clone(),
-        other => other.to_string(),
+        // Such as "connection refused", which is several errors deep.
+        other => {
+            let causes = std::iter::successors(std::error::Error::source(other), |cause| cause.source());
+            causes.last().map_or_else(|| other.to_string(), ToString::to_string)
+        }
     }
 }
 

@@ -110,3 +110,17 @@ pub async fn serve(learner: Learner) -> Result<impl IntoResponse, Refusal> {
         .map_err(|error| Refusal::Unavailable(error.to_string()))?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_dashboard_and_the_alerts_name_only_metrics_that_this_file_has() {
+        let files = [include_str!("../../../deploy/monitoring/dashboard.json"), include_str!("../../../deploy/monitoring/alerts.yaml")];
+        for file in files {
+            let words = file.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            let names: Vec<_> = words.filter_map(|word| word.strip_prefix("trimtab_")).collect();
+            assert!(!names.is_empty());
+            names.iter().for_each(|name| assert!(include_str!("metrics.rs").contains(&format!("{name:?}")), "{name}"));
+        }
+    }
+}

@@ -100,7 +100,7 @@ impl Agent {
                 }
                 Message::Forecaster(file) => model = Some(Forecaster::from_bytes(&file).unwrap().id()),
                 Message::Recall { .. } => {
-                    _ = link.publish(topic.clone(), Message::Backfill(Backfill::default()).encode(), false)
+                    _ = link.publish(topic.clone(), Message::Backfill(Vec::new()).encode(), false)
                 }
                 _ => {}
             }

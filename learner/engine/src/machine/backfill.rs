@@ -1,7 +1,7 @@
 //! Fills the gaps in a node's history from its agent's backlog.
 //!
 //! The learner finds a gap by its own clock and asks, so it does not matter whether the network, the broker or the
-//! learner itself was away. Until the answer is whole, live reports are not recorded: the sizer takes samples in order.
+//! learner itself was away. Until the answer is there, live reports are not recorded: the sizer takes samples in order.
 
 use super::Engine;
 use crate::{
@@ -11,10 +11,10 @@ use crate::{
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
     units::{Bytes, DAY, Millicores, Time},
-    wire::{Backfill, Message, Report, Usage},
+    wire::{Digest, Message, Report, Usage},
 };
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const PATIENCE: Duration = Duration::from_secs(30);
 /// Reports can be this late without any being lost.
 const LEAST_GAP: Duration = Duration::from_secs(3);
 /// A digest covers three reports, of a minute at most.
@@ -40,13 +40,11 @@ impl Engine {
     }
 
     /// Only an answer that is awaited counts, and only for pods that are on this node.
-    pub(super) fn take_backfill(&mut self, node: &str, page: &Backfill, now: Time) {
+    pub(super) fn take_backfill(&mut self, node: &str, digests: &[Digest], now: Time) {
         let agent = self.agents.get_mut(node).filter(|agent| agent.recalled.is_some());
         let Some((agent, node)) = agent.zip(self.cluster.nodes.get(node)) else { return };
         let from = agent.recorded.unwrap_or(now).max(now - DAY);
-        if !page.more {
-            (agent.recalled, agent.recorded) = (None, Some(now));
-        }
+        (agent.recalled, agent.recorded) = (None, Some(now));
         let mut containers = BTreeMap::new();
         for (pod, container) in
             self.cluster.pods_on(&node.name).flat_map(|pod| pod.containers.iter().map(move |c| (pod, c)))
@@ -57,7 +55,7 @@ impl Engine {
         }
 
         let (step, mut steps) = (self.settings.step, BTreeMap::<(Time, &SeriesKey), OpenStep>::new());
-        for digest in &page.digests {
+        for digest in digests {
             let [age, span] = [digest.age_ms, digest.span_ms].map(|ms| Duration::from_millis(ms.into()));
             let (start, end) = (from.max(now - (age + span)), now - age);
             let starts = std::iter::successors(Some(self.settings.step_of(start)), |at| Some(*at + step));

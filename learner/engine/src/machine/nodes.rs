@@ -35,7 +35,7 @@ impl Engine {
         let known = self.agents.len() < MOST_AGENTS || self.cluster.nodes.contains_key(&node);
         match Message::decode(channel, payload) {
             Ok(Message::Report(report)) if known => self.take_report(node, report, now),
-            Ok(Message::Backfill(page)) => self.take_backfill(&node, &page, now),
+            Ok(Message::Backfill(digests)) => self.take_backfill(&node, &digests, now),
             Ok(Message::Online { agent_version, board }) if known => {
                 let (agent, short) =
                     (self.agents.entry(node).or_default(), |text: String| text.chars().take(100).collect());

@@ -83,7 +83,7 @@ fn a_temperature_ceiling_is_held_offline_and_let_go_when_the_load_ends() {
         assert!((64.0..66.0).contains(&bench.node().board.celsius()), "{:?}", bench.node().board);
     }
     bench.set_broker(true);
-    bench.world.delete("b");
+    bench.deployment("b").object.replicas = Some(0);
     bench.put(node_policy(|policy| policy.ceiling.celsius = Some(75.0)));
     bench.run(10 * MINUTE);
     assert_eq!(bench.status().nodes[0].ceiling_quota, None);
