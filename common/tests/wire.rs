@@ -49,6 +49,7 @@ fn messages() -> Vec<Message> {
         },
         ceiling_quota: Some(Millicores(1500)),
         disk_refuses: true,
+        cannot_renew: false,
     };
     let order = ContainerOrder {
         pod_uid: "p1".into(),

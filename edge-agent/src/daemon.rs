@@ -66,7 +66,7 @@ pub async fn run(config: &Config) -> Result<()> {
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     let (name, started) = (config.node()?, Instant::now());
     tracing::info!(node = name, cluster = %config.cluster, "starting");
-    let (node, (tls, Enrolment { mut renewed, doubt })) =
+    let (node, (tls, Enrolment { mut renewed, doubt, failing })) =
         (Node::under(&config.root)?, enrolment::start(config, &name)?);
     let mut daemon = Daemon {
         agent: Agent::new(state.load()?, state.load_models(), config.report_every),
@@ -95,7 +95,10 @@ pub async fn run(config: &Config) -> Result<()> {
     let mut next_wake = started;
     loop {
         tokio::select! {
-            _ = ticks.tick() => daemon.tick(),
+            _ = ticks.tick() => {
+                daemon.node.set_cannot_renew(*failing.borrow());
+                daemon.tick();
+            }
             woken = wake_after(next_wake, &mut daemon.waker) => {
                 daemon.wake(&woken);
                 next_wake = Instant::now() + BETWEEN_WAKES;

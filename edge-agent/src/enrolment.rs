@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rcgen::KeyPair;
 use serde::{Deserialize, Serialize};
 use std::{fs, path::PathBuf, sync::Arc, time::Duration};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 use trimtab_link::{
     enrol::{self, Answer, Request},
     tls::{self, Identity},
@@ -30,6 +30,7 @@ pub struct Enrolment {
     pub renewed: mpsc::Receiver<tls::Client>,
     /// To be told when the broker is lost, as it may have refused the certificate.
     pub doubt: Arc<Notify>,
+    pub failing: watch::Receiver<bool>,
 }
 
 struct Holder {
@@ -45,8 +46,8 @@ fn read(path: &PathBuf) -> Result<String> {
 
 /// Also returns the settings to start with, unless there is no TLS, or no certificate yet.
 pub fn start(config: &Config, node: &str) -> Result<(Option<tls::Client>, Enrolment)> {
-    let (sender, renewed) = mpsc::channel(1);
-    let enrolment = Enrolment { renewed, doubt: Arc::default() };
+    let ((sender, renewed), (failures, failing)) = (mpsc::channel(1), watch::channel(false));
+    let enrolment = Enrolment { renewed, doubt: Arc::default(), failing };
     if !config.broker.tls {
         return Ok((None, enrolment));
     }
@@ -69,7 +70,7 @@ pub fn start(config: &Config, node: &str) -> Result<(Option<tls::Client>, Enrolm
     let usable = |held: &Enrolled| tls::client(tls::Trust { authority: &ca, name: None }, Some(&held.identity)).is_ok();
     holder.held = stored.filter(usable).or(bundled.map(|identity| Enrolled { ca, identity }));
     let settings = holder.held.as_ref().map(|_| holder.settings()).transpose()?;
-    tokio::spawn(holder.keep_fresh(sender, enrolment.doubt.clone()));
+    tokio::spawn(holder.keep_fresh(sender, enrolment.doubt.clone(), failures));
     Ok((settings, enrolment))
 }
 
@@ -87,10 +88,16 @@ impl Holder {
         Ok(tls::client(tls::Trust { authority: &trust.0, name: trust.1 }, identity)?)
     }
 
-    async fn keep_fresh(mut self, renewed: mpsc::Sender<tls::Client>, doubt: Arc<Notify>) {
+    async fn keep_fresh(
+        mut self,
+        renewed: mpsc::Sender<tls::Client>,
+        doubt: Arc<Notify>,
+        failing: watch::Sender<bool>,
+    ) {
         let (mut retry, mut complaint) = (FIRST_RETRY, String::new());
         loop {
             let asked = self.ask(&renewed).await;
+            failing.send_replace(asked.is_err());
             let pause = *asked.as_ref().unwrap_or(&retry);
             retry = if asked.is_ok() { FIRST_RETRY } else { LAST_RETRY.min(2 * retry) };
             let trouble = asked.err().map(|error| format!("{error:#}")).unwrap_or_default();

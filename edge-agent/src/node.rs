@@ -33,6 +33,10 @@ impl Node {
         self.reading.lacks = lacks;
     }
 
+    pub fn set_cannot_renew(&mut self, cannot: bool) {
+        self.reading.cannot_renew = cannot;
+    }
+
     pub fn read_sensors(&mut self) {
         self.reading.sensors = self.board.read();
     }

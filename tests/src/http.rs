@@ -33,7 +33,10 @@ impl Api {
         let request = request.header("content-type", "application/json").body(body.to_string()).unwrap();
         let agent: Agent = Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
         let mut answer = agent.run(request).unwrap();
-        Answer { status: answer.status().as_u16(), text: String::from_utf8_lossy(&answer.body_mut().read_to_vec().unwrap()).into() }
+        Answer {
+            status: answer.status().as_u16(),
+            text: String::from_utf8_lossy(&answer.body_mut().read_to_vec().unwrap()).into(),
+        }
     }
 }
 

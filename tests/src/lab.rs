@@ -18,8 +18,20 @@ pub struct Lab {
 impl Lab {
     pub fn new(namespace: &str) -> Self {
         let mut lab = Self::bare(namespace, Broker::start());
+        lab.confine();
         lab.start_learner(&[]);
         lab
+    }
+
+    /// Gives the learner only the chart's rights, so that every test shows them to be enough.
+    fn confine(&mut self) {
+        let (chart, config) =
+            (concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/helm/trimtab"), self.data.path().join("kubeconfig"));
+        let script = r#"kubectl create namespace trimtab-system
+            helm template "$0" -n trimtab-system -s templates/rbac.yaml -s templates/state.yaml | kubectl apply -f - &&
+            sed 's/token: /as: "system:serviceaccount:trimtab-system:trimtab-learner", &/' "$KUBECONFIG" >"$1""#;
+        stdout(Command::new("sh").args(["-c", script, chart]).arg(&config));
+        self.env.push(("KUBECONFIG", config.display().to_string()));
     }
 
     /// With no learner yet.

@@ -66,6 +66,8 @@ pub struct NodeReport {
     pub ceiling_quota: Option<Millicores>,
     /// The agent cannot write its state.
     pub disk_refuses: bool,
+    /// Its last attempt to enrol or renew failed.
+    pub cannot_renew: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

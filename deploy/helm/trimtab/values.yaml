@@ -14,7 +14,7 @@ permissions:
   scale: true
   move: true
 
-# The type of the Services by which agents outside the cluster reach the broker and enrol.
+# NodePort or LoadBalancer adds the Service trimtab-outside, by which agents outside the cluster reach the broker and enrol.
 expose: ClusterIP
 # By default Services are found by address, which needs no DNS. An IPv6 cluster needs this.
 useDns: false

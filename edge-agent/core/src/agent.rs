@@ -181,7 +181,8 @@ impl Agent {
                 tracked.under_quota && (self.stored.orders.cpu_quota.is_some() || self.stored.orders.ceiling.is_set());
             tracked.meter.observe(now, reading, forecast, self.models.forecaster.as_ref());
         }
-        let used = self.containers.values().filter(|it| it.under_quota).filter_map(|it| it.meter.usage()).sum();
+        let used =
+            self.containers.values().filter(|it| it.under_quota).filter_map(|it| it.meter.usage()).reduce(|a, b| a + b);
         self.governor.step(now, self.stored.orders.ceiling, node.sensors, used);
         if let Some((trial, current)) = self.trial.as_mut().zip(self.models.forecaster.as_ref()) {
             trial.observe(current, self.containers.iter().filter_map(|(id, it)| Some((id, it.meter.usage()?))));
@@ -359,6 +360,7 @@ impl Agent {
                 sensors: node.sensors,
                 ceiling_quota: self.governor.quota(),
                 disk_refuses: node.disk_refuses,
+                cannot_renew: node.cannot_renew,
             },
         }
     }

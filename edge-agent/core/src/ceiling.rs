@@ -9,6 +9,8 @@ use trimtab_common::{
 };
 
 const LEAST_CORES: f64 = 0.05;
+/// What is left after a second of the recent peak of use. One idle moment must not pull the quota down.
+const FADE: f64 = 0.95;
 
 struct Gains {
     proportional: f64,
@@ -47,13 +49,17 @@ impl Controller {
 pub struct Governor {
     heat: Controller,
     power: Controller,
+    peak: f64,
     last: Duration,
 }
 
 impl Governor {
     /// `used` is the cores that the containers under the quota used over the last tick.
-    pub fn step(&mut self, now: Duration, ceiling: Ceiling, sensors: Sensors, used: f64) {
+    pub fn step(&mut self, now: Duration, ceiling: Ceiling, sensors: Sensors, used: Option<f64>) {
         let seconds = now.saturating_sub(std::mem::replace(&mut self.last, now)).as_secs_f64();
+        let Some(used) = used else { return *self = Self { last: now, ..Self::default() } };
+        self.peak = used.max(self.peak * FADE.powf(seconds));
+        let used = self.peak;
         self.heat.step(&HEAT, sensors.celsius.zip(ceiling.celsius).map(|(now, most)| now - most), used, seconds);
         self.power.step(&POWER, sensors.watts.zip(ceiling.watts).map(|(now, most)| now / most - 1.0), used, seconds);
     }

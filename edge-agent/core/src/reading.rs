@@ -35,6 +35,7 @@ pub struct NodeReading {
     /// False where a brake could stall for ever, or while no watchdog would clear it.
     pub may_brake: bool,
     pub disk_refuses: bool,
+    pub cannot_renew: bool,
     pub sensors: Sensors,
 }
 

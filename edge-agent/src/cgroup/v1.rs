@@ -48,7 +48,7 @@ impl Cgroup {
         })
     }
 
-    fn read_limit(&self, name: &str) -> Option<Limit<Bytes>> {
+    pub fn read_limit(&self, name: &str) -> Option<Limit<Bytes>> {
         let bytes = self.memory.read(name, parse::number)?;
         Some(if bytes < UNLIMITED { Limit::At(Bytes(bytes)) } else { Limit::Max })
     }

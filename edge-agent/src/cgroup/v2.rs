@@ -25,6 +25,10 @@ impl Cgroup {
         self.dir.read("memory.current", parse::number).map(Bytes)
     }
 
+    pub fn read_limit(&self, name: &str) -> Option<Limit<Bytes>> {
+        Some(self.dir.read(name, parse::limit)?.map(Bytes))
+    }
+
     /// With its period.
     pub fn read_quota(&self) -> Option<(Limit<u64>, u64)> {
         self.dir.read("cpu.max", |text| {
@@ -56,7 +60,7 @@ impl Cgroup {
         let keys =
             ["inactive_file", "anon", "shmem", "kernel_stack", "pagetables", "percpu", "sock", "slab_unreclaimable"];
         let [inactive_file, held @ ..] = self.dir.read("memory.stat", |text| Some(parse::keyed(text, keys)))?;
-        let limit = |name| Some(self.dir.read(name, parse::limit)?.map(Bytes));
+        let limit = |name| self.read_limit(name);
         let writable = |name| (depth != Depth::Usage).then(|| limit(name)).flatten();
         Some(Memory {
             current,

@@ -3,7 +3,7 @@
 use crate::{
     limits::Limits,
     moving::{Placement, Taint},
-    policy::{Hold, NodePolicy, WorkloadPolicy},
+    policy::{Head, Hold, NodePolicy, WorkloadPolicy},
     resolve::{Index, NodeRule, Subject},
     resources::{Amounts, PerResource, Resources, Sizes},
 };
@@ -306,9 +306,13 @@ impl Cluster {
         NodeRule::among(self.node_policies.values().filter(|policy| policy.head.is_enforced()), node)
     }
 
-    pub fn is_any_policy_enforced(&self) -> bool {
+    pub fn heads(&self) -> impl Iterator<Item = &Head> {
         let heads = self.workload_policies.values().map(|policy| &policy.head);
-        heads.chain(self.node_policies.values().map(|policy| &policy.head)).any(|head| head.is_enforced())
+        heads.chain(self.node_policies.values().map(|policy| &policy.head))
+    }
+
+    pub fn is_any_policy_enforced(&self) -> bool {
+        self.heads().any(Head::is_enforced)
     }
 
     pub fn subject<'a>(&'a self, pod: &'a Pod) -> Subject<'a> {

@@ -84,6 +84,15 @@ pub struct Memo {
     pub known_kills: Vec<(String, u64)>,
 }
 
+impl Memo {
+    pub fn times(&mut self) -> impl Iterator<Item = &mut Time> {
+        let PerResource { cpu, memory } = &mut self.limit_floors;
+        let floors = [cpu, memory, &mut self.start_cpu, &mut self.wanted_by_kills].into_iter().flatten();
+        let moments = [&mut self.new_image_at, &mut self.rolled_back_until, &mut self.last_kill].into_iter().flatten();
+        floors.map(|floor| &mut floor.until).chain(moments)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Series {
     pub sizers: PerResource<Sizer>,

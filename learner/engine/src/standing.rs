@@ -96,6 +96,16 @@ impl Standing {
         self.harm.as_ref().filter(stands)
     }
 
+    pub fn times(&mut self) -> impl Iterator<Item = &mut Time> {
+        let Self { plan, harm, trial, lessons, .. } = self;
+        let moments = [
+            plan.as_mut().map(|it| &mut it.at),
+            harm.as_mut().map(|it| &mut it.at),
+            trial.as_mut().map(|it| &mut it.at),
+        ];
+        moments.into_iter().flatten().chain(lessons.iter_mut().map(|(at, _)| at))
+    }
+
     pub fn learn(&mut self, lesson: Lesson, now: Time) {
         self.lessons.push((now, lesson));
         self.lessons.drain(..self.lessons.len().saturating_sub(LESSONS_KEPT));

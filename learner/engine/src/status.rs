@@ -106,6 +106,8 @@ pub struct NodeStatus {
     pub ceiling_quota: Option<f64>,
     /// How many have come since the learner started.
     pub reports: u64,
+    /// Its pods that are being resized.
+    pub resizing: usize,
     pub agent_version: Option<String>,
     pub last_report: Option<Time>,
     pub model: Option<u32>,
@@ -128,5 +130,7 @@ pub struct Finding {
     /// A workload, a pod or a node.
     pub subject: String,
     pub workload: Option<WorkloadId>,
+    /// The node of a pod.
+    pub node: Option<String>,
     pub text: String,
 }

@@ -5,6 +5,7 @@
 pub mod backup;
 mod reader;
 mod schema;
+mod shift;
 mod writer;
 
 pub use reader::Reader;

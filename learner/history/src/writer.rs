@@ -48,11 +48,10 @@ impl Writer {
 
     /// Moves history along with a clock that has jumped. By whole days, which keeps the time of day.
     pub fn shift(&mut self, days: i64) -> Result<(), Error> {
-        let (transaction, seconds) = (self.connection.transaction()?, days * DAY.as_secs().cast_signed());
-        // By way of negative times, since no two rows may share one even for a moment.
-        transaction.execute("UPDATE OR REPLACE samples SET at = -1 - max(at + ?, 0)", [seconds])?;
-        transaction.execute("UPDATE samples SET at = -1 - at", [])?;
-        transaction.execute("UPDATE models SET checked = checked + ?", [seconds])?;
+        let transaction = self.connection.transaction()?;
+        if days != 0 {
+            crate::shift::by(&transaction, days * DAY.as_secs().cast_signed())?;
+        }
         Ok(transaction.commit()?)
     }
 

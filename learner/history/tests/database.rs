@@ -245,3 +245,17 @@ fn a_backup_comes_back_whole_and_a_cut_or_foreign_one_changes_nothing() {
     assert_eq!(backup::inspect(&target.0).unwrap(), None);
     assert_eq!(contents(&Database(target.0.with_extension("replaced"), target.1)), before);
 }
+
+#[test]
+fn a_shift_moves_every_time_and_its_reverse_gives_all_back() {
+    let database = database("");
+    let mut writer = Writer::open(&database.0).unwrap();
+    writer.store(&records()).unwrap();
+    writer.shift(28).unwrap();
+    let text = format!("{:?}", contents(&database));
+    let times: Vec<u64> =
+        text.split("Time(").skip(1).map(|rest| rest.split(')').next().unwrap().parse().unwrap()).collect();
+    assert!(times.len() > 30 && times.iter().all(|time| *time > 28 * DAY.as_secs()), "{times:?}");
+    writer.shift(-28).unwrap();
+    assert_eq!(contents(&database), records());
+}

@@ -134,6 +134,7 @@ impl Node {
             lacks: Vec::new(),
             may_brake: true,
             disk_refuses: false,
+            cannot_renew: false,
             sensors: Sensors {
                 celsius: Some(self.board.celsius() as f32),
                 watts: Some(self.board.watts as f32),

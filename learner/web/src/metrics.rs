@@ -115,7 +115,10 @@ pub async fn serve(learner: Learner) -> Result<impl IntoResponse, Refusal> {
 mod tests {
     #[test]
     fn the_dashboard_and_the_alerts_name_only_metrics_that_this_file_has() {
-        let files = [include_str!("../../../deploy/monitoring/dashboard.json"), include_str!("../../../deploy/monitoring/alerts.yaml")];
+        let files = [
+            include_str!("../../../deploy/monitoring/dashboard.json"),
+            include_str!("../../../deploy/monitoring/alerts.yaml"),
+        ];
         for file in files {
             let words = file.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
             let names: Vec<_> = words.filter_map(|word| word.strip_prefix("trimtab_")).collect();

@@ -85,6 +85,7 @@ fn on_full_disks_the_quota_holds_nothing_is_resized_unjournalled_and_both_recove
     let folders = [stage.nodes[0].host.state_file().with_file_name(""), stage.lab.data.path().to_owned()];
     stage.nodes[0].agent = None;
     stage.lab.learner.take().unwrap().end("TERM");
+    stage.lab.env.clear();
     let disks = folders.each_ref().map(|folder| SmallDisk::at(folder));
     stage.lab.start_learner(&[]);
     disks.iter().for_each(SmallDisk::fill);

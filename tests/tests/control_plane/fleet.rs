@@ -189,5 +189,6 @@ fn uninstall_undoes_removes_and_stops_the_learner_but_not_while_none_confirms() 
     stage.nodes[0].agent.take().unwrap().end("TERM");
     assert_eq!(fs::read_dir(stage.nodes[0].host.state_file().parent().unwrap()).unwrap().count(), 0);
     // Clearing up needs the resources.
+    stage.lab.env.clear();
     stage.lab.start_learner(&[]);
 }

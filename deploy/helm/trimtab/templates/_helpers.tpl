@@ -27,6 +27,12 @@ imagePullPolicy: {{ $.Values.image.pullPolicy }}
 nodeSelector: {{ toJson $values.nodeSelector }}
 tolerations: {{ toJson $values.tolerations }}
 imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
+{{- if eq (index . 1) "learner" }}
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}]}]
+{{- end }}
 {{- end }}
 
 {{- define "trimtab.dataVolume" -}}

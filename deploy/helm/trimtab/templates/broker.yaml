@@ -64,7 +64,6 @@ apiVersion: v1
 kind: Service
 {{ include "trimtab.metadata" $broker }}
 spec:
-  type: {{ .Values.expose }}
   selector: {{- include "trimtab.labels" $broker | nindent 4 }}
   ports: [{name: mqtts, port: 8883}]
 {{- end }}

@@ -67,7 +67,6 @@ apiVersion: v1
 kind: Service
 {{ include "trimtab.metadata" (list . "enrol") }}
 spec:
-  type: {{ .Values.expose }}
   selector: {{- include "trimtab.labels" $learner | nindent 4 }}
   publishNotReadyAddresses: true
   ports:

@@ -126,13 +126,16 @@ pub async fn confirm(remote: &remote::Args, wait: humantime::Duration, hold: &Ho
         status.nodes.retain(|node| hold.node.as_ref().is_none_or(|name| *name == node.name));
         let taken = status.nodes.iter().all(|node| node.orders_taken || !node.reporting);
         // Other nodes go on with their changes while one is paused.
-        let quiet = status.holds.contains(hold) && (status.resizing == 0 || hold.node.is_some()) && taken;
+        let resizing =
+            hold.node.as_ref().map_or(status.resizing, |_| status.nodes.iter().map(|node| node.resizing).sum());
+        let quiet = status.holds.contains(hold) && resizing == 0 && taken;
         ensure!(status.broker_connected, "the learner has no connection to the broker");
         // Twice, because the learner acts on a new hold only at its next tick.
         if quiet && was_quiet {
             let silent = status.nodes.iter().filter(|node| !node.reporting && node.last_report.is_some());
             silent.for_each(|node| eprintln!("Node {} is silent, and keeps its orders until it is back.", node.name));
             status.changed.retain(|change| change.workload.as_ref().is_some_and(|id| hold.scope.matches(id)));
+            status.changed.retain(|change| hold.node.is_none() || change.node == hold.node);
             return Ok(status);
         }
         if started.elapsed() >= *wait {

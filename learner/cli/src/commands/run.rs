@@ -14,8 +14,9 @@ use anyhow::{Context, Result, ensure};
 use rand::distr::{Alphanumeric, SampleString};
 use std::{
     env, fs,
+    io::Write,
     net::{Ipv4Addr, SocketAddr},
-    os::unix::process::CommandExt,
+    os::unix::{fs::OpenOptionsExt, process::CommandExt},
     path::{Path, PathBuf},
     pin::pin,
     time::Duration,
@@ -135,23 +136,22 @@ pub async fn listen(address: SocketAddr, token: Option<&str>) -> Result<TcpListe
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }
 
-/// Stays with the data, so that a learner that starts again takes its own Lease back at once.
-fn identity(folder: &Path) -> Result<String> {
-    let path = folder.join("learner.id");
+/// Random, and kept with the data: a learner that starts again takes its Lease back at once, and its token still works.
+fn lasting_text(folder: &Path, name: &str) -> Result<String> {
+    let path = folder.join(name);
     if fs::metadata(&path).map_or(0, |file| file.len()) == 0 {
-        let write = || fs::create_dir_all(folder).and_then(|()| fs::write(&path, random_text(12)));
-        write().with_context(|| format!("cannot write {}", path.display()))?;
+        let text = Alphanumeric.sample_string(&mut rand::rng(), 32);
+        let open = || fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
+        let written = fs::create_dir_all(folder).and_then(|()| open()?.write_all(text.as_bytes()));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(fs::read_to_string(path)?)
 }
 
-fn random_text(length: usize) -> String {
-    Alphanumeric.sample_string(&mut rand::rng(), length)
-}
-
 pub async fn run(args: Args) -> Result<()> {
     let (settings, mut broker, poller) = (args.settings()?, args.broker()?, latency::Poller::new(&args.latency)?);
-    let token = args.token.clone().or_else(|| args.pod.as_ref().map(|_| random_text(32)));
+    let made_up = args.pod.as_ref().filter(|_| args.token.is_none()).map(|_| lasting_text(&args.data_dir, "api.token"));
+    let token = made_up.transpose()?.or(args.token.clone());
     let (listener, namespace) = (listen(args.listen, token.as_deref()).await?, &args.home.learner_namespace);
     let announcement =
         Announcement { address: args.address(listener.local_addr()?), token: token.clone().unwrap_or_default() };
@@ -161,8 +161,10 @@ pub async fn run(args: Args) -> Result<()> {
         tracing::warn!("this Kubernetes cannot resize pods in place; that needs 1.33 or later");
     }
     setup::try_to_create_namespace(&client, namespace).await;
-    let (lease, mut questions) =
-        (Lease::new(&client, namespace, identity(&args.data_dir)?), trimtab_web::serve(listener, token));
+    let (lease, mut questions) = (
+        Lease::new(&client, namespace, lasting_text(&args.data_dir, "learner.id")?),
+        trimtab_web::serve(listener, token),
+    );
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut signalled = pin!(async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
@@ -180,8 +182,8 @@ pub async fn run(args: Args) -> Result<()> {
         (broker.tls, authority) = (Some(started.0), started.1);
     }
     // On a thread, since a long history takes a while, and the Lease and the probes must not wait for it.
-    let folder = args.data_dir.clone();
-    let open = move || Learner::open(&folder, Settings { resize, ..settings }, broker, now());
+    let (folder, clocks) = (args.data_dir.clone(), (now(), tokio::time::Instant::now()));
+    let open = move || Learner::open(&folder, Settings { resize, ..settings }, broker, clocks.0);
     let mut learner = tokio::task::spawn_blocking(open).await??;
     learner.client = Some(client.clone());
     setup::install_definitions(&client).await?;
@@ -193,7 +195,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut turns =
         Turns { learner, operator, poller, changes, results, admissions, questions, lease: held, authority };
     let end = tokio::select! {
-        end = turns.take() => end?,
+        end = turns.take(clocks) => end?,
         () = signalled => End::Stop,
     };
     turns.lease.abort();

@@ -52,7 +52,7 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
     if !args.dry_run && uninstall::traces(&client, namespace).await?.iter().any(|it| !it.is_helms) {
         let reverted =
             revert(&client, &args).await.map(Some).or_else(|error| if args.force { Ok(None) } else { Err(error) });
-        let status = reverted.context("nothing was removed, since the changes may not be undone; --force goes on")?;
+        let status = reverted.context("nothing was removed, since no learner confirmed the revert, which stands until `trimtab resume`; --force goes on")?;
         left = leftovers(status.as_ref());
     }
     let (helms, ours): (Vec<_>, Vec<_>) =

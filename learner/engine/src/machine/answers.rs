@@ -60,14 +60,18 @@ impl Engine {
             managed_pods += usize::from(case.governance.managed || case.governance.under_quota);
             resizing += usize::from(self.is_resizing(case.pod));
             let workload = &case.pod.workload;
-            let finding = |subject: String, text| Finding { subject, workload: Some(workload.clone()), text };
+            let finding =
+                |subject: String, text| Finding { subject, workload: Some(workload.clone()), node: None, text };
             risks.extend(self.risks_of(&case).into_iter().map(|text| finding(workload.to_string(), text)));
-            let pod = format!("{}/pod/{}", workload.namespace, case.pod.name);
-            changed
-                .extend(case.parts.iter().flat_map(|part| changes(&case, part)).map(|text| finding(pod.clone(), text)));
-            waiting_for_restart.extend(self.waits_for_restart(&case).map(|text| finding(pod, text)));
+            let of_pod = |text| Finding {
+                node: Some(case.node.name.clone()),
+                ..finding(format!("{}/pod/{}", workload.namespace, case.pod.name), text)
+            };
+            changed.extend(case.parts.iter().flat_map(|part| changes(&case, part)).map(of_pod));
+            waiting_for_restart.extend(self.waits_for_restart(&case).map(of_pod));
         }
-        let finding = |id: &WorkloadId, text| Finding { subject: id.to_string(), workload: Some(id.clone()), text };
+        let finding =
+            |id: &WorkloadId, text| Finding { subject: id.to_string(), workload: Some(id.clone()), node: None, text };
         for group in self.groups(self.all_cases(now)) {
             risks.extend(self.troubles(&group).map(|text| finding(&group.first().pod.workload, text)));
         }

@@ -86,6 +86,9 @@ impl Engine {
 
     /// The PromQL to ask now. Each answer comes back as [`crate::effect::Event::Latency`].
     pub fn latency_queries(&self, now: Time) -> BTreeMap<WorkloadId, String> {
+        if !self.cluster.heads().any(|head| matches!(head.latency.source, Some(Source::Query(_)))) {
+            return BTreeMap::new();
+        }
         let queries = self.all_cases(now).filter_map(|case| {
             let (id, Some(Source::Query(query))) = (&case.pod.workload, &case.governance.latency().source) else {
                 return None;

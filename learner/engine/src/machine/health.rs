@@ -22,7 +22,7 @@ impl Engine {
     /// Each node, and what is at risk beyond any one workload.
     pub(super) fn fleet(&self, now: Time) -> (Vec<NodeStatus>, Vec<Finding>) {
         let (mut nodes, mut risks) = (Vec::new(), Vec::new());
-        let mut add = |subject: String, text| risks.push(Finding { subject, workload: None, text });
+        let mut add = |subject: String, text| risks.push(Finding { subject, workload: None, node: None, text });
         for node in self.cluster.nodes.values() {
             let mut status = self.node_status(node, now);
             let report = self.agents.get(&node.name).and_then(|agent| agent.current(now));
@@ -67,6 +67,7 @@ impl Engine {
             board: facts.and_then(|facts| facts.board.clone()),
             sensors: current.map(|report| report.node.sensors).unwrap_or_default(),
             ceiling_quota: current.and_then(|report| report.node.ceiling_quota).map(Millicores::cores),
+            resizing: self.cluster.pods_on(&node.name).filter(|pod| self.is_resizing(pod)).count(),
             reports: agent.map_or(0, |agent| agent.reports),
             agent_version: facts.and_then(|facts| facts.version.clone()),
             last_report: last.map(|(at, _)| *at).or(facts.and_then(|facts| facts.silent_since)),
@@ -91,6 +92,7 @@ fn dangers(node: &NodeStatus, report: Option<&Report>, ceiling: Ceiling) -> Vec<
             report.node.disk_refuses,
             "its agent cannot write to its disk, so it sets no brakes and a restart needs the broker",
         ),
+        (report.node.cannot_renew, "its agent cannot renew its certificate; see its log, and its --enrol"),
         (sensors.undervoltage == Some(true), "its supply voltage is too low"),
         (sensors.throttled == Some(true), "its board is slowing the CPU"),
         (ceiling.celsius.is_some() && sensors.celsius.is_none(), "it has a temperature ceiling, but no such sensor"),

@@ -112,7 +112,7 @@ impl Engine {
     }
 
     pub(super) fn retrain(&mut self, now: Time) {
-        if now >= self.next_training {
+        if now >= self.next_training && self.rollout.is_none() {
             self.next_training = now + self.settings.retrain_every;
             self.effects.push(Effect::Retrain { current: self.model.model.clone(), seed: now.0.unsigned_abs() });
             self.retrain_meta(now);

@@ -91,6 +91,20 @@ fn a_temperature_ceiling_is_held_offline_and_let_go_when_the_load_ends() {
 }
 
 #[test]
+fn a_restart_or_an_idle_second_on_a_hot_board_does_not_drop_the_quota_to_the_floor() {
+    let bursts = Rc::new(|moment: Moment| using(if moment.now.0 % 10 == 0 { 0.0 } else { 4.0 }, 20));
+    let policy = node_policy(|policy| policy.ceiling.celsius = Some(65.0));
+    let mut bench = Bench::new(vec![pod("a", size(100, 64, 0), bursts)], vec![policy]);
+    bench.run(10 * MINUTE);
+    bench.node().start_agent(10 * SECOND);
+    for _ in 0..20 {
+        let cores = bench.cores_over(10 * SECOND, &["a"]);
+        assert!(cores > 1.4, "{cores}");
+    }
+    assert!(bench.node().board.celsius() < 66.0);
+}
+
+#[test]
 fn a_power_ceiling_is_held_and_one_below_the_floors_is_reported() {
     let mut bench = under(Ceiling { celsius: Some(90.0), watts: Some(4.5) });
     let cores = bench.cores_over(MINUTE, &["a", "b"]);

@@ -10,6 +10,7 @@ use tokio::{
     time::{Instant, MissedTickBehavior},
 };
 use trimtab_cluster::{lease::Loss, operations::Operator, webhook};
+use trimtab_common::units::Time;
 use trimtab_engine::effect::{Event, Operation};
 use trimtab_web::Question;
 
@@ -36,11 +37,12 @@ pub struct Turns {
 }
 
 impl Turns {
-    pub async fn take(&mut self) -> Result<End> {
+    /// `clocks` is the wall and the monotonic time at which the learner was opened.
+    pub async fn take(&mut self, mut clocks: (Time, Instant)) -> Result<End> {
         let learner = &mut self.learner;
         let mut rounds = tokio::time::interval(latency::EVERY);
         rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut next_tick, mut clocks, restored) = (Instant::now(), (now(), Instant::now()), learner.restored.clone());
+        let (mut next_tick, restored) = (Instant::now(), learner.restored.clone());
         loop {
             let event = tokio::select! {
                 () = tokio::time::sleep_until(next_tick) => {
