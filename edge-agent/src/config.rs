@@ -80,7 +80,7 @@ pub struct Config {
 impl Config {
     pub fn load(given: Options, file: Option<&Path>) -> Result<Self> {
         let read = |path: &Path| -> Result<Options> {
-            let text = std::fs::read_to_string(path)?;
+            let text = std::io::read_to_string(encoding_rs_io::DecodeReaderBytes::new(std::fs::File::open(path)?))?;
             // The parser's own message would quote the line, which may be a password or a key.
             toml::from_str(&text).map_err(|error| {
                 let before = &text[..error.span().map_or(0, |span| span.start)];
