@@ -30,7 +30,7 @@ enum Command {
     /// Run a broker, the learner and agents on simulated nodes, faster than real time
     Demo(demo::Args),
     /// Run the learner against the current kubeconfig, or the cluster that it is in
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Advise sizes from the learner's history, usage files or Prometheus, changing nothing
     Advise(advise::Args),
     /// Replay history, and compare Trimtab's sizes with those of VPA, KRR and a plain window
@@ -80,7 +80,7 @@ async fn main() -> ExitCode {
 async fn dispatch(Cli { output, command }: Cli) -> anyhow::Result<()> {
     match command {
         Command::Demo(args) => demo::run(args, output.is_json()?).await,
-        Command::Run(args) => run::run(args).await,
+        Command::Run(args) => run::run(*args).await,
         Command::Advise(args) => advise::run(args, output).await,
         Command::Backtest(args) => backtest::run(args, output.is_json()?).await,
         Command::Check(args) => check::run(args, output.is_json()?),

@@ -60,7 +60,7 @@ impl Engine {
         self.step = start;
         let mut samples = Vec::new();
         for (key, series) in &mut self.series {
-            if let Some(sample) = series.open.close(at) {
+            if let Some(sample) = series.open.close(self.settings.step_of(at)) {
                 series.learn(sample, step, self.model.usable(now));
                 samples.push((key.clone(), sample));
             }
