@@ -5,6 +5,7 @@
 pub mod forecast;
 pub mod model;
 pub mod remedy;
+pub mod scaling;
 pub mod topic;
 pub mod units;
 pub mod wire;

@@ -21,6 +21,10 @@ pub enum Kind {
     Forecaster = 1,
     Meta = 2,
     Specialist = 3,
+    /// Scales one service.
+    Actor = 4,
+    /// Scales a whole graph.
+    Sac = 5,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
@@ -149,6 +153,10 @@ impl Network {
     pub fn file_size(&self) -> usize {
         let floats: usize = self.layers.iter().map(|layer| layer.weights.len() + layer.biases.len()).sum();
         8 + 2 * (self.layers.len() + 1) + 4 * floats + 4
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
     }
 
     pub fn layers(&self) -> &[Layer] {

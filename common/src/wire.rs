@@ -6,12 +6,14 @@
 mod backfill;
 mod orders;
 mod report;
+mod votes;
 
 pub use backfill::{Digest, Usage};
 pub use orders::{Ceiling, ContainerOrder, Orders, Probe, Specialists};
 pub use report::{
     ContainerReport, CpuReport, Lack, Latency, MemoryReport, NodeReport, Obstacle, Report, Sensors, Trial,
 };
+pub use votes::{Hosted, Relay, Vote};
 
 use crate::topic::Channel;
 use serde::{Deserialize, Serialize};
@@ -41,6 +43,10 @@ pub enum Message {
     Backfill(Vec<Digest>),
     /// A forecaster's file, to be scored beside the one in use. An empty one ends the trial.
     Candidate(Vec<u8>),
+    Relay(Relay),
+    Votes(Vec<Vote>),
+    /// The file of an actor that the last relay names.
+    Actor(Vec<u8>),
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
@@ -78,12 +84,12 @@ impl Dropped {
 impl Message {
     pub fn channel(&self) -> Channel {
         match self {
-            Self::Report(_) | Self::Backfill(_) => Channel::Reports,
+            Self::Report(_) | Self::Backfill(_) | Self::Votes(_) => Channel::Reports,
             Self::Online { .. } | Self::Offline => Channel::Presence,
             Self::Orders(_) => Channel::Orders,
             Self::Forecaster(_) => Channel::Model,
             Self::Specialists(_) => Channel::Specialists,
-            Self::Recall { .. } | Self::Candidate(_) => Channel::Requests,
+            Self::Recall { .. } | Self::Candidate(_) | Self::Relay(_) | Self::Actor(_) => Channel::Requests,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use proptest::{prelude::*, test_runner::RngSeed};
 use trimtab_common::{
+    scaling::{Profile, Trend, View},
     topic::Channel,
     units::{Bytes, Millicores},
     wire::*,
@@ -65,6 +66,18 @@ fn messages() -> Vec<Message> {
         cpu_cap: Some(Millicores(300)),
         memory_cap: Some(Bytes::mib(100)),
     };
+    let (profile, mut trend) =
+        (Profile { per_replica: 0.5, exponent: 1.0, least: 1, most: 9, noise: 0.25 }, Trend::default());
+    [1.0, 2.0].into_iter().for_each(|load| trend.observe(load, Some(3.0), &profile));
+    let hosted = Hosted {
+        workload: "w".into(),
+        pods: vec!["p1".into()],
+        actor: Some(9),
+        view: View { profile, trend, ready: 2, ordered: 3 },
+        upstream: Some(1.5),
+        unseen: 0.75,
+        counts_cpu: true,
+    };
     let containers = vec![container];
     let usage = vec![Usage { key: Usage::key("p1", "app"), millicores: Some(900), kibibytes: Some(70_000) }];
     vec![
@@ -95,6 +108,16 @@ fn messages() -> Vec<Message> {
         Message::Recall { seconds: 600 },
         Message::Backfill(vec![Digest { age_ms: 5000, span_ms: 30_000, usage }]),
         Message::Candidate(vec![6]),
+        Message::Relay(Relay { sequence: 12, services: vec![hosted] }),
+        Message::Votes(vec![Vote {
+            workload: "w".into(),
+            sequence: 12,
+            load: 0.5,
+            served: 0.25,
+            replicas: 1,
+            wish: Some((9, 4)),
+        }]),
+        Message::Actor(vec![7]),
     ]
 }
 
@@ -122,7 +145,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_truncated_message_is_refused(which in 0..9usize, cut in any::<prop::sample::Index>()) {
+    fn a_truncated_message_is_refused(which in 0..12usize, cut in any::<prop::sample::Index>()) {
         let message = &messages()[which];
         let bytes = message.encode();
         prop_assert!(Message::decode(message.channel(), &bytes[..cut.index(bytes.len())]).is_err());

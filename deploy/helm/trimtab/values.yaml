@@ -30,6 +30,15 @@ learner:
   nodeSelector: {}
   tolerations: []
 
+# Lets a ServiceGraph with `training: Job` have its model trained by a Job in this namespace.
+training:
+  jobs: false
+  resources:
+    requests: {cpu: 500m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+
 agent:
   # Off, for agents that run under systemd.
   enabled: true

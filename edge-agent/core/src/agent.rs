@@ -10,6 +10,7 @@ use crate::{
     reclaim,
     rescue::{Budget, Pass, Watch},
     trial::Trial,
+    voter::Voter,
 };
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
@@ -39,6 +40,7 @@ pub struct Agent {
     /// How much of it the learner has asked for.
     recalled: Option<Duration>,
     trial: Option<Trial>,
+    voter: Voter,
     report_every: Duration,
     last_report: Option<Duration>,
     watchful: bool,
@@ -99,6 +101,7 @@ impl Agent {
             backlog: Backlog::default(),
             recalled: None,
             trial: None,
+            voter: Voter::default(),
             report_every,
             last_report: None,
             watchful: false,
@@ -153,6 +156,11 @@ impl Agent {
                 self.trial = candidate.map_err(|_| WireError::Malformed)?.map(Trial::of);
                 Ok(None)
             }
+            Message::Relay(relay) => {
+                self.voter.take_relay(relay);
+                Ok(None)
+            }
+            Message::Actor(file) => self.voter.take_actor(&file).map(|()| None).map_err(|_| WireError::Malformed),
             models => {
                 Ok((self.models.take(&models)? && !self.stored.orders.retired).then_some(Effect::PersistModels(models)))
             }
@@ -197,6 +205,7 @@ impl Agent {
         let probed = |reading: &&Reading| self.probes().iter().any(|probe| probe.pod_uid == reading.pod_uid);
         self.watchful =
             readings.iter().filter(probed).any(|reading| self.containers[&reading.id].meter.was_throttled());
+        effects.extend(self.vote(now, readings));
         let recalled = self.recalled.take().map(|span| self.backlog.recall(now, span));
         effects.extend(recalled.map(|digests| Effect::Publish(Message::Backfill(digests))));
         if now > last_report && self.will_report(now) {
@@ -206,6 +215,15 @@ impl Agent {
             (self.last_report, self.report_due) = (Some(now), false);
         }
         effects
+    }
+
+    fn vote(&mut self, now: Duration, readings: &[Reading]) -> Option<Effect> {
+        let votes = self.voter.vote(now, |pod| {
+            let of_pod = readings.iter().filter(|reading| reading.pod_uid == pod);
+            let each = of_pod.filter_map(|reading| self.containers.get_mut(&reading.id)?.meter.take_for_vote());
+            each.reduce(|sum, one| [sum[0] + one[0], sum[1] + one[1]])
+        });
+        (!votes.is_empty()).then_some(Effect::Publish(Message::Votes(votes)))
     }
 
     /// A look between ticks at containers whose `memory.events` changed.
@@ -283,7 +301,8 @@ impl Agent {
                 let (meter, mib) =
                     (&tracked.meter, reading.memory.map_or(0.0, |memory| memory.working_set.mebibytes()));
                 let feared = self.models.weight(&order.workload, meter.forecast().unwrap_or(0.1), mib);
-                members.push(Member { reading, order, meter, weight: f64::from(order.weight.max(1)) * feared });
+                let weight = f64::from(order.weight.max(1)) * feared * self.voter.boost(&reading.pod_uid);
+                members.push(Member { reading, order, meter, weight });
             } else if reading.bandwidth.is_some() {
                 quota::restore(reading, plan);
                 plan.ledger.bandwidths.remove(&reading.id);

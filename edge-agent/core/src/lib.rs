@@ -3,6 +3,7 @@
 //! ```text
 //! readings ─► meter ─► forecast ─► quota ──┐
 //!                 └──────────────► rescue ─┴─► ledger ─► Persist, Write
+//! relay, actor ─► voter ─► Publish(votes)
 //! sensors ─► ceiling ─► quota
 //! orders, model ─► Agent ─► Publish(report) ─► backlog
 //! ```
@@ -23,6 +24,7 @@ mod reclaim;
 mod rescue;
 mod share;
 mod trial;
+mod voter;
 
 pub use agent::Agent;
 pub use effect::{Effect, Write};

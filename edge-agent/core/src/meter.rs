@@ -4,6 +4,7 @@ use crate::{CpuStat, Reading};
 use std::time::Duration;
 use trimtab_common::{
     forecast::{Demand, Forecaster},
+    scaling::{EXPIRY, STEP},
     units::{Bytes, Millicores},
     wire::CpuReport,
 };
@@ -34,12 +35,18 @@ impl Spent {
     fn demand(&self) -> f64 {
         self.usage() + self.cpu.throttled_usec as f64 / self.over.as_micros() as f64
     }
+
+    /// A wait is not all work.
+    fn work(&self) -> f64 {
+        self.demand().min(2.0 * self.usage())
+    }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Meter {
     last: Option<(Duration, CpuStat)>,
     report_start: Option<(Duration, CpuStat)>,
+    vote_start: Option<(Duration, CpuStat)>,
     tick: Option<Spent>,
     demand: Demand,
     held_peak: Bytes,
@@ -77,12 +84,20 @@ impl Meter {
         self.demand.forecast()
     }
 
+    /// Cores wanted and used since the last call, or in the last tick if that was long ago.
+    pub fn take_for_vote(&mut self) -> Option<[f64; 2]> {
+        let start = std::mem::replace(&mut self.vote_start, self.last);
+        let since = start.zip(self.last).and_then(|(start, last)| Spent::between(start, last));
+        let spent = since.filter(|spent| spent.over <= EXPIRY * STEP).or(self.tick)?;
+        Some([spent.work(), spent.usage()])
+    }
+
     /// The CPU means and the memory peak since the last call.
     pub fn take(&mut self) -> (Option<CpuReport>, Bytes) {
         let start = std::mem::replace(&mut self.report_start, self.last);
         let cpu = start.zip(self.last).and_then(|(start, last)| Spent::between(start, last)).map(|spent| CpuReport {
             usage: Millicores::from_cores(spent.usage()),
-            demand: Millicores::from_cores(spent.demand().min(2.0 * spent.usage())),
+            demand: Millicores::from_cores(spent.work()),
             throttled: (1000.0 * spent.cpu.nr_throttled as f64 / spent.cpu.nr_periods.max(1) as f64) as u16,
             ..CpuReport::default()
         });

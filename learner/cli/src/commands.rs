@@ -10,6 +10,7 @@ pub mod explain;
 pub mod fleet;
 pub mod holds;
 pub mod run;
+pub mod simulate;
 pub mod status;
 pub mod train;
 pub mod uninstall;

@@ -3,6 +3,7 @@
 
 mod answers;
 mod backups;
+mod graphs;
 
 use anyhow::{Context, Result};
 use std::{
@@ -33,11 +34,12 @@ pub struct Learner {
     pub link: Link,
     pub writer: Writer,
     /// Each result must be handled.
-    pub training: JoinSet<Event>,
-    /// The demo has none.
-    pub client: Option<trimtab_cluster::Client>,
+    pub training: JoinSet<Option<Event>>,
+    /// With the learner's namespace. The demo has none.
+    pub client: Option<(trimtab_cluster::Client, String)>,
     /// A backup is staged, and takes effect at the next start.
     pub restored: Arc<Notify>,
+    alive: Arc<()>,
     database: PathBuf,
     cluster: ClusterName,
 }
@@ -90,6 +92,7 @@ impl Learner {
             training: JoinSet::new(),
             client: None,
             restored: Arc::default(),
+            alive: Arc::default(),
             database,
             cluster: broker.cluster,
         })
@@ -151,12 +154,16 @@ impl Learner {
                 Effect::Retrain { current, seed } => {
                     let database = self.database.clone();
                     self.training.spawn_blocking(move || {
-                        Event::Retrained(candidate("forecaster", retrain(&database, &current, seed)))
+                        Some(Event::Retrained(candidate("forecaster", retrain(&database, &current, seed))))
                     });
                 }
+                Effect::TrainGraph { key, simulation: Some(simulation), seed } => {
+                    self.train_graph(key, *simulation, seed)
+                }
+                Effect::TrainGraph { key, simulation: None, seed } => self.start_job(key, seed),
                 Effect::RetrainMeta { current, lessons, seed } => {
                     let job = move || meta::retrain(&lessons, &current, seed).map_err(Into::into);
-                    self.training.spawn_blocking(move || Event::MetaRetrained(candidate("meta model", job())));
+                    self.training.spawn_blocking(move || Some(Event::MetaRetrained(candidate("meta model", job()))));
                 }
             }
         }

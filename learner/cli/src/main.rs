@@ -5,11 +5,14 @@ mod commands;
 mod learner;
 mod output;
 mod remote;
+mod scenario;
 mod source;
 mod workload;
 
 use clap::{Parser, Subcommand};
-use commands::{advise, backtest, backup, check, crds, demo, explain, fleet, holds, run, status, train, uninstall};
+use commands::{
+    advise, backtest, backup, check, crds, demo, explain, fleet, holds, run, simulate, status, train, uninstall,
+};
 use std::{io, process::ExitCode};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
@@ -56,7 +59,10 @@ enum Command {
     /// Undo every change, remove what Trimtab put into the cluster, and list what is left
     Uninstall(uninstall::Args),
     /// Train a model from a seed
-    Train(train::Args),
+    Train(Box<train::Args>),
+    /// Try a strategy in a simulated environment
+    #[command(subcommand)]
+    Simulate(simulate::Args),
     /// Print Trimtab's CustomResourceDefinitions
     Crds,
 }
@@ -93,7 +99,8 @@ async fn dispatch(Cli { output, command }: Cli) -> anyhow::Result<()> {
         Command::Backup(args) => backup::save(args, output.is_json()?).await,
         Command::Restore(args) => backup::restore(args, output.is_json()?).await,
         Command::Uninstall(args) => uninstall::run(args, output.is_json()?).await,
-        Command::Train(args) => train::run(args, output.is_json()?),
+        Command::Train(args) => train::run(*args, output.is_json()?).await,
+        Command::Simulate(args) => simulate::run(args, output.is_json()?),
         Command::Crds => crds::run(output.is_json()?),
     }
 }

@@ -19,12 +19,24 @@ pub struct Files {
     /// A usage file of memory
     #[arg(long, value_name = "FILE")]
     memory: Option<PathBuf>,
+    #[command(flatten)]
+    pub spelling: Spelling,
+}
+
+#[derive(clap::Args)]
+pub struct Spelling {
     /// For a file that does not show which comes first in 03/12/2024
     #[arg(long, value_name = "dmy|mdy")]
     date_order: Option<DateOrder>,
     /// For a file that does not show what 1,250 means
     #[arg(long, value_name = "point|comma")]
     decimal: Option<Decimal>,
+}
+
+impl Spelling {
+    pub fn options(&self) -> file::Options {
+        file::Options { date_order: self.date_order, decimal: self.decimal }
+    }
 }
 
 impl Files {
@@ -34,7 +46,7 @@ impl Files {
 
     /// A resource with no file has an empty trace.
     pub fn read(&self) -> Result<PerResource<Trace>> {
-        let options = file::Options { date_order: self.date_order, decimal: self.decimal };
+        let options = self.spelling.options();
         let read = |path: &Option<PathBuf>, resource| {
             path.as_ref().map_or(Ok(Trace::default()), |path| file::read(path, resource, &options))
         };

@@ -1,5 +1,6 @@
 //! From Kubernetes objects to the engine's view of them.
 
+mod graph;
 pub mod limits;
 pub mod note;
 pub mod placement;
@@ -8,6 +9,7 @@ mod policy;
 pub mod quantity;
 mod workload;
 
+pub use graph::service_graph;
 pub use pod::{
     ADMITTED, Added, ORIGINALS, REPLACES, Replaces, STEERED, TEMPLATE_HASH, new_pod, originals_annotation, pod,
     workload_of,

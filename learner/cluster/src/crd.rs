@@ -2,6 +2,7 @@
 // Each printer column names its type, which clippy takes for a repeated attribute.
 #![expect(clippy::duplicated_attributes)]
 
+pub mod graph;
 mod rules;
 
 use k8s_openapi::{
@@ -12,8 +13,8 @@ use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub fn definitions() -> [CustomResourceDefinition; 3] {
-    [WorkloadPolicy::crd(), NodePolicy::crd(), Pause::crd()].map(|definition| {
+pub fn definitions() -> [CustomResourceDefinition; 4] {
+    [WorkloadPolicy::crd(), NodePolicy::crd(), graph::ServiceGraph::crd(), Pause::crd()].map(|definition| {
         let mut json = serde_json::json!(definition);
         json.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/spec").into_iter().for_each(rules::add);
         serde_json::from_value(json).expect("the rules are parts of a schema")

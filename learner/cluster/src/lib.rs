@@ -11,6 +11,7 @@ pub mod lease;
 pub mod manifests;
 pub mod operations;
 pub mod setup;
+pub mod training;
 pub mod uninstall;
 pub mod watch;
 pub mod webhook;

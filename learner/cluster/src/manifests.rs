@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use trimtab_common::units::Time;
 use trimtab_engine::{
     cluster::{Cluster, Labels, Node, Object, Workload, WorkloadId},
+    graph::ServiceGraph,
     policy::{Head, PolicyStatus, Selector},
     resolve,
 };
@@ -88,10 +89,10 @@ impl Manifests {
     fn add(&mut self, mut document: Value, namespace: &str) -> Result<(), String> {
         let kind = document["kind"].as_str().ok_or("it has no kind, so it is not a Kubernetes object")?.to_owned();
         let is_ours = document["apiVersion"].as_str().is_some_and(|version| version.starts_with("trimtab.dev"));
-        let is_policy =
-            matches!(kind.as_str(), "WorkloadPolicy" | "NodePolicy") && (is_ours || document["apiVersion"].is_null());
+        let is_policy = matches!(kind.as_str(), "WorkloadPolicy" | "NodePolicy" | "ServiceGraph")
+            && (is_ours || document["apiVersion"].is_null());
         if is_ours && !is_policy && kind != "Pause" {
-            return Err("Trimtab's kinds are WorkloadPolicy, NodePolicy and Pause".into());
+            return Err("Trimtab's kinds are WorkloadPolicy, NodePolicy, ServiceGraph and Pause".into());
         } else if !(is_policy || kind == "Node" || WorkloadId::SIZED_KINDS.contains(&kind.as_str())) {
             return Ok(());
         } else if is_policy && document["apiVersion"] != API_VERSION {
@@ -108,6 +109,7 @@ impl Manifests {
         let mut object = match kind.as_str() {
             "WorkloadPolicy" => strict::<crd::WorkloadPolicy>(&document, convert::workload_policy)?,
             "NodePolicy" => strict::<crd::NodePolicy>(&document, convert::node_policy)?,
+            "ServiceGraph" => strict::<crd::graph::ServiceGraph>(&document, convert::service_graph)?,
             "Node" => Some(Object::Node(Node { name, labels: meta.labels.unwrap_or_default(), ..Node::default() })),
             _ => convert::workload(&kind, meta, typed(&document["spec"]["template"]["metadata"])?)
                 .map(|it| Object::Workload(it.into())),
@@ -115,6 +117,7 @@ impl Manifests {
         match &mut object {
             Some(Object::WorkloadPolicy(policy)) => self.file(&mut policy.head)?,
             Some(Object::NodePolicy(policy)) => self.file(&mut policy.head)?,
+            Some(Object::Graph(graph)) => graph.head.fault.clone().map_or(Ok(()), Err)?,
             _ => {}
         }
         object.into_iter().for_each(|object| self.cluster.put(object));
@@ -151,6 +154,10 @@ impl Manifests {
             Object::Node(Node { name, labels: labels_for(&policy.selector), ..Node::default() })
         });
         workloads.chain(nodes).collect::<Vec<_>>().into_iter().for_each(|object| self.cluster.put(object));
+    }
+
+    pub fn graphs(&self) -> impl Iterator<Item = &ServiceGraph> {
+        self.cluster.graphs.values()
     }
 
     pub fn workloads(&self) -> usize {

@@ -23,7 +23,10 @@ use tokio::{
     sync::{Semaphore, mpsc},
     time::timeout,
 };
-use trimtab_engine::effect::{Event, Failure, Operation, PodRef};
+use trimtab_engine::{
+    cluster::{Scaled, WorkloadId},
+    effect::{Event, Failure, Operation, PodRef},
+};
 
 /// A change rests on a reading, so one that is late is not made.
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -87,12 +90,36 @@ async fn change(client: &Client, operation: &Operation) -> Result<(), Failure> {
         Operation::Replace(replace) => pods::replace(client, replace).await,
         Operation::Evict { pod, heir, .. } => pods::evict(client, pod, heir.as_ref()).await,
         Operation::Scale { workload, version, replicas, note, .. } => {
-            let metadata = json!({"resourceVersion": version, "annotations": {SCALED: note.map(note::text)}});
-            let patch = Patch::Merge(json!({"metadata": metadata, "spec": {"replicas": replicas}}));
-            let api = Api::<Deployment>::namespaced(client.clone(), &workload.namespace);
-            api.patch(&workload.name, &params(), &patch).await.map(drop).map_err(failure)
+            scale(client, workload, version, *replicas, *note).await.map_err(failure)
         }
         _ => Ok(()),
+    }
+}
+
+/// The note goes on before the replicas change, and comes off after they are back.
+async fn scale(
+    client: &Client,
+    id: &WorkloadId,
+    version: &str,
+    replicas: u32,
+    note: Option<Scaled>,
+) -> kube::Result<()> {
+    let api = Api::<Deployment>::namespaced(client.clone(), &id.namespace);
+    let annotate = async |version: Option<String>| {
+        let patch = json!({"metadata": {"resourceVersion": version, "annotations": {SCALED: note.map(note::text)}}});
+        api.patch(&id.name, &params(), &Patch::Merge(patch)).await.map(|it| it.metadata.resource_version)
+    };
+    let set = async |version: Option<&str>| {
+        let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": replicas}});
+        api.patch_scale(&id.name, &params(), &Patch::Merge(patch)).await.map(drop)
+    };
+    // The Deployment's controller answers any write with one of its own, so only the first can be conditional.
+    if note.is_some() {
+        annotate(Some(version.into())).await?;
+        set(None).await
+    } else {
+        set(Some(version)).await?;
+        annotate(None).await.map(drop)
     }
 }
 
@@ -106,6 +133,7 @@ async fn post(client: &Client, recorder: &Recorder, webhook: Option<&Registratio
                     record(recorder, &reference(pod), reason, note, *warning).await
                 }
                 Operation::PolicyStatus(status) => policies::set_status(client, recorder, status).await,
+                Operation::GraphStatus(status) => policies::set_graph_status(client, recorder, status).await,
                 Operation::Adopt(heir) => pods::adopt(client, heir).await,
                 Operation::Discard(heir) => pods::discard(client, heir).await,
                 Operation::Webhook(wanted) => crate::webhook::register(client, webhook.filter(|_| *wanted)).await,

@@ -1,6 +1,7 @@
 //! The learner's view of the cluster, in its own terms. Watches keep it current.
 
 use crate::{
+    graph::ServiceGraph,
     limits::Limits,
     moving::{Placement, Taint},
     policy::{Head, Hold, NodePolicy, WorkloadPolicy},
@@ -228,6 +229,7 @@ pub enum Object {
     Autoscaler(Autoscaler),
     WorkloadPolicy(Box<WorkloadPolicy>),
     NodePolicy(Box<NodePolicy>),
+    Graph(Box<ServiceGraph>),
     Hold(Hold),
     /// With its namespace, and its kind and name.
     Limits((String, String), Limits),
@@ -247,6 +249,8 @@ pub struct Cluster {
     pub index: Index,
     index_is_stale: bool,
     pub node_policies: BTreeMap<String, NodePolicy>,
+    /// By key.
+    pub graphs: BTreeMap<String, ServiceGraph>,
     pub holds: BTreeMap<String, Hold>,
     limits: BTreeMap<(String, String), Limits>,
 }
@@ -269,6 +273,7 @@ impl Cluster {
                 drop(self.workload_policies.insert(policy.head.uid.clone(), policy.into()))
             }
             Object::NodePolicy(policy) => drop(self.node_policies.insert(policy.head.uid.clone(), *policy)),
+            Object::Graph(graph) => drop(self.graphs.insert(graph.key(), *graph)),
             Object::Hold(hold) => drop(self.holds.insert(hold.name.clone(), hold)),
             Object::Limits(key, limits) => drop(self.limits.insert(key, limits)),
         }
@@ -284,6 +289,7 @@ impl Cluster {
             Object::Autoscaler(scaler) => drop(self.autoscalers.remove(&(scaler.target.namespace, scaler.name))),
             Object::WorkloadPolicy(policy) => drop(self.workload_policies.remove(&policy.head.uid)),
             Object::NodePolicy(policy) => drop(self.node_policies.remove(&policy.head.uid)),
+            Object::Graph(graph) => drop(self.graphs.remove(&graph.key())),
             Object::Hold(hold) => drop(self.holds.remove(&hold.name)),
             Object::Limits(key, _) => drop(self.limits.remove(&key)),
         }
@@ -386,11 +392,12 @@ impl Cluster {
         self.pods().map(|pod| pod.uid.as_str()).collect()
     }
 
-    /// The name of the autoscaler that scales a workload on this resource.
+    /// The name of the autoscaler or graph that scales a workload on this resource.
     pub fn autoscaler_of(&self, workload: &WorkloadId, resource: Resource) -> Option<&str> {
         self.autoscalers
             .values()
             .find(|scaler| scaler.on[resource] && scaler.target == *workload)
             .map(|scaler| &*scaler.name)
+            .or_else(|| self.graph_of(workload).filter(|_| resource == Resource::Cpu).map(|graph| &*graph.head.name))
     }
 }

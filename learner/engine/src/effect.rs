@@ -2,6 +2,7 @@
 
 use crate::{
     cluster::{Object, Pod, Scaled, WorkloadId},
+    graph::Metric,
     history::{Memo, Sample, SeriesKey},
     journal::Entry,
     policy::PolicyStatus,
@@ -17,6 +18,7 @@ use trimtab_common::{
     units::Time,
     wire::Message,
 };
+use trimtab_scaling::shadow::{GraphModel, Simulation};
 
 #[derive(Debug)]
 pub enum Event {
@@ -46,6 +48,10 @@ pub enum Event {
     Revoked(BTreeSet<String>),
     /// The answer to one of [`crate::Engine::latency_queries`], in seconds.
     Latency(WorkloadId, Result<f64, String>),
+    /// The answer to one of [`crate::Engine::graph_queries`].
+    Metric(Metric, Result<f64, String>),
+    /// With the graph's key.
+    GraphTrained(String, Result<GraphModel, String>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +90,12 @@ pub enum Effect {
         lessons: Vec<Lesson>,
         seed: u64,
     },
+    TrainGraph {
+        key: String,
+        /// With none, a Kubernetes Job is to fetch it and train.
+        simulation: Option<Box<Simulation>>,
+        seed: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -101,7 +113,8 @@ pub enum Operation {
         warning: bool,
     },
     PolicyStatus(PolicyStatus),
-    /// Sets the replicas and the workload's note of them, if it still has this version.
+    GraphStatus(PolicyStatus),
+    /// Sets the workload's note and its replicas, if it still has this version.
     Scale {
         entry: Option<u64>,
         workload: WorkloadId,
@@ -185,6 +198,8 @@ pub enum Record {
     Baselines(Vec<Baseline>),
     Model(StoredModel),
     Meta(Box<Meta>),
+    /// With the graph's key. `None` deletes it.
+    GraphModel(String, Option<GraphModel>),
     /// An empty one is deleted.
     Standing(WorkloadId, Box<Standing>),
     /// Samples from before this time, and these series whole, are no longer needed.

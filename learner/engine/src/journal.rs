@@ -22,6 +22,8 @@ pub enum Cause {
     Withdrawal,
     Start,
     Quota,
+    /// Of replicas, by a `ServiceGraph`.
+    Scaling,
     Sizing,
     /// Only ever of a pod that does not exist yet.
     Admission,
@@ -30,7 +32,7 @@ pub enum Cause {
 impl Cause {
     /// Urgent changes do not wait for another to land, nor count against the daily limit.
     pub fn is_urgent(self) -> bool {
-        !matches!(self, Self::Quota | Self::Sizing | Self::Admission)
+        !matches!(self, Self::Quota | Self::Scaling | Self::Sizing | Self::Admission)
     }
 }
 

@@ -5,6 +5,7 @@
 //! reports ─► fleet ───► history ───────────────┴─► case ─► remedy ─► standing ─► journal ─► Scale, Replace
 //!                                                     ├─► pulse ──► standing
 //!                                                     └─► orders ─► Publish
+//! votes ───► graphs ──► pilot ─► journal ─► Scale
 //! ```
 //!
 //! Internal to Trimtab; not a stable API.
@@ -17,6 +18,7 @@ pub mod effect;
 mod fight;
 mod fleet;
 mod governance;
+pub mod graph;
 pub mod history;
 pub mod journal;
 mod lessons;

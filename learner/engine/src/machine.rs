@@ -5,6 +5,9 @@ mod answers;
 mod backfill;
 mod changes;
 mod crowding;
+mod graph_models;
+mod graph_status;
+mod graphs;
 mod guarding;
 mod health;
 mod learning;
@@ -18,6 +21,7 @@ mod rounds;
 mod scaling;
 mod specialists;
 mod steps;
+mod votes;
 
 pub use admission::Admitted;
 pub use specialists::{FeedbackError, Prediction};
@@ -38,6 +42,7 @@ use crate::{
 };
 use admission::Registration;
 use changes::Progress;
+use graphs::Flight;
 use guarding::Watch;
 use moves::Eviction;
 use rollout::Rollout;
@@ -49,6 +54,8 @@ use trimtab_common::{
     units::{HOUR, Time},
     wire::Dropped,
 };
+use trimtab_scaling::shadow::GraphModel;
+use votes::Poll;
 
 /// What an earlier learner stored. Its samples follow through [`Engine::replay`].
 #[derive(Debug, Default)]
@@ -61,6 +68,7 @@ pub struct Restored {
     pub meta: Option<Meta>,
     pub standings: Vec<(WorkloadId, Standing)>,
     pub nodes: Vec<(String, Facts)>,
+    pub graph_models: Vec<(String, GraphModel)>,
 }
 
 /// The models that a learner starts with.
@@ -98,6 +106,10 @@ pub struct Engine {
     /// The latest prediction for each name, newest first.
     questions: VecDeque<(WorkloadId, Squeeze)>,
     watches: BTreeMap<WorkloadId, Watch>,
+    /// Both by the graph's key.
+    flights: BTreeMap<String, Flight>,
+    graph_models: BTreeMap<String, GraphModel>,
+    poll: Poll,
     /// By journal entry.
     evictions: BTreeMap<u64, Eviction>,
     /// When something was last asked of each replacement pod.
@@ -147,6 +159,9 @@ impl Engine {
             specialists: BTreeMap::new(),
             questions: VecDeque::new(),
             watches: BTreeMap::new(),
+            flights: BTreeMap::new(),
+            graph_models: restored.graph_models.into_iter().collect(),
+            poll: Poll::default(),
             evictions: BTreeMap::new(),
             asked: BTreeMap::new(),
             webhook: None,
@@ -177,6 +192,7 @@ impl Engine {
                 if let Object::Pod(pod) = &object {
                     self.note_readiness(pod, now);
                     self.note_admission(pod, now);
+                    self.note_boot(pod, now);
                 }
                 self.mark_stale(&object, false);
                 self.cluster.put(object);
@@ -195,6 +211,8 @@ impl Engine {
             Event::Answered { entry, result } => self.answered(entry, result, now),
             Event::Retrained(candidate) => self.retrained(candidate, now),
             Event::MetaRetrained(candidate) => self.meta_retrained(candidate),
+            Event::Metric(metric, answer) => self.take_metric(metric, answer, now),
+            Event::GraphTrained(key, result) => drop(self.graph_trained(&key, result)),
             Event::Latency(workload, answer) => self.take_latency(&workload, answer, now),
         }
         if self.synced {

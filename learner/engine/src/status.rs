@@ -2,6 +2,7 @@
 
 use crate::{
     cluster::WorkloadId,
+    graph::GraphStatus,
     policy::{Hold, PolicyStatus},
     resources::PerResource,
 };
@@ -27,6 +28,8 @@ pub struct Status {
     pub meta_model: u32,
     pub specialists: usize,
     pub policies: Vec<PolicyStatus>,
+    #[serde(default)]
+    pub graphs: Vec<GraphStatus>,
     pub nodes: Vec<NodeStatus>,
     pub risks: Vec<Finding>,
     /// How pods differ from what was declared. It lasts until it is reverted or the pod is recreated.

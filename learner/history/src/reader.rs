@@ -45,11 +45,14 @@ impl Reader {
             .query_and_then([], |row| Ok((parse(&row.get::<_, String>(0)?)?, parse(&row.get::<_, String>(1)?)?)))?;
         let mut nodes = self.0.prepare("SELECT name, facts FROM nodes")?;
         let nodes = nodes.query_and_then([], |row| Ok((row.get(0)?, parse(&row.get::<_, String>(1)?)?)))?;
+        let mut graphs = self.0.prepare("SELECT graph, model FROM graph_models")?;
+        let graphs = graphs.query_and_then([], |row| Ok((row.get(0)?, parse(&row.get::<_, String>(1)?)?)))?;
         let mut entries = self.journal(&Reference::default(), ENTRIES_RESTORED)?;
         entries.reverse();
         Ok(Restored {
             memos: self.series()?.into_values().collect(),
             entries,
+            graph_models: graphs.collect::<Result<_, Error>>()?,
             nodes: nodes.collect::<Result<_, Error>>()?,
             baselines: baselines.as_deref().map(parse).transpose()?.unwrap_or_default(),
             standings: standings.collect::<Result<_, Error>>()?,

@@ -17,6 +17,7 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE standings (workload TEXT PRIMARY KEY, standing TEXT NOT NULL);
     CREATE TABLE models (name TEXT PRIMARY KEY, file BLOB NOT NULL, checked INTEGER NOT NULL);
     CREATE TABLE nodes (name TEXT PRIMARY KEY, facts TEXT NOT NULL);
+    CREATE TABLE graph_models (graph TEXT PRIMARY KEY, model TEXT NOT NULL);
     -- Filled only in a backup.
     CREATE TABLE authority (authority TEXT NOT NULL);
 "];

@@ -107,6 +107,12 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
         Record::Meta(meta) => {
             db.execute("INSERT OR REPLACE INTO models VALUES ('meta', ?, 0)", [meta.network().to_bytes()])?;
         }
+        Record::GraphModel(graph, Some(model)) => {
+            db.execute("INSERT OR REPLACE INTO graph_models VALUES (?, ?)", [graph, &json(model)?])?;
+        }
+        Record::GraphModel(graph, None) => {
+            db.execute("DELETE FROM graph_models WHERE graph = ?", [graph])?;
+        }
         Record::Standing(id, standing) if **standing == Standing::default() => {
             db.execute("DELETE FROM standings WHERE workload = ?", [json(id)?])?;
         }

@@ -17,6 +17,7 @@ use trimtab_engine::{
     standing::{Attempt, Goal, Harm, Plan, Standing, Trial},
 };
 use trimtab_history::{Error, Reader, Writer, backup};
+use trimtab_scaling::shadow::GraphModel;
 
 fn key(name: &str) -> SeriesKey {
     let workload = WorkloadId { namespace: "shop".into(), kind: "DaemonSet".into(), name: name.into() };
@@ -126,6 +127,10 @@ fn records() -> Vec<Record> {
         Record::Memo(key("logs"), memo),
         Record::Samples(vec![sample("logs", 60), sample("logs", 120)]),
         Record::Baselines(vec![baseline]),
+        Record::GraphModel(
+            "shop/web".into(),
+            Some(GraphModel { shape: "maddpg a b<0".into(), reach: vec![1.0, 2.0], file: vec![1, 2] }),
+        ),
         Record::Model(StoredModel { model, checked: Time(50) }),
         Record::Node(
             "pi".into(),

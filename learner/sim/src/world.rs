@@ -132,7 +132,7 @@ impl World {
             }
             Operation::Adopt(heir) => self.pod(&heir.name).ok_or(Failure::Outdated)?.object.replaces = None,
             Operation::Discard(heir) => self.delete(&heir.uid),
-            Operation::PolicyStatus(_) | Operation::Webhook(_) => {}
+            Operation::PolicyStatus(_) | Operation::GraphStatus(_) | Operation::Webhook(_) => {}
         }
         Ok(())
     }

@@ -2,8 +2,10 @@
 //!
 //! Internal to Trimtab; not a stable API.
 
+pub mod fast;
 pub mod forecaster;
 pub mod meta;
 mod network;
+pub mod scaling;
 
 pub use network::{Progress, Retrained, TrainError};

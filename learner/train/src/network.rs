@@ -15,6 +15,10 @@ pub enum TrainError {
     TooLittleHistory,
     #[error("training gave an unusable model: {0}")]
     Model(#[from] ModelError),
+    #[error("{0}")]
+    Checkpoint(&'static str),
+    #[error("training was stopped")]
+    Stopped,
     #[error("training failed: {0}")]
     Candle(#[from] candle_core::Error),
 }

@@ -15,6 +15,7 @@ mod text;
 mod timeline;
 mod write;
 
+pub use amount::Measure;
 pub use error::FileError;
 pub use spelling::{DateOrder, Decimal};
 pub use write::{spreadsheet_text, write};
@@ -28,7 +29,6 @@ use std::{
 };
 use table::Table;
 use text::{Limits, Records};
-use trimtab_common::units::Resource;
 use trimtab_sizing::trace::Trace;
 
 /// Answers to what a file may leave open. Left out, they are taken from the file, and never guessed.
@@ -39,8 +39,10 @@ pub struct Options {
 }
 
 /// Reads a usage file, plain or gzipped, in one pass: `path` may be a pipe.
-pub fn read(path: &Path, resource: Resource, options: &Options) -> Result<Trace, FileError> {
-    open(path).and_then(|file| parse(file, resource, options, Limits::DEFAULT)).map_err(|p| FileError::new(path, p))
+pub fn read(path: &Path, measure: impl Into<Measure>, options: &Options) -> Result<Trace, FileError> {
+    open(path)
+        .and_then(|file| parse(file, measure.into(), options, Limits::DEFAULT))
+        .map_err(|p| FileError::new(path, p))
 }
 
 fn open(path: &Path) -> Result<File, Problem> {
@@ -51,14 +53,14 @@ fn open(path: &Path) -> Result<File, Problem> {
     Ok(file)
 }
 
-fn parse(bytes: impl Read, resource: Resource, options: &Options, limits: Limits) -> Result<Trace, Problem> {
+fn parse(bytes: impl Read, measure: Measure, options: &Options, limits: Limits) -> Result<Trace, Problem> {
     let mut text = text::decode(bytes)?;
     let mut head = Vec::new();
     // Room for the longest header and the row below it.
     text.by_ref().take(2 * limits.line).read_to_end(&mut head)?;
     let layout = Layout::find(&head, limits)?;
 
-    let mut table = Table::new(&layout, resource, options)?;
+    let mut table = Table::new(&layout, measure, options)?;
     let mut records = Records::new(Cursor::new(head).chain(text), layout.separator, limits);
     while let Some((line, record)) = records.next()? {
         if line > layout.line {
@@ -84,7 +86,7 @@ mod tests {
             }
         }
         let input = start.as_bytes().chain(Endless(filler.bytes().cycle()));
-        parse(input, Resource::Cpu, &Options::default(), limits).unwrap_err().to_string()
+        parse(input, Measure::Cpu, &Options::default(), limits).unwrap_err().to_string()
     }
 
     #[test]

@@ -4,6 +4,7 @@
 
 mod access;
 mod backup;
+mod graphs;
 mod metrics;
 mod reading;
 mod remedies;
@@ -28,6 +29,7 @@ use tokio::{
 };
 use trimtab_common::remedy::{Action, Squeeze};
 use trimtab_engine::{Prediction, policy::Reference, status::Status};
+use trimtab_scaling::shadow::{GraphModel, Simulation};
 use utoipa::OpenApi;
 
 const MAX_BODY: usize = 16 << 10;
@@ -53,6 +55,9 @@ pub enum Question {
     /// With the right action, and the reward.
     Feedback(String, Action, f64, Reply<Prediction>),
     SetLimits(Policy, Reply<()>),
+    /// Both with a graph's `NAMESPACE/NAME`.
+    Simulation(String, Reply<Simulation>),
+    GraphModel(String, GraphModel, Reply<()>),
     Backup(Reply<std::fs::File>),
     Restore(Upload, Reply<()>),
 }
@@ -71,6 +76,8 @@ type Learner = State<mpsc::Sender<Question>>;
         reading::ready,
         backup::download,
         backup::upload,
+        graphs::simulation,
+        graphs::offer,
         metrics::serve,
         remedies::set_limits,
         remedies::predict,
@@ -88,6 +95,11 @@ pub fn serve(listener: TcpListener, token: Option<String>) -> mpsc::Receiver<Que
         .route("/api/v1/history", get(reading::history))
         .route("/api/v1/journal", get(reading::journal))
         .route("/api/v1/backup", get(backup::download).put(backup::upload))
+        .route("/api/v1/graphs/{namespace}/{name}/simulation", get(graphs::simulation))
+        .route(
+            "/api/v1/graphs/{namespace}/{name}/model",
+            put(graphs::offer).layer(DefaultBodyLimit::max(graphs::MAX_BODY)),
+        )
         .route("/metrics", get(metrics::serve))
         .route("/set-limits", put(remedies::set_limits))
         .route("/predict", post(remedies::predict))

@@ -5,6 +5,7 @@
 mod admission;
 mod faults;
 mod fleet;
+mod graphs;
 mod latency;
 mod learner;
 mod moves;

@@ -1,6 +1,7 @@
 //! The whole loop on real kubelets and kernels.
 #![allow(clippy::unwrap_used)]
 
+mod graphs;
 mod remedies;
 mod sizing;
 

@@ -27,7 +27,7 @@ imagePullPolicy: {{ $.Values.image.pullPolicy }}
 nodeSelector: {{ toJson $values.nodeSelector }}
 tolerations: {{ toJson $values.tolerations }}
 imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
-{{- if eq (index . 1) "learner" }}
+{{- if has (index . 1) (list "learner" "training") }}
 affinity:
   nodeAffinity:
     requiredDuringSchedulingIgnoredDuringExecution:

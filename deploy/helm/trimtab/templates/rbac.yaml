@@ -18,20 +18,20 @@ rules:
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods, pods/resize], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [trimtab.dev], resources: [pauses], verbs: [list, watch]}
+  - {apiGroups: [trimtab.dev], resources: [pauses, servicegraphs], verbs: [list, watch]}
   - {apiGroups: [trimtab.dev], resources: [workloadpolicies, nodepolicies], verbs: [list, watch, create, patch]}
-  - {apiGroups: [trimtab.dev], resources: [workloadpolicies/status, nodepolicies/status], verbs: [get, patch]}
+  - {apiGroups: [trimtab.dev], resources: [workloadpolicies/status, nodepolicies/status, servicegraphs/status], verbs: [get, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [workloadpolicies.trimtab.dev, nodepolicies.trimtab.dev, pauses.trimtab.dev]
+    resourceNames: [workloadpolicies.trimtab.dev, nodepolicies.trimtab.dev, servicegraphs.trimtab.dev, pauses.trimtab.dev]
     verbs: [list, watch, create, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [trimtab]
     verbs: [get, create, patch, delete]
   {{- if .Values.permissions.scale }}
-  - {apiGroups: [apps], resources: [deployments], verbs: [patch]}
+  - {apiGroups: [apps], resources: [deployments, deployments/scale], verbs: [patch]}
   {{- end }}
   {{- if .Values.permissions.move }}
   - {apiGroups: [""], resources: [pods], verbs: [get, create, delete]}
@@ -47,6 +47,10 @@ rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [trimtab-broker, trimtab-learner], verbs: [patch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [trimtab-ca], verbs: [patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [trimtab-learner], verbs: [get, update]}
+  {{- if .Values.training.jobs }}
+  - {apiGroups: [""], resources: [podtemplates], resourceNames: [trimtab-training], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [create]}
+  {{- end }}
 {{- range list "ClusterRole" "Role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

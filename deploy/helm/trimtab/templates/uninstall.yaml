@@ -20,7 +20,7 @@ rules:
   - {apiGroups: [trimtab.dev], resources: [pauses], resourceNames: [uninstall], verbs: [create, patch]}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [workloadpolicies.trimtab.dev, nodepolicies.trimtab.dev, pauses.trimtab.dev]
+    resourceNames: [workloadpolicies.trimtab.dev, nodepolicies.trimtab.dev, servicegraphs.trimtab.dev, pauses.trimtab.dev]
     verbs: [get, delete]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -34,7 +34,7 @@ fn files_of(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn text_of(path: &Path) -> Result<String> {
+pub fn text_of(path: &Path) -> Result<String> {
     let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(source);
     let text = io::read_to_string(decoded.take(MAX_BYTES + 1))?;

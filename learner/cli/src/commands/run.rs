@@ -185,7 +185,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (folder, clocks) = (args.data_dir.clone(), (now(), tokio::time::Instant::now()));
     let open = move || Learner::open(&folder, Settings { resize, ..settings }, broker, clocks.0);
     let mut learner = tokio::task::spawn_blocking(open).await??;
-    learner.client = Some(client.clone());
+    learner.client = Some((client.clone(), namespace.clone()));
     setup::install_definitions(&client).await?;
     let (registration, admissions) = args.webhook.serve(namespace).await?;
     discovery::announce(&client, namespace, &announcement).await?;

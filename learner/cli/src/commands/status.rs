@@ -6,6 +6,7 @@ use crate::{
 };
 use anyhow::Result;
 use trimtab_engine::{
+    graph::GraphStatus,
     policy::{Hold, Revert},
     status::{Finding, Status, Totals},
 };
@@ -26,11 +27,31 @@ pub async fn run(args: remote::Args, json: bool) -> Result<()> {
     });
     let none = status.policies.is_empty().then(|| "none, so Trimtab only advises; see `trimtab advise`".to_owned());
     section("Policies", policies.chain(none))?;
+    section("Service graphs", status.graphs.iter().flat_map(graph))?;
     section("Held until `trimtab resume`", status.holds.iter().map(hold))?;
     section("Model", model(&status))?;
     section("Changed, until reverted or the pod is recreated", status.changed.iter().map(finding))?;
     section("WaitingForRestart", status.waiting_for_restart.iter().map(finding))?;
     section("At risk", troubles(&status).chain(status.risks.iter().map(finding)))
+}
+
+fn graph(GraphStatus { status, shadow, services, .. }: &GraphStatus) -> Vec<String> {
+    let head = format!("{}/{}: {:?}, {}", or_dash(status.namespace.as_ref()), status.name, status.phase, status.reason);
+    let shadow = shadow.map(|it| {
+        let replicas = percent(it.model.replica_seconds / it.rule.replica_seconds, 0);
+        format!(
+            "  replayed, the model runs {replicas} of the rule's replicas, with {} overloads to its {}",
+            it.model.violations, it.rule.violations
+        )
+    });
+    let services = services.iter().map(|it| {
+        let load = or_dash(it.load.map(|load| format!("{load:.2}")));
+        format!(
+            "  {}: {} replicas, {} wanted by {}; load {load}, {:.2} a replica",
+            it.name, it.replicas, it.wanted, it.by, it.per_replica
+        )
+    });
+    [head].into_iter().chain(shadow).chain(services).collect()
 }
 
 pub fn finding(finding: &Finding) -> String {

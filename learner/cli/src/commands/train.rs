@@ -1,12 +1,14 @@
 //! `trimtab train`: a model from a seed, with checkpoints and a learning curve.
 
+mod scaling;
+
 use crate::{
     chart::{self, Panel},
     output,
     source::Files,
 };
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::{io::Write, path::Path, path::PathBuf};
 use trimtab_common::{
     forecast::Forecaster,
@@ -14,16 +16,20 @@ use trimtab_common::{
     remedy::Meta,
     units::Resource,
 };
+use trimtab_scaling::model::Algorithm;
 use trimtab_train::{
     Progress,
     forecaster::{self, Settings},
     meta,
 };
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Model {
     Forecaster,
     Meta,
+    Maddpg,
+    Semaddpg,
+    Sac,
 }
 
 #[derive(clap::Args)]
@@ -31,13 +37,13 @@ pub struct Args {
     model: Model,
     #[arg(long, default_value_t = Settings::default().seed)]
     seed: u64,
-    /// [default: 60000 for the forecaster, 30000 for the meta model]
+    /// [default: 60000 for the forecaster, 30000 for the meta model; for the others, by environment]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     steps: Option<u32>,
     /// For the forecaster: how many workloads to generate, beside those of --cpu and --memory
     #[arg(long, default_value_t = Settings::default().workloads as u16)]
     workloads: u16,
-    /// Start from this model or checkpoint instead of random weights
+    /// Start from this model instead of random weights. A checkpoint of the first two is a model too
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
     /// The model file. The checkpoint and the learning curve go beside it [default: MODEL.ttm]
@@ -45,18 +51,32 @@ pub struct Args {
     out: Option<PathBuf>,
     #[command(flatten)]
     files: Files,
+    #[command(flatten)]
+    scaling: scaling::Args,
 }
 
-pub fn read_model<M>(path: &Path, parse: fn(&[u8]) -> Result<M, ModelError>) -> Result<M> {
+struct Outputs {
+    model: PathBuf,
+    checkpoint: PathBuf,
+    curve: PathBuf,
+}
+
+impl Outputs {
+    fn checkpoint(&self, bytes: &[u8]) {
+        write(&self.checkpoint, bytes).unwrap_or_else(|error| eprintln!("No checkpoint: {error:#}"));
+    }
+}
+
+pub fn read_model<M>(path: &Path, parse: impl Fn(&[u8]) -> Result<M, ModelError>) -> Result<M> {
     let read = || -> Result<M> { Ok(parse(&std::fs::read(path)?)?) };
     read().with_context(|| path.display().to_string())
 }
 
 /// An interruption leaves the old file or the new one, whole.
-fn write_model(path: &Path, model: &Network) -> Result<()> {
+fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || -> Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        file.write_all(&model.to_bytes())?;
+        file.write_all(bytes)?;
         file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
         file.persist(path)?;
         Ok(())
@@ -75,7 +95,7 @@ fn train(args: &Args, steps: usize, progress: &mut dyn FnMut(Progress)) -> Resul
             let settings = Settings { seed: args.seed, steps, workloads: args.workloads.into(), ..Settings::default() };
             forecaster::train(&extra, &settings, start.as_ref(), progress)?.network().clone()
         }
-        Model::Meta => {
+        _ => {
             ensure!(!args.files.are_given(), "the meta model learns from simulated trials, not from usage files");
             let start = from.map(|path| read_model(path, Meta::from_bytes)).transpose()?;
             meta::train(args.seed, steps, start.as_ref(), progress)?.network().clone()
@@ -83,43 +103,56 @@ fn train(args: &Args, steps: usize, progress: &mut dyn FnMut(Progress)) -> Resul
     })
 }
 
-pub fn run(args: Args, json: bool) -> Result<()> {
-    let (name, loss_name, steps) = match args.model {
-        Model::Forecaster => ("forecaster", "pinball loss", Settings::default().steps),
-        Model::Meta => ("meta", "squared error of harm", meta::STEPS),
-    };
-    let (steps, out) =
-        (args.steps.map_or(steps, |steps| steps as usize), args.out.clone().unwrap_or(format!("{name}.ttm").into()));
-    let (checkpoint_path, curve_path) = (out.with_extension("checkpoint"), out.with_extension("svg"));
-    // A folder that cannot be written to should show before the training, not after it.
-    tempfile::tempfile_in(Path::new(".").join(out.parent().unwrap_or(&out)))
-        .with_context(|| format!("cannot write {}", out.display()))?;
-
+/// Returns the model, its curve, and figures for the JSON.
+fn from_examples(
+    args: &Args,
+    name: &str,
+    loss_name: &'static str,
+    steps: usize,
+    outputs: &Outputs,
+) -> Result<(Network, Vec<Panel>, Value)> {
+    ensure!(
+        !args.scaling.is_given(),
+        "--env, --rate, --graph, --resume and their like are for maddpg, semaddpg and sac"
+    );
+    let steps = args.steps.map_or(steps, |steps| steps as usize);
     let (bar, mut curve) = (output::progress("Training", steps as u64)?, Vec::new());
-    let model = train(&args, steps, &mut |Progress { step, loss, checkpoint, .. }| {
+    let model = train(args, steps, &mut |Progress { step, loss, checkpoint, .. }| {
         bar.set_position(step as u64);
         bar.set_message(format!("loss {loss:.4}"));
         curve.push(Some((step as f64, loss)));
-        if let Some(Err(error)) = checkpoint.map(|model| write_model(&checkpoint_path, &model)) {
-            bar.suspend(|| eprintln!("No checkpoint: {error:#}"));
-        }
+        checkpoint.into_iter().for_each(|model| bar.suspend(|| outputs.checkpoint(&model.to_bytes())));
     })?;
     bar.finish_and_clear();
-    write_model(&out, &model)?;
-    drop(std::fs::remove_file(checkpoint_path));
-    let loss = curve.last().copied().flatten().map(|(_, loss)| loss);
-    chart::write(
-        &curve_path,
-        &[Panel { title: name.into(), axes: ["step", loss_name], lines: vec![("training loss".into(), curve)] }],
-    )?;
+    let figures = json!({"loss": curve.last().copied().flatten().map(|(_, loss)| loss)});
+    let lines = vec![("training loss".into(), curve)];
+    Ok((model, vec![Panel { title: name.into(), axes: ["step", loss_name], lines }], figures))
+}
+
+pub async fn run(args: Args, json: bool) -> Result<()> {
+    let name = format!("{:?}", args.model).to_lowercase();
+    let model = args.out.clone().unwrap_or(format!("{name}.ttm").into());
+    // A folder that cannot be written to should show before the training, not after it.
+    tempfile::tempfile_in(Path::new(".").join(model.parent().unwrap_or(&model)))
+        .with_context(|| format!("cannot write {}", model.display()))?;
+    let outputs = Outputs { checkpoint: model.with_extension("checkpoint"), curve: model.with_extension("svg"), model };
+
+    let (model, panels, mut figures) = match args.model {
+        Model::Forecaster => from_examples(&args, &name, "pinball loss", Settings::default().steps, &outputs)?,
+        Model::Meta => from_examples(&args, &name, "squared error of harm", meta::STEPS, &outputs)?,
+        Model::Maddpg => scaling::train(&args, Algorithm::Maddpg, &outputs).await?,
+        Model::Semaddpg => scaling::train(&args, Algorithm::Semaddpg, &outputs).await?,
+        Model::Sac => scaling::train(&args, Algorithm::Sac, &outputs).await?,
+    };
+    write(&outputs.model, &model.to_bytes())?;
+    drop(std::fs::remove_file(&outputs.checkpoint));
+    chart::write(&outputs.curve, &panels)?;
 
     if json {
-        return output::json(&json!({"id": model.checksum(), "loss": loss, "model": out, "curve": curve_path}));
+        (figures["id"], figures["model"], figures["curve"]) =
+            (json!(model.checksum()), json!(outputs.model), json!(outputs.curve));
+        return output::json(&figures);
     }
-    output::print(format!(
-        "Wrote {name} {:08x} to {}, and its curve to {}.",
-        model.checksum(),
-        out.display(),
-        curve_path.display()
-    ))
+    let (out, curve) = (outputs.model.display(), outputs.curve.display());
+    output::print(format!("Wrote {name} {:08x} to {out}, and its curve to {curve}.", model.checksum()))
 }

@@ -29,6 +29,15 @@ impl Learner {
             Question::Feedback(name, action, reward, reply) => {
                 drop(reply.send(self.feedback(&name, action, reward, now)))
             }
+            Question::Simulation(key, reply) => {
+                drop(reply.send(self.engine.simulation(&key).map_err(Refusal::NotFound)))
+            }
+            Question::GraphModel(key, model, reply) => {
+                let offered = self.engine.offer_model(&key, model).map_err(Refusal::Invalid);
+                let store =
+                    |effects: Vec<_>| self.store(&effects).map_err(|it| Refusal::Unavailable(format!("{it:#}")));
+                drop(reply.send(offered.and_then(store)));
+            }
             Question::SetLimits(policy, reply) => self.set_limits(policy, reply),
         }
     }
@@ -47,7 +56,7 @@ impl Learner {
     }
 
     fn set_limits(&self, Policy { namespace, name, spec }: Policy, reply: Reply<()>) {
-        let Some(client) = self.client.clone() else {
+        let Some((client, _)) = self.client.clone() else {
             return drop(reply.send(Err(Refusal::Unavailable("the demo has no cluster to write a policy to".into()))));
         };
         tokio::spawn(async move {

@@ -67,6 +67,11 @@ pub fn add(spec: &mut Value) {
             ]),
         ),
     ];
+    // A graph's latency is not a policy's.
+    if let Some(services) = spec.pointer_mut("/properties/services") {
+        let ordered = cel(&[("self.minReplicas <= self.maxReplicas", "minReplicas must not be above maxReplicas")]);
+        return merge(services, json!({"items": ordered}));
+    }
     for (path, rule) in rules {
         let pointer: String = path.split('.').map(|name| format!("/properties/{name}")).collect();
         spec.pointer_mut(&pointer).into_iter().for_each(|schema| merge(schema, rule.clone()));

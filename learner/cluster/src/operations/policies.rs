@@ -19,14 +19,29 @@ use trimtab_engine::policy::{Phase, PolicyStatus};
 pub async fn set_status(client: &Client, recorder: &Recorder, status: &PolicyStatus) -> kube::Result<()> {
     match &status.namespace {
         Some(namespace) => {
-            write(Api::<crd::WorkloadPolicy>::namespaced(client.clone(), namespace), recorder, status).await
+            write(
+                Api::<crd::WorkloadPolicy>::namespaced(client.clone(), namespace),
+                recorder,
+                status,
+                &conditions(status),
+            )
+            .await
         }
-        None => write(Api::<crd::NodePolicy>::all(client.clone()), recorder, status).await,
+        None => write(Api::<crd::NodePolicy>::all(client.clone()), recorder, status, &conditions(status)).await,
     }
 }
 
+pub async fn set_graph_status(client: &Client, recorder: &Recorder, status: &PolicyStatus) -> kube::Result<()> {
+    let api =
+        Api::<crd::graph::ServiceGraph>::namespaced(client.clone(), status.namespace.as_deref().unwrap_or_default());
+    write(api, recorder, status, &conditions(status)[..1]).await
+}
+
 /// Type, truth, reason and message.
-fn conditions(status: &PolicyStatus) -> [(&'static str, bool, String, String); 3] {
+type Fact = (&'static str, bool, String, String);
+
+/// `Ready` comes first.
+fn conditions(status: &PolicyStatus) -> [Fact; 3] {
     let is_ready = matches!(status.phase, Phase::Applied | Phase::Advising);
     let of = |kind, text: &Option<String>, reasons: [&str; 2]| {
         (kind, text.is_some(), reasons[usize::from(text.is_some())].to_owned(), text.clone().unwrap_or_default())
@@ -38,14 +53,14 @@ fn conditions(status: &PolicyStatus) -> [(&'static str, bool, String, String); 3
     ]
 }
 
-async fn write<K>(api: Api<K>, recorder: &Recorder, status: &PolicyStatus) -> kube::Result<()>
+async fn write<K>(api: Api<K>, recorder: &Recorder, status: &PolicyStatus, facts: &[Fact]) -> kube::Result<()>
 where
     K: Resource<DynamicType = ()> + HasStatus<Status = crd::PolicyStatus> + Clone + DeserializeOwned + std::fmt::Debug,
 {
     let policy = api.get_status(&status.name).await?;
     let old = policy.status().and_then(|old| old.conditions.clone()).unwrap_or_default();
     let mut news = Vec::new();
-    let conditions = conditions(status).map(|(kind, truth, reason, message)| {
+    let conditions = facts.iter().cloned().map(|(kind, truth, reason, message)| {
         let (before, value) = (old.iter().find(|old| old.type_ == kind), if truth { "True" } else { "False" });
         if before.is_none_or(|before| before.reason != reason) && (truth || kind == "Ready") {
             let is_trouble = kind == "QuotaUnmet"
@@ -71,7 +86,7 @@ where
         matched: status.matched.try_into().ok(),
         reapplied: status.reapplied.try_into().ok(),
         observed_generation: Some(status.generation),
-        conditions: Some(conditions.into()),
+        conditions: Some(conditions.collect()),
     };
     api.patch_status(&status.name, &params(), &Patch::Merge(json!({"status": new}))).await?;
     for (reason, note, warning) in news {

@@ -109,6 +109,7 @@ impl Engine {
             specialists: self.specialists.len(),
             waiting_for_restart,
             policies: self.policy_statuses(now).into_values().collect(),
+            graphs: self.graph_statuses(now).collect(),
             nodes,
             risks: risks.into_iter().collect(),
             changed,

@@ -48,6 +48,7 @@ impl Engine {
         self.forget_baselines();
         self.review_agents(now);
         self.register_webhook(now);
+        self.fly_graphs(now);
         run(self, 0, &[Self::forget_pods, Self::guard, Self::plan_workloads, Self::advance_moves]);
 
         let (stale, all_stale) = (std::mem::take(&mut self.stale), std::mem::take(&mut self.all_stale));
@@ -65,9 +66,14 @@ impl Engine {
     }
 
     fn post_statuses(&mut self, now: Time) {
-        let statuses = self.policy_statuses(now);
+        let mut statuses = self.policy_statuses(now);
         let changed = statuses.iter().filter(|(uid, status)| self.statuses.get(*uid) != Some(status));
         self.effects.extend(changed.map(|(_, status)| Effect::Cluster(Operation::PolicyStatus(status.clone()))));
+        for status in self.graph_statuses(now).map(|graph| graph.status).collect::<Vec<_>>() {
+            let is_new = self.statuses.get(&status.uid) != Some(&status);
+            self.effects.extend(is_new.then(|| Effect::Cluster(Operation::GraphStatus(status.clone()))));
+            statuses.insert(status.uid.clone(), status);
+        }
         self.statuses = statuses;
     }
 }

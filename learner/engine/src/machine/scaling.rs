@@ -1,4 +1,5 @@
-//! Brings replicas to what a plan wants, and back. The old count is in a note on the workload, written with the new.
+//! The gate for replicas: brings them to what a plan or a graph wants, and back. The old count is in a note on the
+//! workload, which is written first.
 
 use super::Engine;
 use crate::{
@@ -24,7 +25,7 @@ fn scalings(steps: &[Entry]) -> impl Iterator<Item = (&Entry, Scaled)> {
 /// Where the unbroken run of scalings that ended at `count` began.
 fn count_before(steps: &[Entry], count: u32) -> Option<u32> {
     let run = scalings(steps).scan(count, |count, (entry, Scaled { from, to })| {
-        (entry.cause == Cause::Quota && std::mem::replace(count, from) == to).then_some(from)
+        (!entry.cause.is_urgent() && std::mem::replace(count, from) == to).then_some(from)
     });
     run.last()
 }
@@ -46,8 +47,10 @@ impl Engine {
         let (id, from, standing) = (&workload.id, workload.replicas?, self.standings.get(&workload.id));
         let plan =
             standing.and_then(|standing| standing.plan.as_ref()).filter(|_| self.cluster.is_any_policy_enforced());
-        let planned = plan.and_then(|plan| Some((plan.replicas?, plan)));
-        planned.map(drop).or(workload.scaled.map(drop))?;
+        let planned = plan.and_then(|plan| Some((plan.replicas?, Cause::Quota, plan.reason.clone())));
+        let of_graph = self.graph_wish(id);
+        let planned = planned.or(of_graph.clone().flatten().map(|(to, reason)| (to, Cause::Scaling, reason)));
+        planned.as_ref().map(drop).or(workload.scaled.map(drop))?;
 
         let steps = self.journal.steps_of(id);
         let last = steps.iter().rfind(|entry| matches!(entry.step, Some(Step::Scale { .. })));
@@ -64,36 +67,46 @@ impl Engine {
             Revert::All => true,
             Revert::Since(time) => made.is_some_and(|(made, _)| made.at >= time && made.cause != Cause::Revert),
         });
-        if !rested || !(holds.is_empty() || reverted) {
+        let is_frozen = !holds.is_empty() || (planned.is_none() && of_graph.is_some());
+        if !rested || (is_frozen && !reverted) {
             return None;
         }
+        // A note may be ahead of the replicas, if the write after it failed.
+        let stalled = last.filter(|last| last.outcome != Outcome::Applied).and_then(|last| last.step.as_ref());
+        let is_ours = |note: &Scaled| note.to == from || stalled == Some(&Step::Scale { from, to: note.to });
 
         let (to, note, cause, reason) = match (planned.filter(|_| !reverted), workload.scaled) {
             // `kubectl rollout undo` replaces annotations, and leaves the replicas.
-            (Some((to, _)), None) if to == from => {
+            (Some((to, ..)), None) if to == from => {
                 (to, Some(Scaled { from: count_before(steps, to)?, to }), Cause::Quota, String::new())
             }
             // Whoever scaled it to zero wants it off.
-            (Some((to, _)), _) if to == from || from == 0 || journal::is_fight(steps, now) => return None,
+            (Some((to, ..)), _) if to == from || from == 0 || journal::is_fight(steps, now) => return None,
             // A count that another writer has set since is the one to go back to.
-            (Some((to, plan)), note) => {
-                let from = note.filter(|note| note.to == from).map_or(from, |note| note.from);
-                (to, Some(Scaled { from, to }), Cause::Quota, plan.reason.clone())
+            (Some((to, cause, reason)), note) => {
+                let from = note.filter(is_ours).map_or(from, |note| note.from);
+                (to, Some(Scaled { from, to }), cause, reason)
             }
             // Another writer's count stays, and only the note goes.
             (None, Some(note)) => {
                 let harm =
                     standing.and_then(|standing| standing.harm.as_ref()).filter(|harm| now.since(harm.at) < MINUTE);
-                let why = if reverted { "reverted on request" } else { "no quota calls for these replicas any more" };
+                let why = if reverted {
+                    "reverted on request"
+                } else {
+                    "no quota or graph calls for these replicas any more"
+                };
                 let (cause, reason) =
                     harm.map_or((Cause::Revert, why.into()), |harm| (Cause::Rollback, harm.what.clone()));
-                (if note.to == from { note.from } else { from }, None, cause, reason)
+                (if is_ours(&note) { note.from } else { from }, None, cause, reason)
             }
             (None, None) => return None,
         };
         let again = made.is_some_and(|(_, made)| made.to == to);
+        let undone =
+            workload.scaled.is_some_and(|old| !is_ours(&old) && (cause == Cause::Scaling || note == Some(old)));
         let entry = Entry {
-            reapplied: note.is_some() && (again || workload.scaled == note),
+            reapplied: note.is_some() && (again || undone),
             ..Entry::of_step(0, now, id, cause, Step::Scale { from, to }, reason)
         };
         let operation = Operation::Scale {

@@ -19,6 +19,7 @@ pub use trimtab_engine::{
     resources::{Amounts, PerResource, Resources},
     status::Status,
 };
+use trimtab_scaling::shadow::Simulation;
 pub use trimtab_sim::{Cgroup, Demand, Latency as Answers, Load, Moment, Node, Pod, World};
 
 pub const START: Time = Time(1_700_000_000);
@@ -131,6 +132,8 @@ pub struct Bench {
     /// Every operation on a pod, events included.
     pub operations: usize,
     pub trainings: usize,
+    /// Those that a graph's model is to be trained on.
+    pub simulations: Vec<Simulation>,
     objects: Vec<Object>,
     broker_up: bool,
 }
@@ -146,8 +149,17 @@ impl Bench {
         world.nodes.values_mut().for_each(|node| node.start_agent(10 * SECOND));
         let (engine, retained) = (restore(&[], START), BTreeMap::new());
         let records = Vec::new();
-        let mut bench =
-            Self { world, engine, records, retained, operations: 0, trainings: 0, objects, broker_up: true };
+        let mut bench = Self {
+            world,
+            engine,
+            records,
+            retained,
+            operations: 0,
+            trainings: 0,
+            simulations: Vec::new(),
+            objects,
+            broker_up: true,
+        };
         bench.restart_learner();
         bench
     }
@@ -214,7 +226,9 @@ impl Bench {
             match effect {
                 Effect::Persist(record) => self.records.push(record),
                 Effect::Retrain { .. } => self.trainings += 1,
-                Effect::RetrainMeta { .. } | Effect::Cluster(Operation::PolicyStatus(_) | Operation::Webhook(_)) => {}
+                Effect::TrainGraph { simulation, .. } => self.simulations.extend(simulation.map(|it| *it)),
+                Effect::RetrainMeta { .. }
+                | Effect::Cluster(Operation::PolicyStatus(_) | Operation::GraphStatus(_) | Operation::Webhook(_)) => {}
                 Effect::Cluster(operation) => {
                     if let Some(id) = operation.entry() {
                         let stored =
@@ -320,6 +334,7 @@ fn restore(records: &[Record], now: Time) -> Engine {
             Record::Meta(meta) => restored.meta = Some(*meta),
             Record::Standing(id, standing) => restored.standings.push((id, *standing)),
             Record::Node(name, facts) => restored.nodes.extend(facts.map(|facts| (name, facts))),
+            Record::GraphModel(key, model) => restored.graph_models.extend(model.map(|model| (key, model))),
             Record::Entry(_) | Record::Expiry { .. } => {}
         }
     }

@@ -4,6 +4,7 @@
 mod admission;
 mod bench;
 mod fleet;
+mod graphs;
 mod guard;
 mod moves;
 mod paper;

@@ -83,6 +83,8 @@ pub(super) enum Cause {
     Infinite,
     #[error("is not in a unit of CPU; write cores (0.25) or millicores (250m)")]
     CpuUnit,
+    #[error("is not a number of requests")]
+    RequestUnit,
     #[error("is not in a unit of memory; write bytes, or a quantity like 512Mi, 512 MiB or 1.2 GB")]
     MemoryUnit,
     #[error("means thousandths of a byte to Kubernetes; write M or Mi, or plain bytes")]

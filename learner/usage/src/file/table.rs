@@ -1,7 +1,7 @@
 //! Gathers the rows below the header into columns.
 
 use super::{
-    Options, amount,
+    Measure, Options, amount,
     error::{Cause, Cell, Problem, quoted},
     layout::{self, Layout},
     spelling::{DateOrder, Decimal, Reading, Spelling},
@@ -9,12 +9,11 @@ use super::{
     timeline, write,
 };
 use std::{borrow::Cow, collections::HashMap, mem::discriminant};
-use trimtab_common::units::Resource;
 use trimtab_sizing::trace::{Column, Trace};
 
 pub struct Table<'a> {
     layout: &'a Layout,
-    resource: Resource,
+    measure: Measure,
     /// Cells that every row must have: up to the last one with a name.
     width: usize,
     /// Each row's line and time.
@@ -36,14 +35,14 @@ struct Workload {
 }
 
 impl<'a> Table<'a> {
-    pub fn new(layout: &'a Layout, resource: Resource, options: &Options) -> Result<Self, Problem> {
+    pub fn new(layout: &'a Layout, measure: Measure, options: &Options) -> Result<Self, Problem> {
         let mut workloads = Vec::new();
         let mut positions = HashMap::new();
         for (position, title) in layout.names.iter().enumerate() {
             if title.is_empty() || position == layout.time || Some(position) == layout.clock {
                 continue;
             }
-            let (name, factor) = name_and_factor(title, resource);
+            let (name, factor) = name_and_factor(title, measure);
             if let Some(earlier) = positions.insert(name, position) {
                 return Err(Cause::SameName(earlier + 1, position + 1, quoted(name)).on(layout.line));
             }
@@ -52,7 +51,7 @@ impl<'a> Table<'a> {
         }
         Ok(Self {
             layout,
-            resource,
+            measure,
             width: layout.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1),
             stamps: Vec::new(),
             workloads,
@@ -79,7 +78,7 @@ impl<'a> Table<'a> {
         self.push_time(line, cells)?;
         for workload in &mut self.workloads {
             let cell = Cell { line, column: &names[workload.position], text: cells[workload.position] };
-            let value = match amount::parse(cell.text, self.resource, workload.factor) {
+            let value = match amount::parse(cell.text, self.measure, workload.factor) {
                 Ok(Some(reading)) => {
                     let reading = favour_point(reading, cell.text, self.layout);
                     let value = self.decimal.note(reading, cell)?.unwrap_or_else(|| {
@@ -88,7 +87,7 @@ impl<'a> Table<'a> {
                         reading.under(Decimal::Point)
                     });
                     // An undecided value may yet turn out a thousand times smaller.
-                    amount::check(value.min(reading.under(Decimal::Comma)), self.resource)
+                    amount::check(value.min(reading.under(Decimal::Comma)), self.measure)
                         .map_err(|cause| cause.at(cell))?;
                     Some(value as f32)
                 }
@@ -144,7 +143,7 @@ impl<'a> Table<'a> {
             return Err(first_word.unwrap_or_else(|| Cause::NoSamples.on(self.layout.line)));
         }
         let lines: Vec<u64> = self.stamps.iter().map(|(line, _)| *line).collect();
-        if self.resource == Resource::Memory {
+        if self.measure == Measure::Memory {
             refuse_unitless_memory(&columns, &lines)?;
         }
         let times = timeline::times(&self.stamps, &self.layout.names[self.layout.time], decimal, date_order)?;
@@ -153,12 +152,12 @@ impl<'a> Table<'a> {
 }
 
 /// Takes the unit out of `web (MiB)`, so that the CPU and memory files agree on the name.
-fn name_and_factor(title: &str, resource: Resource) -> (&str, f64) {
+fn name_and_factor(title: &str, measure: Measure) -> (&str, f64) {
     let title = write::original_text(title);
     let (name, unit) = layout::split_unit(title);
     // `node (a)` and `node (b)` are names.
     let could_be_unit = !name.is_empty() && (unit.chars().count() > 1 || unit == "m");
-    amount::factor(unit, resource).ok().filter(|_| could_be_unit).map_or((title, 1.0), |factor| (name, factor))
+    amount::factor(unit, measure).ok().filter(|_| could_be_unit).map_or((title, 1.0), |factor| (name, factor))
 }
 
 /// Between commas, 1.234 is a fraction unless another cell shows otherwise.

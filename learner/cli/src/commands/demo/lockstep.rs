@@ -98,7 +98,7 @@ impl Lockstep {
                 node.deliver(self.cluster.parse_topic(&topic).context("a foreign topic")?.1, &payload);
             }
             while let Some(trained) = self.learner.training.join_next().await {
-                events.push_back(trained?);
+                events.extend(trained?);
             }
         }
         Ok(())

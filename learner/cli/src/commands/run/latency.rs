@@ -1,10 +1,10 @@
-//! Asks Prometheus for the latencies that policies name.
+//! Asks Prometheus for the latencies and rates that policies and graphs name.
 
 use anyhow::Result;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tokio::{sync::mpsc, task::JoinHandle};
 use trimtab_common::units::Time;
-use trimtab_engine::{cluster::WorkloadId, effect::Event};
+use trimtab_engine::{Engine, effect::Event};
 use trimtab_usage::prometheus::Gauge;
 
 pub const EVERY: Duration = Duration::from_secs(5);
@@ -12,7 +12,7 @@ const PATIENCE: Duration = Duration::from_secs(4);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The Prometheus that answers the latency queries of policies
+    /// The Prometheus that answers the queries of policies and graphs
     #[arg(long, env = "TRIMTAB_PROMETHEUS", value_name = "URL")]
     prometheus: Option<String>,
     /// A bearer token for it
@@ -22,10 +22,10 @@ pub struct Args {
 
 pub struct Poller {
     gauge: Option<Arc<Gauge>>,
-    round: Option<JoinHandle<()>>,
+    rounds: [Option<JoinHandle<()>>; 2],
 }
 
-async fn latency(gauge: Option<&Gauge>, query: &str, at: Time) -> Result<f64, String> {
+async fn read(gauge: Option<&Gauge>, query: &str, at: Time) -> Result<f64, String> {
     let gauge = gauge.ok_or("the learner was started without --prometheus")?;
     let answer =
         tokio::time::timeout(PATIENCE, gauge.read(query, at)).await.map_err(|_| "Prometheus does not answer")?;
@@ -36,18 +36,31 @@ impl Poller {
     pub fn new(args: &Args) -> Result<Self> {
         let gauge =
             args.prometheus.as_ref().map(|url| Gauge::new(url, args.prometheus_token.as_deref())).transpose()?;
-        Ok(Self { gauge: gauge.map(Arc::new), round: None })
+        Ok(Self { gauge: gauge.map(Arc::new), rounds: [None, None] })
     }
 
-    /// Does nothing while the last round is still under way.
-    pub fn ask(&mut self, queries: BTreeMap<WorkloadId, String>, at: Time, answers: mpsc::Sender<Event>) {
+    pub fn ask(&mut self, engine: &Engine, at: Time, answers: &mpsc::Sender<Event>) {
+        self.start(0, engine.latency_queries(at), Event::Latency, at, answers.clone());
+        self.start(1, engine.graph_queries(), Event::Metric, at, answers.clone());
+    }
+
+    /// Does nothing while the last round in this `lane` is still under way.
+    fn start<K: Send + 'static>(
+        &mut self,
+        lane: usize,
+        queries: BTreeMap<K, String>,
+        event: fn(K, Result<f64, String>) -> Event,
+        at: Time,
+        answers: mpsc::Sender<Event>,
+    ) {
         let gauge = self.gauge.clone();
         let round = async move {
-            for (workload, query) in queries {
-                drop(answers.send(Event::Latency(workload, latency(gauge.as_deref(), &query, at).await)).await);
+            for (key, query) in queries {
+                let answer = read(gauge.as_deref(), &query, at).await;
+                drop(answers.send(event(key, answer)).await);
             }
         };
-        self.round.take_if(|round| round.is_finished());
-        self.round.get_or_insert_with(|| tokio::spawn(round));
+        self.rounds[lane].take_if(|round| round.is_finished());
+        self.rounds[lane].get_or_insert_with(|| tokio::spawn(round));
     }
 }

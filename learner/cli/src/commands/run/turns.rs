@@ -52,9 +52,9 @@ impl Turns {
                 Some(event) = self.changes.recv() => Some(event),
                 Some(event) = self.results.1.recv() => Some(event),
                 incoming = learner.link.next() => learner.event_of(incoming),
-                Some(trained) = learner.training.join_next() => trained.ok(),
+                Some(trained) = learner.training.join_next() => trained.ok().flatten(),
                 _ = rounds.tick() => {
-                    self.poller.ask(learner.engine.latency_queries(now()), now(), self.results.0.clone());
+                    self.poller.ask(&learner.engine, now(), &self.results.0);
                     None
                 }
                 Some((pod, reply)) = self.admissions.recv() => {

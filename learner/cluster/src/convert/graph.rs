@@ -1,0 +1,57 @@
+//! Service graphs. One with a mistake in it keeps its services' replicas as they are, and says why.
+
+use super::time;
+use crate::crd::{self, graph};
+use std::time::Duration;
+use trimtab_common::units::HOUR;
+use trimtab_engine::{cluster::Object, graph::ServiceGraph, policy::Head};
+use trimtab_scaling::{
+    model::Algorithm,
+    spec::{Member, Spec},
+};
+
+pub fn service_graph(graph::ServiceGraph { metadata, spec, .. }: graph::ServiceGraph) -> Option<Object> {
+    let mut faults = Vec::new();
+    let mut duration = |place: &str, text: Option<String>| {
+        let text = text?;
+        let read = humantime::parse_duration(&text).ok().filter(|it| (Duration::from_micros(1)..=HOUR).contains(it));
+        faults.extend(
+            read.is_none().then(|| format!("{place}: {text:.40} is not a time up to 1h, such as 200ms or 10s")),
+        );
+        read
+    };
+    let members = spec.services.into_iter().map(|it| Member {
+        service_time: duration(&format!("service {}: serviceTime", it.name), it.service_time),
+        name: it.name,
+        least: it.min_replicas,
+        most: it.max_replicas,
+        calls: it.calls.into_iter().flatten().map(|call| (call.service, call.ratio.unwrap_or(1.0) as f32)).collect(),
+        rate: it.rate,
+        capacity: it.capacity.map(|capacity| capacity as f32),
+    });
+    let (goal, latency_query) = spec.latency.map(|it| (it.goal, it.query)).unzip();
+    let given = Spec {
+        algorithm: match spec.algorithm {
+            graph::Algorithm::Maddpg => Algorithm::Maddpg,
+            graph::Algorithm::Semaddpg => Algorithm::Semaddpg,
+            graph::Algorithm::Sac => Algorithm::Sac,
+        },
+        members: members.collect(),
+        latency_goal: duration("latency.goal", goal),
+        latency_query: latency_query.flatten(),
+        boot: duration("bootTime", spec.boot_time),
+    };
+    let checked = given.checked().map_err(|fault| faults.push(fault));
+    let head = Head {
+        uid: metadata.uid?,
+        namespace: metadata.namespace,
+        name: metadata.name?,
+        generation: metadata.generation.unwrap_or(0),
+        created: metadata.creation_timestamp.as_ref().map(time).unwrap_or_default(),
+        enforce: spec.mode == crd::Mode::Enforce,
+        fault: faults.into_iter().next(),
+        ..Head::default()
+    };
+    let trains_in_job = spec.training == graph::Training::Job;
+    Some(Object::Graph(Box::new(ServiceGraph { head, spec: checked.unwrap_or(given), trains_in_job })))
+}

@@ -1,0 +1,298 @@
+//! Decides the replicas of one live graph, step by step: by its model once that has earned it, else by the HPA rule.
+
+pub use crate::fit::Measure;
+use crate::{
+    bound::Bound,
+    episode::Gauge,
+    fit::{self, History},
+    graph::Graph,
+    hpa::{Hpa, Tuning},
+    model::{self, Algorithm},
+    shadow::{Contest, GraphModel, Simulation},
+    spec::Spec,
+};
+use std::time::Duration;
+use trimtab_common::{
+    model::{ModelError, Network},
+    scaling::{Actor, Trend, View},
+};
+
+/// In steps: a minute between fits and contests, which look back an hour.
+const REVIEW_EVERY: usize = 12;
+const CONTEST_STEPS: usize = 720;
+
+/// What is known of one service in a step.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sighting {
+    pub running: u32,
+    /// Zero for a service that is not ours to scale.
+    pub ordered: u32,
+    pub cores_each: Option<f32>,
+    pub measure: Option<Measure>,
+    /// No replica is missing from the measure.
+    pub is_whole: bool,
+    /// The highest vote from [`Pilot::actor`], and whether a node's is missing.
+    pub vote: Option<u32>,
+    pub lacks_a_vote: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decider {
+    Rule,
+    Votes,
+    Sac,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Decision {
+    pub replicas: u32,
+    pub by: Decider,
+    /// With what its callers hold back. `None` if nothing tells.
+    pub load: Option<f32>,
+    /// Of that, the part that is not its own yet.
+    pub held_back: f32,
+    /// What its callers' loads imply.
+    pub upstream: Option<f32>,
+    pub view: View,
+}
+
+#[derive(Clone, Debug)]
+pub struct Contender {
+    pub network: Network,
+    pub id: u32,
+    reach: Vec<f32>,
+    /// How many rows there were when it came. It is tested only on later ones.
+    since: usize,
+    pub contest: Option<Contest>,
+}
+
+impl Contender {
+    fn has_won(&self) -> bool {
+        self.contest.is_some_and(|contest| contest.is_won())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Pilot {
+    spec: Spec,
+    /// Steps of history before a model is trained, and before it is judged.
+    warm_up: usize,
+    history: History,
+    graph: Graph,
+    steps: usize,
+    services: Vec<(Trend, Hpa)>,
+    bound: Option<Bound>,
+    current: Option<Contender>,
+    /// It replaces the current one once it wins, or that one does not.
+    next: Option<Contender>,
+    /// Why the rule decides although a model has won.
+    pub out_of_range: Option<String>,
+}
+
+impl Pilot {
+    /// `spec` is checked.
+    pub fn new(spec: Spec, warm_up: usize) -> Self {
+        let (history, services) = (History::default(), vec![Default::default(); spec.members.len()]);
+        let (graph, warm_up) = (history.fit(&spec), warm_up.max(REVIEW_EVERY));
+        Self {
+            spec,
+            warm_up,
+            history,
+            graph,
+            steps: 0,
+            services,
+            bound: None,
+            current: None,
+            next: None,
+            out_of_range: None,
+        }
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// Keeps history and models if the shape is the same.
+    pub fn amend(&mut self, spec: &Spec) {
+        if spec.shape() != self.spec.shape() {
+            *self = Self::new(spec.clone(), self.warm_up);
+        } else if *spec != self.spec {
+            (self.spec, self.graph) = (spec.clone(), self.history.fit(spec));
+        }
+    }
+
+    pub fn booted(&mut self, took: Duration) {
+        self.history.add_boot(took);
+    }
+
+    pub fn knows_capacity(&self, service: usize) -> bool {
+        self.history.capacity(&self.spec, service).is_some()
+    }
+
+    /// `None` until there is enough history.
+    pub fn simulation(&self) -> Option<Simulation> {
+        self.is_warm().then(|| {
+            let graph = self.history.fit(&self.spec);
+            let loads = self.history.demands(&graph, usize::MAX);
+            Simulation { shape: self.spec.shape(), algorithm: self.spec.algorithm, graph, loads }
+        })
+    }
+
+    pub fn is_warm(&self) -> bool {
+        self.history.count >= self.warm_up
+    }
+
+    /// It starts in shadow.
+    pub fn take(&mut self, GraphModel { shape, reach, file }: &GraphModel) -> Result<(), ModelError> {
+        if *shape != self.spec.shape() || reach.len() != self.services.len() {
+            return Err(ModelError::Shape("it was trained for other services, calls or another algorithm"));
+        }
+        let network = Network::from_bytes(self.spec.algorithm.kind(), file)?;
+        (self.spec.algorithm != Algorithm::Sac).then(|| Actor::new(network.clone())).transpose()?;
+        Contest::hold(&self.graph, vec![vec![0.0; reach.len()]], &network)?;
+        let new = Contender {
+            id: network.checksum(),
+            network,
+            reach: reach.clone(),
+            since: self.history.count,
+            contest: None,
+        };
+        *(if self.current.is_some() { &mut self.next } else { &mut self.current }) = Some(new);
+        Ok(())
+    }
+
+    /// In charge, or in shadow.
+    pub fn model(&self) -> Option<&Contender> {
+        self.current.as_ref()
+    }
+
+    pub fn has_candidate(&self) -> bool {
+        self.next.iter().chain(&self.current).any(|it| it.contest.is_none())
+    }
+
+    /// The model that the agents run.
+    pub fn actor(&self) -> Option<&Contender> {
+        self.model().filter(|_| self.spec.algorithm != Algorithm::Sac)
+    }
+
+    pub fn is_model_in_charge(&self) -> bool {
+        self.current.as_ref().is_some_and(Contender::has_won) && self.out_of_range.is_none()
+    }
+
+    fn review(&mut self) {
+        self.graph = self.history.fit(&self.spec);
+        for contender in self.current.iter_mut().chain(&mut self.next) {
+            let unseen = self.history.count - contender.since;
+            let loads = (unseen >= self.warm_up).then(|| self.history.demands(&self.graph, unseen.min(CONTEST_STEPS)));
+            contender.contest = loads.and_then(|loads| Contest::hold(&self.graph, loads, &contender.network).ok());
+        }
+        let is_held = self.is_model_in_charge();
+        if let Some(next) = self.next.take_if(|next| next.has_won() || (next.contest.is_some() && !is_held)) {
+            self.current = Some(next);
+        }
+    }
+
+    fn record(&mut self, sightings: &[Sighting], latency: Option<f32>) {
+        let cores_each: Vec<_> = sightings.iter().map(|it| it.cores_each).collect();
+        let is_resized = std::mem::replace(&mut self.history.cores_each, cores_each) != self.history.cores_each;
+        if let Some(row) = sightings.iter().map(|it| it.measure).collect::<Option<Vec<_>>>() {
+            let busy = |service: usize| {
+                Some(
+                    row[service].load
+                        / self.history.capacity(&self.spec, service)?
+                        / sightings[service].running.max(1) as f32,
+                )
+            };
+            let busiest = (0..row.len()).filter_map(busy).reduce(f32::max);
+            latency.zip(busiest).into_iter().for_each(|(seconds, busiest)| self.history.add_latency(seconds, busiest));
+            self.history.add(row);
+        }
+        self.steps += 1;
+        if is_resized || self.history.count <= REVIEW_EVERY || self.steps.is_multiple_of(REVIEW_EVERY) {
+            self.review();
+        }
+    }
+
+    /// What each service's load is, and what the rule makes of it.
+    fn by_rule(&mut self, sightings: &[Sighting]) -> Vec<Decision> {
+        let measures: Vec<_> = sightings.iter().map(|it| it.measure).collect();
+        let (mut loads, mut decisions) = (fit::demands(&self.graph, &measures), Vec::new());
+        for (index, (service, sighting)) in self.graph.services.iter().zip(sightings).enumerate() {
+            let ((trend, hpa), profile) = (&mut self.services[index], service.profile);
+            let is_known = service.callers.iter().all(|call| loads[call.caller].is_some());
+            let upstream = service.upstream(|caller| loads[caller].unwrap_or_default()).filter(|_| is_known);
+            // The load of a service whose nodes are all silent is told by its callers.
+            loads[index] = loads[index].or(upstream.filter(|_| self.history.count >= REVIEW_EVERY));
+            let (load, Sighting { running, ordered, .. }) = (loads[index], *sighting);
+            load.into_iter().for_each(|load| trend.observe(load, upstream, &profile));
+            let own = sighting.measure.map(|it| it.load).or(load);
+            let gauge = own.map(|own| Gauge {
+                running: running.max(1),
+                ordered,
+                utilisation: own / profile.capacity(running.max(1)),
+            });
+            decisions.push(Decision {
+                replicas: gauge.map_or(ordered, |gauge| hpa.wish(&Tuning::KUBERNETES, gauge)),
+                by: Decider::Rule,
+                load,
+                held_back: load.zip(own).map_or(0.0, |(load, own)| load - own),
+                upstream,
+                view: View { profile, trend: *trend, ready: running, ordered },
+            });
+        }
+        decisions
+    }
+
+    /// `None` for a service that the model has no say on.
+    fn by_model(&mut self, sightings: &[Sighting], decisions: &[Decision]) -> Vec<Option<u32>> {
+        let beyond =
+            |model: &Contender| decisions.iter().zip(&model.reach).position(|(it, reach)| it.load > Some(*reach));
+        self.out_of_range = self.current.as_ref().and_then(beyond).map(|it| self.spec.members[it].name.clone());
+        match self.current.as_ref().filter(|_| self.is_model_in_charge()) {
+            Some(_) if self.actor().is_some() => sightings.iter().map(|it| it.vote).collect(),
+            Some(model) if sightings.iter().all(|it| it.measure.is_some()) => {
+                let views: Vec<_> = decisions.iter().map(|it| it.view).collect();
+                model::wishes(&model.network, &views).into_iter().flatten().map(Some).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// `latency` is in seconds.
+    pub fn step(&mut self, sightings: &[Sighting], latency: Option<f32>) -> Vec<Decision> {
+        self.record(sightings, latency);
+        let mut decisions = self.by_rule(sightings);
+        let proposed = self.by_model(sightings, &decisions);
+        if proposed.is_empty() {
+            self.bound = None;
+        } else {
+            let views: Vec<_> = decisions.iter().map(|it| it.view).collect();
+            let mut wishes: Vec<_> = proposed
+                .iter()
+                .zip(&decisions)
+                .map(|(wish, it)| it.view.profile.bound(wish.unwrap_or(it.replicas)))
+                .collect();
+            self.bound
+                .get_or_insert_with(|| Bound::new(Tuning::KUBERNETES, self.graph.boot))
+                .apply(&views, &mut wishes);
+            let by = if self.actor().is_some() { Decider::Votes } else { Decider::Sac };
+            for ((decision, replicas), _) in
+                decisions.iter_mut().zip(wishes).zip(proposed).filter(|(_, it)| it.is_some())
+            {
+                (decision.replicas, decision.by) = (replicas, by);
+            }
+        }
+        let is_slow = latency.zip(self.spec.latency_goal).is_some_and(|(seconds, goal)| seconds > goal.as_secs_f32());
+        for (service, (decision, sighting)) in decisions.iter_mut().zip(sightings).enumerate() {
+            let lacks_a_vote = decision.by == Decider::Votes && sighting.lacks_a_vote;
+            let least = if is_slow || lacks_a_vote || !sighting.is_whole { sighting.ordered } else { 0 };
+            let wish = if self.knows_capacity(service) { decision.replicas.max(least) } else { sighting.ordered };
+            decision.replicas = decision.view.profile.bound(wish);
+        }
+        decisions
+    }
+}

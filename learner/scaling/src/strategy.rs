@@ -1,0 +1,83 @@
+//! Plays episodes with a rule or a model.
+
+use crate::{
+    bound::Bound,
+    environment::{Environment, Purpose},
+    episode::{Episode, Gauge},
+    hpa::{Hpa, Tuning},
+    model,
+};
+use serde::{Deserialize, Serialize};
+use trimtab_common::model::{ModelError, Network};
+
+#[derive(Clone, Debug)]
+pub enum Strategy {
+    Hpa(Tuning),
+    Reactive,
+    Oracle,
+    /// Under the [`Bound`], where replicas take time to boot.
+    Model(Network),
+    Unbounded(Network),
+}
+
+/// Means over episodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    pub score: f64,
+    /// Billed replicas, summed over steps.
+    pub replica_seconds: f64,
+    /// Steps in which a service was overloaded, or a job lost its deadline.
+    pub violations: f64,
+    pub steps: f64,
+}
+
+fn react(gauge: &Gauge) -> u32 {
+    (gauge.ordered + u32::from(gauge.utilisation > 0.8)).saturating_sub(u32::from(gauge.utilisation < 0.5))
+}
+
+impl Strategy {
+    pub fn play(&self, environment: &Environment, episode: &mut dyn Episode) -> Result<Score, ModelError> {
+        let (mut rules, mut total) = (vec![Hpa::default(); episode.gauges().len()], Score::default());
+        let is_bounded = matches!(self, Self::Model(_)) && !environment.is_scored();
+        let mut bound = is_bounded.then(|| Bound::new(environment.hpa, environment.boot()));
+        loop {
+            let mut replicas = match self {
+                Self::Hpa(tuning) => {
+                    rules.iter_mut().zip(episode.gauges()).map(|(hpa, it)| hpa.wish(tuning, it)).collect()
+                }
+                Self::Reactive => episode.gauges().iter().map(react).collect(),
+                Self::Oracle => episode.oracle(),
+                Self::Model(network) | Self::Unbounded(network) => {
+                    episode.replicas(&model::act(network, &episode.observe(model::sight(network.kind())), rules.len())?)
+                }
+            };
+            bound.iter_mut().for_each(|bound| bound.apply(episode.views(), &mut replicas));
+            let Some(step) = episode.step(&replicas) else { return Ok(total) };
+            total.score += step.score;
+            total.replica_seconds += f64::from(step.billed);
+            total.violations += f64::from(step.violated);
+            total.steps += 1.0;
+            if step.fatal {
+                return Ok(total);
+            }
+        }
+    }
+
+    pub fn score(
+        &self,
+        environment: &Environment,
+        purpose: Purpose,
+        seed: u64,
+        episodes: u32,
+    ) -> Result<Score, ModelError> {
+        let mut sums = [0.0; 4];
+        for number in 0..episodes {
+            let one = self.play(environment, &mut *environment.episode(purpose, seed, number))?;
+            sums.iter_mut()
+                .zip([one.score, one.replica_seconds, one.violations, one.steps])
+                .for_each(|(sum, it)| *sum += it);
+        }
+        let [score, replica_seconds, violations, steps] = sums.map(|sum| sum / f64::from(episodes));
+        Ok(Score { score, replica_seconds, violations, steps })
+    }
+}
