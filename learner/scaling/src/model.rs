@@ -36,7 +36,12 @@ macro_rules! shipped {
     ($($name:literal),*) => { [$(($name, include_bytes!(concat!("../../../models/scaling/", $name, ".ttm")))),*] };
 }
 
-const SHIPPED: [(&str, &[u8]); 0] = shipped![];
+#[rustfmt::skip]
+const SHIPPED: [(&str, &[u8]); 10] = shipped![
+    "sac-chain", "sac-two-chains",
+    "maddpg-graph-1", "maddpg-graph-2", "maddpg-graph-3", "maddpg-varied",
+    "semaddpg-graph-1", "semaddpg-graph-2", "semaddpg-graph-3", "semaddpg-varied"
+];
 
 /// The one for a benchmark of this name, or with `varied` for any graph whose replicas take time to boot.
 pub fn shipped(algorithm: Algorithm, trained_on: &str) -> Option<Network> {
