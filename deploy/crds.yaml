@@ -833,6 +833,235 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: servicegraphs.trimtab.dev
+spec:
+  group: trimtab.dev
+  names:
+    categories:
+    - trimtab
+    kind: ServiceGraph
+    plural: servicegraphs
+    singular: servicegraph
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.matched
+      name: Services
+      type: integer
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Scales services that call each other ahead of their load.
+        properties:
+          spec:
+            description: Deployments of this namespace that are scaled together.
+            properties:
+              algorithm:
+                default: MADDPG
+                enum:
+                - MADDPG
+                - SEMADDPG
+                - SAC
+                type: string
+              bootTime:
+                description: >-
+                  From a new pod to its readiness, until that has been measured. The default is
+                  10s.
+                nullable: true
+                type: string
+              latency:
+                nullable: true
+                properties:
+                  goal:
+                    description: For a request through the whole graph, such as 200ms.
+                    type: string
+                  query:
+                    description: PromQL for that latency in seconds.
+                    maxLength: 4096
+                    minLength: 1
+                    nullable: true
+                    type: string
+                required:
+                - goal
+                type: object
+              mode:
+                default: Advise
+                description: Only Enforce changes anything.
+                enum:
+                - Advise
+                - Enforce
+                type: string
+              services:
+                items:
+                  properties:
+                    calls:
+                      items:
+                        properties:
+                          ratio:
+                            description: >-
+                              Calls for each request, for simulations of this file. The default is 1. In a
+                              cluster it is measured.
+                            format: double
+                            nullable: true
+                            type: number
+                          service:
+                            type: string
+                        required:
+                        - service
+                        type: object
+                      maxItems: 64
+                      nullable: true
+                      type: array
+                    capacity:
+                      description: >-
+                        The load that saturates a replica, in cores or requests a second. Left out, it
+                        follows from the CPU request.
+                      format: double
+                      nullable: true
+                      type: number
+                    maxReplicas:
+                      format: uint32
+                      maximum: 10000.0
+                      minimum: 1.0
+                      type: integer
+                    minReplicas:
+                      default: 1
+                      format: uint32
+                      maximum: 10000.0
+                      minimum: 1.0
+                      type: integer
+                    name:
+                      description: Of its Deployment.
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[a-z0-9][-a-z0-9.]*$
+                      type: string
+                    rate:
+                      description: >-
+                        PromQL for its requests a second, in which $namespace and $name stand for its
+                        own. Left out, its load is CPU.
+                      maxLength: 4096
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    serviceTime:
+                      description: What a request takes here when nothing waits, such as 5ms.
+                      nullable: true
+                      type: string
+                  required:
+                  - maxReplicas
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: minReplicas must not be above maxReplicas
+                    rule: self.minReplicas <= self.maxReplicas
+                maxItems: 64
+                minItems: 1
+                type: array
+              training:
+                default: Learner
+                description: Where its model is trained.
+                enum:
+                - Learner
+                - Job
+                type: string
+            required:
+            - services
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                nullable: true
+                type: array
+              matched:
+                description: How many workloads or nodes it governs.
+                format: int64
+                nullable: true
+                type: integer
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: Pending, Advising, Applied, Conflicting or Disabled.
+                nullable: true
+                type: string
+              reapplied:
+                description: How often in the last day a change had to be made again.
+                format: int64
+                nullable: true
+                type: integer
+              reason:
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: ServiceGraph
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: pauses.trimtab.dev
 spec:
   group: trimtab.dev

@@ -73,6 +73,7 @@ fn messages() -> Vec<Message> {
         workload: "w".into(),
         pods: vec!["p1".into()],
         actor: Some(9),
+        in_charge: true,
         view: View { profile, trend, ready: 2, ordered: 3 },
         upstream: Some(1.5),
         unseen: 0.75,

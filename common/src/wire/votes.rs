@@ -18,6 +18,8 @@ pub struct Hosted {
     pub pods: Vec<String>,
     /// The ID of the actor to run.
     pub actor: Option<u32>,
+    /// Otherwise it runs in shadow, and its wish changes nothing.
+    pub in_charge: bool,
     /// As of the last step.
     pub view: View,
     pub upstream: Option<f32>,

@@ -52,7 +52,8 @@ impl Voter {
         }
         self.voted = now;
         let mut votes = Vec::new();
-        for Hosted { workload, pods, actor, view, upstream, unseen, counts_cpu } in &mut self.relay.services {
+        for Hosted { workload, pods, actor, in_charge, view, upstream, unseen, counts_cpu } in &mut self.relay.services
+        {
             let each: Vec<_> = pods.iter().filter_map(|pod| cores(pod)).collect();
             let [load, served] = [0, 1].map(|part| each.iter().map(|pod| pod[part]).sum::<f64>() as f32);
             if each.is_empty() {
@@ -62,7 +63,7 @@ impl Voter {
             // What the callers imply is a step old, and must not hide a rise.
             view.trend.observe(total, upstream.map(|upstream| upstream.max(total)), &view.profile);
             let wish = actor.and_then(|id| Some((id, self.actors.get(&id)?.wish(view)?)));
-            if let Some((_, wish)) = wish.filter(|_| is_offline) {
+            if let Some((_, wish)) = wish.filter(|_| is_offline && *in_charge) {
                 let boost = (f64::from(wish) / f64::from(view.ordered.max(1))).clamp(1.0, MOST_BOOST);
                 self.boosts.extend(pods.iter().map(|pod| (pod.clone(), boost)));
             }
@@ -70,5 +71,43 @@ impl Voter {
             votes.push(Vote { workload, sequence, load, served, replicas: each.len() as u32, wish });
         }
         votes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use trimtab_common::{
+        model::{Kind, Layer, Network},
+        scaling::{FEATURES, Profile, Trend, View},
+    };
+
+    #[test]
+    fn offline_the_wish_of_an_actor_in_charge_raises_its_pods_share_until_the_next_relay() {
+        let network =
+            Network::new(Kind::Actor, vec![Layer { weights: vec![0.0; FEATURES], biases: vec![0.0] }]).unwrap();
+        let profile = Profile { per_replica: 0.5, exponent: 1.0, least: 1, most: 9, noise: 0.0 };
+        for (in_charge, boost) in [(true, 3.0), (false, 1.0)] {
+            let (mut voter, view) = (Voter::default(), View { profile, trend: Trend::default(), ready: 1, ordered: 1 });
+            let (workload, pods, actor) = ("w".into(), vec!["p".into()], Some(network.checksum()));
+            let hosted =
+                Hosted { workload, pods, actor, in_charge, view, upstream: None, unseen: 0.4, counts_cpu: true };
+            let relay = Relay { sequence: 7, services: vec![hosted] };
+            voter.take_relay(relay.clone());
+            voter.take_actor(&network.to_bytes()).unwrap();
+            let mut at =
+                |second| (voter.vote(Duration::from_secs(second), |_| Some([1.0, 0.5])).pop(), voter.boost("p"));
+            let vote = Vote {
+                workload: "w".into(),
+                sequence: 7,
+                load: 1.0,
+                served: 0.5,
+                replicas: 1,
+                wish: actor.zip(Some(3)),
+            };
+            assert_eq!([at(0), at(15), at(16)], [(Some(vote.clone()), 1.0), (None, 1.0), (Some(vote), boost)]);
+            voter.take_relay(relay);
+            assert_eq!(voter.boost("p"), 1.0);
+        }
     }
 }

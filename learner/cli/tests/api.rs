@@ -64,10 +64,10 @@ fn a_bad_request_is_refused_with_the_field_and_the_cause() {
 fn every_route_in_the_description_is_served_and_only_health_needs_no_token() {
     let (api, _demo) = demo(&["--token", "secret"]);
     let paths = api.get("/openapi.json").json()["paths"].take();
-    assert_eq!(paths.as_object().unwrap().len(), 11);
+    assert_eq!(paths.as_object().unwrap().len(), 13);
     for (route, methods) in paths.as_object().unwrap() {
         let method = methods.as_object().unwrap().keys().next().unwrap().to_uppercase();
-        let status = |api: Api| api.send(&method, route, "").status;
+        let status = |api: Api| api.send(&method, &route.replace(['{', '}'], ""), "").status;
         assert_eq!(
             status(api.with("authorization", "Bearer wrong")),
             if route.ends_with('z') { 200 } else { 401 },
@@ -75,7 +75,11 @@ fn every_route_in_the_description_is_served_and_only_health_needs_no_token() {
         );
         assert_eq!(
             status(api.with("authorization", "Bearer secret")),
-            if method == "GET" { 200 } else { 400 },
+            match (method.as_str(), route.contains("graphs")) {
+                ("GET", false) => 200,
+                ("GET", true) => 404,
+                _ => 400,
+            },
             "{route}"
         );
     }

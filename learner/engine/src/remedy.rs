@@ -92,7 +92,8 @@ impl Group<'_> {
         let workload = cluster.workloads.get(&pod.workload).filter(|_| pod.workload.kind == "Deployment");
         let (workload, replicas) =
             workload.and_then(|workload| Some((workload, workload.replicas?))).ok_or("only a Deployment is scaled")?;
-        match cluster.scaler_of(workload) {
+        let graph = cluster.graph_of(&workload.id).map(|graph| format!("the ServiceGraph {}", graph.head.name));
+        match cluster.scaler_of(workload).or(graph) {
             Some(scaler) => Err(format!("its replicas are left to {scaler}")),
             None => Ok(workload.scaled.map_or(replicas, |Scaled { from, .. }| from)),
         }

@@ -162,6 +162,7 @@ fn contents(database: &Database) -> Vec<Record> {
         .chain(restored.meta.map(|meta| Record::Meta(meta.into())))
         .chain(memos)
         .chain(rest)
+        .chain(restored.graph_models.into_iter().map(|(key, model)| Record::GraphModel(key, Some(model))))
         .chain(restored.model.map(Record::Model))
         .chain(restored.nodes.into_iter().map(|(name, facts)| Record::Node(name, Some(facts))))
         .collect()

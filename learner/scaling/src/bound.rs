@@ -1,4 +1,5 @@
-//! The plain rule that bounds a model where replicas take time to boot: over time it may not cost much more than HPA.
+//! The plain rule that bounds a model where replicas take time to boot: it may not go below the present load, nor over
+//! time cost much more than HPA. In debt, its wishes are drawn towards HPA's, which is safer than cutting them.
 
 use crate::{
     booting::Booting,
@@ -9,14 +10,12 @@ use trimtab_common::scaling::View;
 
 /// The share of HPA's replicas that a model may use.
 const ALLOWED: f32 = 1.025;
-/// The debt that costs a model two spreads of headroom: so many steps of HPA's replicas, and a share of those in memory.
+/// The debt at which HPA has all the say: so many steps of HPA's replicas, and a share of those in memory.
 const GRACE: (f32, f32) = (20.0, 0.015);
 /// In steps.
 const MEMORY: f32 = 20_000.0;
 /// The most that can be saved up, in those graces.
 const MOST_CREDIT: f32 = 10.0;
-/// A cut stops at this share of what HPA would run.
-const FLOOR: f32 = 0.8;
 
 #[derive(Clone, Debug)]
 pub struct Bound {
@@ -38,7 +37,8 @@ impl Bound {
     /// Once for each step.
     pub fn apply(&mut self, views: &[View], wishes: &mut [u32]) {
         if self.services.is_empty() {
-            let start = |view: &View| (Hpa::default(), Booting::new(self.boot, view.ordered), Window::default());
+            let start =
+                |view: &View| (Hpa::default(), Booting::new(self.boot, view.ordered), Window::from(view.ordered));
             self.services = views.iter().map(start).collect();
         }
         for ((hpa, replicas, _), View { profile, trend, .. }) in self.services.iter_mut().zip(views) {
@@ -50,16 +50,13 @@ impl Bound {
         self.steps = MEMORY.min(self.steps + 1.0);
         self.usual += (of_hpa - self.usual) / self.steps;
         let grace = (GRACE.0 + GRACE.1 * self.steps) * self.usual;
-        let owed = (self.debt / grace).max(0.0);
-        let cut = owed + owed.powi(6);
+        let owed = (self.debt / grace).clamp(0.0, 1.0);
         // Real pods should not come and go with every step.
-        let patience = 3 * self.tuning.period - 2;
+        let patience = 2 * self.tuning.period - 1;
         for ((_, replicas, last), (wish, view)) in self.services.iter_mut().zip(wishes.iter_mut().zip(views)) {
-            let needed = view.profile.replicas_for(view.trend.load());
-            let floor = needed.max((FLOOR * replicas.ordered() as f32).round() as u32).min(*wish);
-            let below = view.profile.capacity(wish.saturating_sub(1));
-            let trimmed = view.profile.replicas_for((view.profile.capacity(*wish) + below) / 2.0 - cut * view.spread());
-            *wish = last.highest(floor.max(trimmed), patience);
+            let needed = view.profile.replicas_for(view.trend.load()).min(view.ordered);
+            let own = last.highest(needed.max(*wish), patience) as f32;
+            *wish = (own + owed * (replicas.ordered() as f32 - own)).round() as u32;
         }
         self.debt = (self.debt + wishes.iter().sum::<u32>() as f32 - ALLOWED * of_hpa).max(-MOST_CREDIT * grace);
     }

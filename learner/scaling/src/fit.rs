@@ -21,7 +21,7 @@ pub struct Measure {
     /// The part of that which was not held back.
     pub served: f32,
     /// Its CPU demand.
-    pub cores: f32,
+    pub cores: Option<f32>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -90,11 +90,12 @@ impl History {
         if member.rate.is_none() {
             return member.capacity.or(cores);
         }
-        let sum = |part: fn(&Measure) -> f32| {
-            self.rows.iter().map(|row| row[service].load * part(&row[service])).sum::<f32>()
-        };
+        let measured = || self.rows.iter().filter_map(|row| Some((row[service].load, row[service].cores?)));
+        let sum = |part: fn((f32, f32)) -> f32| measured().map(part).sum::<f32>();
         // Weighted by load, so that what an idle replica burns counts for little.
-        let fitted = cores.map(|cores| cores * sum(|it| it.load) / sum(|it| it.cores)).filter(|it| it.is_normal());
+        let fitted = cores
+            .map(|cores| cores * sum(|(load, _)| load * load) / sum(|(load, cores)| load * cores))
+            .filter(|it| it.is_normal());
         member.capacity.or(fitted).or(member.service_time.map(|time| time.as_secs_f32().recip()))
     }
 
@@ -154,7 +155,7 @@ mod tests {
     }
 
     fn cpu(load: f32, served: f32) -> Measure {
-        Measure { load, served, cores: load }
+        Measure { load, served, cores: Some(load) }
     }
 
     #[test]
@@ -165,7 +166,11 @@ mod tests {
         for step in 0..200 {
             let (a, b) = (100.0 + 80.0 * (step as f32 / 7.0).sin(), 1.0 + (step as f32 / 3.0).cos());
             let c = 0.1 + 0.004 * a + 2.0 * b;
-            history.add(vec![Measure { load: a, served: a, cores: a / 40.0 }, cpu(b, b), cpu(c, c)]);
+            history.add(vec![
+                Measure { load: a, served: a, cores: Some(a / 40.0).filter(|_| step % 3 == 0) },
+                cpu(b, b),
+                cpu(c, c),
+            ]);
         }
         [14, 19, 300].into_iter().for_each(|seconds| history.add_boot(Duration::from_secs(seconds)));
         let graph = history.fit(&spec);

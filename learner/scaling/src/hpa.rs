@@ -26,6 +26,12 @@ pub struct Window {
     wishes: VecDeque<(usize, u32)>,
 }
 
+impl From<u32> for Window {
+    fn from(wish: u32) -> Self {
+        Self { step: 0, wishes: [(0, wish)].into() }
+    }
+}
+
 impl Window {
     pub fn highest(&mut self, wish: u32, steps: usize) -> u32 {
         self.step += 1;
@@ -41,6 +47,7 @@ impl Window {
 pub struct Hpa {
     step: usize,
     window: Window,
+    last: u32,
 }
 
 impl Hpa {
@@ -48,15 +55,17 @@ impl Hpa {
         let runs = tuning.window.div_ceil(tuning.period);
         self.step += 1;
         if self.step == 1 {
-            self.window.highest(gauge.ordered, runs);
+            self.window = gauge.ordered.into();
         }
         if !(self.step - 1).is_multiple_of(tuning.period) {
-            return gauge.ordered;
+            return self.last;
         }
         let ratio = gauge.utilisation / tuning.target;
         // The small amount keeps a rounding error from adding a replica.
         let scaled = (gauge.running as f32 * ratio - 1e-4).ceil() as u32;
-        self.window.highest(if (ratio - 1.0).abs() <= tuning.tolerance { gauge.ordered } else { scaled }, runs)
+        self.last =
+            self.window.highest(if (ratio - 1.0).abs() <= tuning.tolerance { gauge.ordered } else { scaled }, runs);
+        self.last
     }
 }
 

@@ -85,8 +85,8 @@ pub struct Pilot {
     current: Option<Contender>,
     /// It replaces the current one once it wins, or that one does not.
     next: Option<Contender>,
-    /// Why the rule decides although a model has won.
-    pub out_of_range: Option<String>,
+    /// A service whose load has lately been beyond the model's training, and the last step in which it was.
+    pub out_of_range: Option<(String, usize)>,
 }
 
 impl Pilot {
@@ -170,6 +170,14 @@ impl Pilot {
         self.current.as_ref()
     }
 
+    pub fn stored(&self) -> Option<GraphModel> {
+        self.model().map(|it| GraphModel {
+            shape: self.spec.shape(),
+            reach: it.reach.clone(),
+            file: it.network.to_bytes(),
+        })
+    }
+
     pub fn has_candidate(&self) -> bool {
         self.next.iter().chain(&self.current).any(|it| it.contest.is_none())
     }
@@ -197,7 +205,9 @@ impl Pilot {
     }
 
     fn record(&mut self, sightings: &[Sighting], latency: Option<f32>) {
-        let cores_each: Vec<_> = sightings.iter().map(|it| it.cores_each).collect();
+        let known = |service: usize| self.history.cores_each.get(service).copied().flatten();
+        let cores_each: Vec<_> =
+            sightings.iter().enumerate().map(|(service, it)| it.cores_each.or(known(service))).collect();
         let is_resized = std::mem::replace(&mut self.history.cores_each, cores_each) != self.history.cores_each;
         if let Some(row) = sightings.iter().map(|it| it.measure).collect::<Option<Vec<_>>>() {
             let busy = |service: usize| {
@@ -230,7 +240,7 @@ impl Pilot {
             let (load, Sighting { running, ordered, .. }) = (loads[index], *sighting);
             load.into_iter().for_each(|load| trend.observe(load, upstream, &profile));
             let own = sighting.measure.map(|it| it.load).or(load);
-            let gauge = own.map(|own| Gauge {
+            let gauge = own.filter(|_| self.history.capacity(&self.spec, index).is_some()).map(|own| Gauge {
                 running: running.max(1),
                 ordered,
                 utilisation: own / profile.capacity(running.max(1)),
@@ -251,7 +261,9 @@ impl Pilot {
     fn by_model(&mut self, sightings: &[Sighting], decisions: &[Decision]) -> Vec<Option<u32>> {
         let beyond =
             |model: &Contender| decisions.iter().zip(&model.reach).position(|(it, reach)| it.load > Some(*reach));
-        self.out_of_range = self.current.as_ref().and_then(beyond).map(|it| self.spec.members[it].name.clone());
+        let lately = self.out_of_range.take().filter(|(_, step)| self.steps - step < REVIEW_EVERY);
+        let now = self.current.as_ref().and_then(beyond).map(|it| (self.spec.members[it].name.clone(), self.steps));
+        self.out_of_range = now.or(lately);
         match self.current.as_ref().filter(|_| self.is_model_in_charge()) {
             Some(_) if self.actor().is_some() => sightings.iter().map(|it| it.vote).collect(),
             Some(model) if sightings.iter().all(|it| it.measure.is_some()) => {
@@ -288,8 +300,15 @@ impl Pilot {
         }
         let is_slow = latency.zip(self.spec.latency_goal).is_some_and(|(seconds, goal)| seconds > goal.as_secs_f32());
         for (service, (decision, sighting)) in decisions.iter_mut().zip(sightings).enumerate() {
-            let lacks_a_vote = decision.by == Decider::Votes && sighting.lacks_a_vote;
-            let least = if is_slow || lacks_a_vote || !sighting.is_whole { sighting.ordered } else { 0 };
+            if decision.by != Decider::Rule {
+                // So that the rule would take over from this count, not from its own.
+                self.services[service].1 = Hpa::default();
+            }
+            let lacks_a_vote = sighting.lacks_a_vote && self.is_model_in_charge() && self.actor().is_some();
+            // Pods that are not ready may be so from overload, and their load is not seen.
+            let target = Tuning::KUBERNETES.target * decision.view.profile.capacity(sighting.running);
+            let is_short = sighting.running < sighting.ordered && decision.load > Some(target);
+            let least = if is_slow || is_short || lacks_a_vote || !sighting.is_whole { sighting.ordered } else { 0 };
             let wish = if self.knows_capacity(service) { decision.replicas.max(least) } else { sighting.ordered };
             decision.replicas = decision.view.profile.bound(wish);
         }

@@ -1,7 +1,12 @@
 //! Training a graph's model elsewhere: its simulation out, and the model in.
 
 use crate::{Learner, Question, Refusal, ask};
-use axum::{Json, body::Bytes, extract::Path};
+use axum::{
+    Json,
+    body::Bytes,
+    extract::Path,
+    response::{IntoResponse, Response},
+};
 use trimtab_scaling::shadow::Simulation;
 
 /// Room for the largest model file, as JSON.
@@ -28,7 +33,10 @@ pub async fn offer(
     learner: Learner,
     Path((namespace, name)): Path<(String, String)>,
     body: Bytes,
-) -> Result<Json<()>, Refusal> {
-    let Json(model) = Json::from_bytes(&body).map_err(|error| Refusal::Invalid(error.body_text()))?;
-    ask(learner, |reply| Question::GraphModel(format!("{namespace}/{name}"), model, reply)).await.map(Json)
+) -> Result<Response, Response> {
+    let Json(model) = Json::from_bytes(&body).map_err(IntoResponse::into_response)?;
+    Ok(ask(learner, |reply| Question::GraphModel(format!("{namespace}/{name}"), model, reply))
+        .await
+        .map(Json)
+        .into_response())
 }

@@ -7,6 +7,7 @@ use crate::{
     cluster::WorkloadId,
     history::SeriesKey,
     journal::Outcome,
+    policy::{Hold, Revert},
     remedy::{Group, workload::Wait},
     resources::{Field, PerResource, RESOURCES, show},
     status::{Finding, ModelStatus, Reserved, Status},
@@ -79,6 +80,10 @@ impl Engine {
             self.cluster.workloads.values().filter_map(|workload| Some((workload, workload.scaled?)))
         {
             changed.push(finding(&workload.id, format!("replicas are {}, declared {}", note.to, note.from)));
+            let undoes = |hold: &Hold| {
+                hold.revert == Some(Revert::All) && hold.node.is_none() && hold.scope.matches(&workload.id)
+            };
+            resizing += usize::from(self.cluster.holds.values().any(undoes));
         }
         let (nodes, of_nodes) = self.fleet(now);
         risks.extend(of_nodes);

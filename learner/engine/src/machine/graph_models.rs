@@ -11,11 +11,13 @@ pub struct Training {
     began: Option<Time>,
     is_running: bool,
     pub failure: Option<String>,
+    /// The ID of the model that was last stored.
+    stored: Option<u32>,
 }
 
 impl Training {
     pub fn new(has_model: bool, now: Time) -> Self {
-        Self { began: has_model.then_some(now), is_running: false, failure: None }
+        Self { began: has_model.then_some(now), is_running: false, failure: None, stored: None }
     }
 
     /// One that has not answered for an hour is lost.
@@ -60,16 +62,23 @@ impl Engine {
 
     pub(super) fn graph_trained(&mut self, key: &str, result: Result<GraphModel, String>) -> Result<(), String> {
         let flight = self.flights.get_mut(key).ok_or("there is no usable ServiceGraph of that name")?;
-        let taken = result.and_then(|model| flight.pilot.take(&model).map(|()| model).map_err(|it| it.to_string()));
-        (flight.training.is_running, flight.training.failure) = (false, taken.as_ref().err().cloned());
-        let model = taken?;
-        self.graph_models.insert(key.to_owned(), model.clone());
-        self.persist(Record::GraphModel(key.to_owned(), Some(model)));
-        Ok(())
+        let taken = result.and_then(|model| flight.pilot.take(&model).map_err(|error| error.to_string()));
+        (flight.training.is_running, flight.training.failure) = (false, taken.clone().err());
+        taken.map(|()| self.store_graph_models())
     }
 
-    pub(super) fn forget_graph_models(&mut self) {
+    /// A retrained model is stored only once it has replaced the one before it.
+    pub(super) fn store_graph_models(&mut self) {
         let gone = self.graph_models.extract_if(.., |key, _| !self.cluster.graphs.contains_key(key));
         self.effects.extend(gone.map(|(key, _)| Effect::Persist(Record::GraphModel(key, None))));
+        for (key, flight) in &mut self.flights {
+            let id = flight.pilot.model().map(|model| model.id);
+            let is_new = std::mem::replace(&mut flight.training.stored, id) != id;
+            let model = is_new.then(|| flight.pilot.stored()).flatten();
+            if let Some(model) = model.filter(|model| self.graph_models.get(key) != Some(model)) {
+                self.graph_models.insert(key.clone(), model.clone());
+                self.effects.push(Effect::Persist(Record::GraphModel(key.clone(), Some(model))));
+            }
+        }
     }
 }

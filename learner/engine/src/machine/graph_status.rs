@@ -15,7 +15,7 @@ fn who_decides(flight: &Flight, now: Time) -> String {
     let (pilot, algorithm) = (&flight.pilot, flight.pilot.spec().algorithm);
     let why = match (pilot.model(), &pilot.out_of_range, &flight.training.failure) {
         (Some(model), ..) if pilot.is_model_in_charge() => return format!("{algorithm} {:08x} decides", model.id),
-        (Some(_), Some(service), _) => format!("the load of {service} is beyond what the model was trained on"),
+        (Some(_), Some((service, _)), _) => format!("the load of {service} is beyond what the model was trained on"),
         (Some(model), ..) if model.contest.is_some() => {
             format!("{algorithm} {:08x} is in shadow, and does not beat it", model.id)
         }

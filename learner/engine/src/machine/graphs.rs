@@ -66,7 +66,7 @@ impl Engine {
             flight.pilot.amend(&graph.spec);
             self.flights.insert(key.clone(), flight);
         }
-        self.forget_graph_models();
+        self.store_graph_models();
     }
 
     pub(super) fn note_boot(&mut self, pod: &Pod, now: Time) {
@@ -119,7 +119,8 @@ impl Engine {
             };
             let unit = if member.rate.is_some() { "requests a second" } else { "cores" };
             let load = decision.load.map_or("an unknown load".into(), |load| format!("a load of {load:.2} {unit}"));
-            (sighting.ordered > 0)
+            // A decision is about the count that it saw.
+            (self.cluster.workloads.get(id)?.replicas == Some(sighting.ordered))
                 .then(|| (decision.replicas, format!("graph {}, by {by}, at {load}", graph.head.name)))
         };
         Some(wish())

@@ -63,7 +63,9 @@ impl Engine {
         let holds = self.cluster.holds.values().filter(|hold| hold.scope.matches(id) && hold.node.iter().all(runs_on));
         let holds: Vec<_> = holds.collect();
         let made = scalings(steps).next();
-        let reverted = holds.iter().filter_map(|hold| hold.revert).any(|revert| match revert {
+        // Reverting a graph for one node would take away the very pod that the hold is about.
+        let reverting = holds.iter().filter(|hold| hold.node.is_none() || of_graph.is_none());
+        let reverted = reverting.filter_map(|hold| hold.revert).any(|revert| match revert {
             Revert::All => true,
             Revert::Since(time) => made.is_some_and(|(made, _)| made.at >= time && made.cause != Cause::Revert),
         });
@@ -71,9 +73,9 @@ impl Engine {
         if !rested || (is_frozen && !reverted) {
             return None;
         }
-        // A note may be ahead of the replicas, if the write after it failed.
-        let stalled = last.filter(|last| last.outcome != Outcome::Applied).and_then(|last| last.step.as_ref());
-        let is_ours = |note: &Scaled| note.to == from || stalled == Some(&Step::Scale { from, to: note.to });
+        // The journal tells where the note cannot: it is ahead after a failed write, and stale after `kubectl rollout undo`.
+        let original =
+            workload.scaled.filter(|note| note.to == from).map(|note| note.from).or(count_before(steps, from));
 
         let (to, note, cause, reason) = match (planned.filter(|_| !reverted), workload.scaled) {
             // `kubectl rollout undo` replaces annotations, and leaves the replicas.
@@ -83,12 +85,9 @@ impl Engine {
             // Whoever scaled it to zero wants it off.
             (Some((to, ..)), _) if to == from || from == 0 || journal::is_fight(steps, now) => return None,
             // A count that another writer has set since is the one to go back to.
-            (Some((to, cause, reason)), note) => {
-                let from = note.filter(is_ours).map_or(from, |note| note.from);
-                (to, Some(Scaled { from, to }), cause, reason)
-            }
+            (Some((to, cause, reason)), _) => (to, Some(Scaled { from: original.unwrap_or(from), to }), cause, reason),
             // Another writer's count stays, and only the note goes.
-            (None, Some(note)) => {
+            (None, Some(_)) => {
                 let harm =
                     standing.and_then(|standing| standing.harm.as_ref()).filter(|harm| now.since(harm.at) < MINUTE);
                 let why = if reverted {
@@ -98,13 +97,13 @@ impl Engine {
                 };
                 let (cause, reason) =
                     harm.map_or((Cause::Revert, why.into()), |harm| (Cause::Rollback, harm.what.clone()));
-                (if is_ours(&note) { note.from } else { from }, None, cause, reason)
+                (original.unwrap_or(from), None, cause, reason)
             }
             (None, None) => return None,
         };
         let again = made.is_some_and(|(_, made)| made.to == to);
-        let undone =
-            workload.scaled.is_some_and(|old| !is_ours(&old) && (cause == Cause::Scaling || note == Some(old)));
+        let is_foreign = original.is_none() && workload.scaled.is_some() && made.is_some();
+        let undone = if cause == Cause::Scaling { is_foreign } else { workload.scaled == note };
         let entry = Entry {
             reapplied: note.is_some() && (again || undone),
             ..Entry::of_step(0, now, id, cause, Step::Scale { from, to }, reason)

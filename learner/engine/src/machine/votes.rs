@@ -15,7 +15,7 @@ use trimtab_common::{
     units::{Millicores, Time},
     wire::{Hosted, Message, Relay, Vote},
 };
-use trimtab_scaling::pilot::{Measure, Sighting};
+use trimtab_scaling::pilot::{Decider, Measure, Sighting};
 
 /// An agent votes at its next tick, a second later at most.
 const POLL_LASTS: Duration = Duration::from_secs(2);
@@ -79,6 +79,8 @@ impl Engine {
                 }
                 let (actor, counts_cpu) = (flight.pilot.actor(), member.rate.is_none());
                 let each: Vec<_> = hosts[&id].iter().map(|(node, pods)| self.cores_on(node, &id, pods, now)).collect();
+                let in_charge =
+                    graph.head.enforce && decision.by == Decider::Votes && self.cluster.obstacle(graph, &id).is_none();
                 let all = total(&hosts[&id], &each).map_or(0.0, |[load, _]| load);
                 for ((node, pods), own) in hosts[&id].iter().zip(each) {
                     let (relay, workload) = (relays.entry(node).or_default(), id.to_string());
@@ -93,6 +95,7 @@ impl Engine {
                             workload,
                             pods,
                             actor: actor.map(|it| it.id),
+                            in_charge,
                             view,
                             upstream,
                             unseen,
@@ -163,9 +166,12 @@ impl Engine {
             let nodes = &hosts[&id];
             let each: Vec<_> = nodes.iter().map(|(node, pods)| self.cores_on(node, &id, pods, now)).collect();
             let (cores, rate) = (total(nodes, &each), flight.metric(Some(&member.name), now));
+            let ordered = self.cluster.workloads.get(&id).and_then(|workload| workload.replicas).unwrap_or(0);
             let measure = match member.rate {
-                None => cores.map(|[load, served]| Measure { load, served, cores: load }),
-                Some(_) => rate.map(|load| Measure { load, served: load, cores: cores.map_or(0.0, |[load, _]| load) }),
+                // With no replicas there is no load, and the others' history goes on.
+                _ if ordered == 0 => Some(Measure::default()),
+                None => cores.map(|[load, served]| Measure { load, served, cores: Some(load) }),
+                Some(_) => rate.map(|load| Measure { load, served: load, cores: cores.map(|[load, _]| load) }),
             };
             let wish = |node: &String| {
                 let (actor, wish) = self.poll.vote(node, &id)?.wish?;
@@ -174,10 +180,9 @@ impl Engine {
             let requested = |it: &Container| it.spec.cpu_request.or(it.spec.cpu_limit).unwrap_or_default();
             let newest = nodes.values().flatten().max_by_key(|pod| pod.created);
             let cores_each = newest.map(|pod| pod.containers.iter().map(requested).sum::<Millicores>().cores() as f32);
-            let replicas = self.cluster.workloads.get(&id).and_then(|workload| workload.replicas);
             Sighting {
                 running: nodes.values().map(Vec::len).sum::<usize>() as u32,
-                ordered: replicas.unwrap_or(0),
+                ordered,
                 cores_each: cores_each.filter(|cores| *cores > 0.0),
                 is_whole: measure.is_some() && (member.rate.is_some() || each.iter().all(Option::is_some)),
                 measure,

@@ -190,9 +190,10 @@ fn for_a_silent_agent_the_rule_scales_up_by_the_callers_and_never_down() {
 #[test]
 fn a_vote_for_another_nodes_service_or_for_an_old_step_does_not_count() {
     let mut chain = Chain::in_charge();
-    let (actor, before, step) = (chain.status().model.unwrap(), chain.replicas(), chain.bench.world.now.0 as u64 / 5);
+    let (actor, step) = (chain.status().model.unwrap(), chain.bench.world.now.0 as u64 / 5);
     chain.bench.world.nodes.get_mut("front").unwrap().stop_agent();
     chain.run(0.3, 20 * SECOND);
+    let before = chain.replicas();
     for (node, sequence) in [("back", step + 4), ("front", step), ("front", step + 100)] {
         let workload = "shop/deployment/front".into();
         let votes = Message::Votes(vec![Vote {
@@ -291,4 +292,27 @@ fn a_rate_is_the_load_where_one_is_given_and_latency_over_the_goal_forbids_scali
     assert_eq!(chain.bench.engine.graph_queries()[&metric(Some("front"))], "rate{app='front'}");
     assert_eq!(run(&mut chain, 10.0, 2.0, 100), 5);
     assert_eq!(run(&mut chain, 10.0, 0.001, 10), 1);
+}
+
+#[test]
+fn a_count_that_an_operator_sets_while_the_load_is_unknown_stays() {
+    let mut chain = Chain::new(vec![graph(|_| {})]);
+    chain.run(0.3, MINUTE);
+    chain.bench.set_broker(false);
+    chain.run(0.3, MINUTE);
+    chain.bench.deployment("front").object.replicas = Some(9);
+    chain.run(0.3, 10 * MINUTE);
+    assert_eq!(chain.replicas()[0], 9);
+}
+
+#[test]
+fn the_declared_count_outlasts_a_stale_note() {
+    let mut chain = Chain::new(vec![graph(|_| {})]);
+    chain.run(1.0, 2 * MINUTE);
+    let stale = chain.bench.deployment("front").object.scaled;
+    chain.run(3.0, 2 * MINUTE);
+    assert_ne!(std::mem::replace(&mut chain.bench.deployment("front").object.scaled, stale), stale);
+    chain.bench.remove(graph(|_| {}));
+    chain.run(0.1, MINUTE);
+    assert_eq!(chain.replicas(), [1; 3]);
 }
