@@ -44,13 +44,13 @@ fn a_graph_names_what_is_wrong_with_it_scales_by_the_subresource_and_trains_in_a
 
     // No kubelet runs the Job, so its command is run here.
     let job = || {
-        stage.lab.get(&["jobs", "-n", "trimtab-system"])["items"][0]["spec"]["template"]["spec"]["containers"][0]["args"].take()
+        stage.lab.get(&["jobs", "-n", "trimtab-system"])["items"][0]["spec"]["template"]["spec"]["containers"][0]["args"].clone()
     };
     let arguments: Vec<String> = serde_json::from_value(eventually(job, Value::is_array)).unwrap();
     let (out, flags) = (stage.lab.data.path().join("model.ttm"), &arguments[..arguments.len() - 1]);
     stdout(Command::new(program("trimtab")).args(flags).arg(out).args(["--steps", "5"]));
     wait_for(&stage, "Applied", "is in shadow");
-    eventually(|| stage.status()["graphs"][0]["services"][0].take(), |web| web["vote"].is_u64() && web["by"] == "rule");
+    eventually(|| stage.status()["graphs"][0]["services"][0].clone(), |web| web["vote"].is_u64() && web["by"] == "rule");
 
     stage.lab.kubectl(&["delete", "jobs,podtemplates", "--all", "-n", "trimtab-system"]);
     stage.lab.kubectl(&["delete", "servicegraph", "test"]);

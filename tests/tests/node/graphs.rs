@@ -60,7 +60,10 @@ fn votes_scale_the_later_services_before_they_saturate_and_the_rule_takes_over_f
     let resources = json!({"requests": {"cpu": "100m", "memory": "16Mi"}, "limits": {"cpu": "100m", "memory": "32Mi"}});
     for (stage, (name, node, turns)) in SERVICES.into_iter().enumerate() {
         let work = format!("while read -r _; do i=0; while [ $i -lt {turns} ]; do i=$((i + 1)); done; echo; done");
-        let script = format!("sleep 15; httpd -p 8080; exec nc 10.0.2.2 {} -e sh -c '{work}'", queues.serve(stage));
+        // Pods reach no further than their node, which passes their connections on.
+        let (port, host) = (queues.serve(stage), if node == NODE { &vm.node } else { &second });
+        host.shell(&format!("setsid nc -ll -p {port} -e nc 10.0.2.2 {port} </dev/null >/dev/null 2>&1 &"));
+        let script = format!("sleep 15; httpd -p 8080; exec nc 10.0.2.15 {port} -e sh -c '{work}'");
         let mut deployment = workload("Deployment", name, node, resources.clone(), &script);
         deployment["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] =
             json!({"tcpSocket": {"port": 8080}, "periodSeconds": 2});
@@ -69,7 +72,7 @@ fn votes_scale_the_later_services_before_they_saturate_and_the_rule_takes_over_f
     let services = "{name: front, maxReplicas: 2, calls: [{service: middle}]}, \
                     {name: middle, maxReplicas: 3, calls: [{service: back}]}, {name: back, maxReplicas: 3}";
     vm.lab.apply_policy("ServiceGraph", &format!("{{mode: Enforce, bootTime: 20s, services: [{services}]}}"));
-    let graph = || vm.lab.trimtab(&["status"])["graphs"][0].take();
+    let graph = || vm.lab.trimtab(&["status"])["graphs"][0].clone();
     let replicas = || SERVICES.map(|(name, ..)| vm.lab.replicas(name));
 
     queues.flooded.store(true, Relaxed);
