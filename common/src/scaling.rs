@@ -66,7 +66,8 @@ impl Trend {
         }
         self.seen = self.seen.saturating_add(1);
         // Of a normal error, the standard deviation is 1.25 mean deviations.
-        let surprise = 1.25 * (load - self.level()).abs();
+        // A steep fall is no reason for headroom.
+        let surprise = 1.25 * (load - self.level()).max(-2.5 * self.swings[1].max(0.02 * self.level())).abs();
         for (swing, rate) in self.swings.iter_mut().zip(SWING_RATES) {
             *swing += rate.max(1.0 / (self.seen as f32 + 4.0)) * (surprise - *swing);
         }

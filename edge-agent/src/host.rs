@@ -1,6 +1,7 @@
 //! The containers of this host: reading them all, and carrying out writes.
 
 use crate::cgroup::{Cgroup, Depth, FileWrite, Found, Tree};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::{
     collections::BTreeMap,
     io::ErrorKind,
@@ -24,6 +25,9 @@ pub struct Host {
 
 impl Host {
     pub fn under(root: &Path) -> anyhow::Result<Self> {
+        // Some files of each container stay open, which can pass the usual soft limit.
+        let most = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
         let mut host =
             Self { tree: Tree::under(root)?, containers: Vec::new(), known: BTreeMap::new(), blocking: Vec::new() };
         host.rescan();

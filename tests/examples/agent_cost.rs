@@ -29,7 +29,9 @@ const SCRAPE_EVERY: u64 = 10;
 fn measure(processes: &[(&str, String)], shell: impl Fn(&str) -> String, work: impl Fn(u64)) {
     let number = |script: String| shell(&script).trim().parse::<f64>().unwrap();
     // In hundredths of a second, which makes it a percentage of the time.
-    let ticks = |(_, pid): &(&str, String)| number(format!("awk '{{ print $14 + $15 }}' /proc/{pid}/stat"));
+    let ticks = |(_, pid): &(&str, String)| {
+        number(format!("cat /proc/{pid}/task/*/schedstat | awk '{{ sum += $1 }} END {{ print sum / 1e7 }}'"))
+    };
     let before: Vec<_> = processes.iter().map(ticks).collect();
     let started = Instant::now();
     for second in 1..=SECONDS {
@@ -40,7 +42,7 @@ fn measure(processes: &[(&str, String)], shell: impl Fn(&str) -> String, work: i
         let mib = |key: &str, file: &str| number(format!("awk '/^{key}:/ {{ print $2 }}' /proc/{pid}/{file}")) / 1024.0;
         let (peak, shared_out) = (mib("VmHWM", "status"), mib("Pss", "smaps_rollup"));
         let cpu = (ticks(process) - before) / SECONDS as f64;
-        println!("{name:<14} {peak:>5.1} MiB peak resident, {shared_out:>5.1} MiB proportional, {cpu:.2}% of a core");
+        println!("{name:<14} {peak:>5.1} MiB peak resident, {shared_out:>5.1} MiB proportional, {cpu:.3}% of a core");
     }
 }
 

@@ -105,7 +105,7 @@ fn main() {
     for ((name, before), after) in ["learner", "mosquitto"].iter().zip(before).zip(after) {
         let (cpu, peak, written) = (100.0 * (after[0] - before[0]) / seconds, after[1], after[2] - before[2]);
         println!(
-            "{name:<10} {cpu:.1}% of a core, {peak:.0} MiB peak resident, {written:.1} MB written in {seconds:.0} s"
+            "{name:<10} {cpu:.1}% of a core, {peak:.0} MiB peak resident, {written:.2} MB written in {seconds:.0} s"
         );
     }
     // It saves every hour, and this signal makes it save now.

@@ -50,7 +50,10 @@ fn a_graph_names_what_is_wrong_with_it_scales_by_the_subresource_and_trains_in_a
     let (out, flags) = (stage.lab.data.path().join("model.ttm"), &arguments[..arguments.len() - 1]);
     stdout(Command::new(program("trimtab")).args(flags).arg(out).args(["--steps", "5"]));
     wait_for(&stage, "Applied", "is in shadow");
-    eventually(|| stage.status()["graphs"][0]["services"][0].clone(), |web| web["vote"].is_u64() && web["by"] == "rule");
+    eventually(
+        || stage.status()["graphs"][0]["services"][0].clone(),
+        |web| web["vote"].is_u64() && web["by"] == "rule",
+    );
 
     stage.lab.kubectl(&["delete", "jobs,podtemplates", "--all", "-n", "trimtab-system"]);
     stage.lab.kubectl(&["delete", "servicegraph", "test"]);

@@ -1,7 +1,6 @@
 //! The whole loop on real kubelets and kernels.
 #![allow(clippy::unwrap_used)]
 
-mod graphs;
 mod remedies;
 mod sizing;
 

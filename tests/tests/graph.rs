@@ -1,6 +1,7 @@
 //! A chain of three services on two nodes. Pods of different nodes cannot reach each other, so the test holds the queues.
+#![allow(clippy::unwrap_used)]
 
-use crate::*;
+use serde_json::{Value, json};
 use std::{
     io::{BufRead, BufReader, Write},
     net::TcpListener,
@@ -11,7 +12,11 @@ use std::{
     thread,
     time::Duration,
 };
-use trimtab_e2e::vm::Node;
+use trimtab_e2e::{
+    eventually,
+    lab::workload,
+    vm::{NODE, Node, Vm},
+};
 
 /// Each with its node, and the turns of a loop that a job takes.
 const SERVICES: [(&str, &str, u32); 3] = [("front", "vm1", 1000), ("middle", "vm2", 600), ("back", "vm1", 600)];
@@ -65,8 +70,8 @@ fn votes_scale_the_later_services_before_they_saturate_and_the_rule_takes_over_f
         host.shell(&format!("setsid nc -ll -p {port} -e nc 10.0.2.2 {port} </dev/null >/dev/null 2>&1 &"));
         let script = format!("sleep 15; httpd -p 8080; exec nc 10.0.2.15 {port} -e sh -c '{work}'");
         let mut deployment = workload("Deployment", name, node, resources.clone(), &script);
-        deployment["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] =
-            json!({"tcpSocket": {"port": 8080}, "periodSeconds": 2});
+        deployment["spec"]["template"]["spec"]["containers"][0]["startupProbe"] =
+            json!({"tcpSocket": {"port": 8080}, "periodSeconds": 2, "failureThreshold": 60});
         vm.lab.apply(deployment);
     }
     let services = "{name: front, maxReplicas: 2, calls: [{service: middle}]}, \
