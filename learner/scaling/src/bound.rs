@@ -12,6 +12,8 @@ use trimtab_common::scaling::View;
 const ALLOWED: f32 = 1.025;
 /// The debt at which HPA has all the say: so many steps of HPA's replicas, and a share of those in memory.
 const GRACE: (f32, f32) = (20.0, 0.015);
+/// A model gets room for at most so many times the highest load of so many last steps.
+const CEILING: (f32, usize) = (4.0, 12);
 /// In steps.
 const MEMORY: f32 = 20_000.0;
 /// The most that can be saved up, in those graces.
@@ -21,8 +23,9 @@ const MOST_CREDIT: f32 = 10.0;
 pub struct Bound {
     tuning: Tuning,
     boot: usize,
-    /// For each service: HPA as if it had been in charge all along, its replicas, and the model's last wishes.
-    services: Vec<(Hpa, Booting, Window)>,
+    /// For each service: HPA as if it had been in charge all along, its replicas, the model's last wishes, and the
+    /// last ceilings.
+    services: Vec<(Hpa, Booting, [Window; 2])>,
     debt: f32,
     /// The steps in memory, and HPA's mean replicas over them.
     steps: f32,
@@ -37,8 +40,9 @@ impl Bound {
     /// Once for each step.
     pub fn apply(&mut self, views: &[View], wishes: &mut [u32]) {
         if self.services.is_empty() {
-            let start =
-                |view: &View| (Hpa::default(), Booting::new(self.boot, view.ordered), Window::from(view.ordered));
+            let start = |view: &View| {
+                (Hpa::default(), Booting::new(self.boot, view.ordered), [0; 2].map(|_| view.ordered.into()))
+            };
             self.services = views.iter().map(start).collect();
         }
         for ((hpa, replicas, _), View { profile, trend, .. }) in self.services.iter_mut().zip(views) {
@@ -53,9 +57,12 @@ impl Bound {
         let owed = (self.debt / grace).clamp(0.0, 1.0);
         // Real pods should not come and go with every step.
         let patience = 2 * self.tuning.period - 1;
-        for ((_, replicas, last), (wish, view)) in self.services.iter_mut().zip(wishes.iter_mut().zip(views)) {
+        for ((_, replicas, [last, ceilings]), (wish, view)) in
+            self.services.iter_mut().zip(wishes.iter_mut().zip(views))
+        {
             let needed = view.profile.replicas_for(view.trend.load()).min(view.ordered);
-            let own = last.highest(needed.max(*wish), patience) as f32;
+            let ceiling = ceilings.highest(view.profile.replicas_for(CEILING.0 * view.trend.load()), CEILING.1);
+            let own = last.highest(needed.max(*wish), patience).min(ceiling) as f32;
             *wish = (own + owed * (replicas.ordered() as f32 - own)).round() as u32;
         }
         self.debt = (self.debt + wishes.iter().sum::<u32>() as f32 - ALLOWED * of_hpa).max(-MOST_CREDIT * grace);
