@@ -19,7 +19,7 @@ use trimtab_e2e::{
 };
 
 /// Each with its node, and the turns of a loop that a job takes.
-const SERVICES: [(&str, &str, u32); 3] = [("front", "vm1", 1000), ("middle", "vm2", 600), ("back", "vm1", 600)];
+const SERVICES: [(&str, &str, u32); 3] = [("front", "vm1", 1000), ("middle", "vm2", 350), ("back", "vm1", 350)];
 
 #[derive(Default)]
 struct Queues {
@@ -85,6 +85,8 @@ fn votes_scale_the_later_services_before_they_saturate_and_the_rule_takes_over_f
     eventually(graph, |graph| graph["model"].is_u64());
     thread::sleep(Duration::from_secs(10));
     queues.flooded.store(false, Relaxed);
+    // Load that came back within HPA's five minutes would count against a model that had scaled down.
+    thread::sleep(Duration::from_secs(320));
     eventually(graph, |graph| graph["model_in_charge"] == true);
     eventually(|| (replicas(), vm.lab.pods("front").len()), |all| *all == ([1; 3], 1));
 
@@ -95,7 +97,7 @@ fn votes_scale_the_later_services_before_they_saturate_and_the_rule_takes_over_f
     assert!(queues.workers[0].load(Relaxed) == 1 && waiting.iter().all(|jobs| *jobs < 10), "{waiting:?} {:#}", graph());
     for name in ["middle", "back"] {
         let entry = vm.lab.journal(name).remove(0);
-        assert!(entry["reason"].to_string().contains("the agents' votes"), "{entry}");
+        assert!(entry["reason"].to_string().contains("the agents' votes"), "{entry} {:#}", graph());
     }
 
     drop(second);

@@ -3,7 +3,7 @@
 use crate::{
     booting::Booting,
     episode::{Episode, Gauge, Reward, Sight, Step},
-    graph::Graph,
+    graph::{Graph, Service},
     load::Rows,
 };
 use std::sync::Arc;
@@ -93,10 +93,11 @@ impl Flow {
             };
             reach.push(own);
         }
-        let provide = |((service, expected), reach): ((&crate::graph::Service, f32), Vec<f32>)| {
+        let provide = |((service, expected), reach): ((&Service, f32), Vec<f32>)| {
             let deviation = reach.iter().map(|part| part * part).sum::<f32>().sqrt();
             let capacity = ((expected + 1.5 * deviation) / BEST).max(expected + 5.5 * deviation);
-            service.profile.replicas_for(capacity - 0.5 * service.profile.per_replica)
+            let (profile, enough) = (service.profile, service.profile.replicas_for(capacity));
+            profile.replicas_for(capacity - 0.5 * (profile.capacity(enough + 1) - profile.capacity(enough)))
         };
         services.iter().zip(expected).zip(reach).map(provide).collect()
     }
