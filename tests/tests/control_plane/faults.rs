@@ -40,7 +40,7 @@ fn through_a_partition_and_restarts_of_broker_and_learner_the_quota_holds_and_hi
         assert_held(&web);
     }
     stage.lab.broker.restart();
-    stage.watch("web", seconds);
+    stage.watch("web", 30);
     stage.lab.learner = None;
     thread::sleep(Duration::from_secs(15));
     assert_held(&web);
