@@ -91,3 +91,29 @@ fn with_no_token_it_serves_loopback_only() {
     let (api, _demo) = demo(&[]);
     assert_eq!(api.with("host", "example.test").get("/api/v1/status").status, 403);
 }
+
+#[test]
+fn the_dashboard_and_the_alerts_name_only_metrics_that_are_served() {
+    let (api, _demo) = demo(&[]);
+    let served = api.get("/metrics").text;
+    // The demo's node has no value for these, so they are not served. The web crate's test checks their names.
+    let valueless = [
+        "trimtab_node_ceiling_cpu_cores",
+        "trimtab_node_gpu_load",
+        "trimtab_node_out_of_memory_in_seconds",
+        "trimtab_node_throttled",
+        "trimtab_node_undervoltage",
+    ];
+    let files = [
+        include_str!("../../../deploy/monitoring/dashboard.json"),
+        include_str!("../../../deploy/monitoring/alerts.yaml"),
+    ];
+    for file in files {
+        let words = file.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let names: Vec<_> = words.filter(|word| word.starts_with("trimtab_")).collect();
+        assert!(!names.is_empty());
+        for name in names.iter().filter(|name| !valueless.contains(name)) {
+            assert!(served.contains(&format!("# TYPE {name} ")), "{name}");
+        }
+    }
+}
