@@ -12,7 +12,6 @@ use crate::{
     watchdog::{Heartbeat, Watchdog},
 };
 use anyhow::{Context, Result};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::{collections::BTreeSet, time::Duration};
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -61,9 +60,6 @@ pub async fn run(config: &Config) -> Result<()> {
     let host = Host::under(&config.root)?;
     let state = StateDir::create(&config.state_dir)?;
     let _lock = state.lock()?.with_context(|| format!("another agent is running on {}", state.0.display()))?;
-    // A folder stays open for every container.
-    let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     let (name, started) = (config.node()?, Instant::now());
     tracing::info!(node = name, cluster = %config.cluster, "starting");
     let (node, (tls, Enrolment { mut renewed, doubt, failing })) =

@@ -157,10 +157,8 @@ impl Learner {
                         Some(Event::Retrained(candidate("forecaster", retrain(&database, &current, seed))))
                     });
                 }
-                Effect::TrainGraph { key, simulation: Some(simulation), seed } => {
-                    self.train_graph(key, *simulation, seed)
-                }
-                Effect::TrainGraph { key, simulation: None, seed } => self.start_job(key, seed),
+                Effect::TrainGraph { key, simulation, seed } => self.train_graph(key, *simulation, seed),
+                Effect::TrainGraphInJob { key, algorithm, seed } => self.start_job(key, algorithm, seed),
                 Effect::RetrainMeta { current, lessons, seed } => {
                     let job = move || meta::retrain(&lessons, &current, seed).map_err(Into::into);
                     self.training.spawn_blocking(move || Some(Event::MetaRetrained(candidate("meta model", job()))));

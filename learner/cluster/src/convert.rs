@@ -17,6 +17,7 @@ pub use pod::{
 pub use policy::{hold, node_policy, workload_policy};
 pub use workload::{SCALED, daemon_set, deployment, stateful_set, workload};
 
+use crate::crd::Mode;
 use k8s_openapi::{
     api::{autoscaling::v2::HorizontalPodAutoscaler, core::v1::Node},
     apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta},
@@ -25,11 +26,26 @@ use trimtab_common::units::Time;
 use trimtab_engine::{
     cluster::{self, Autoscaler, Object, WorkloadId},
     moving::Taint,
+    policy::Head,
     resources::PerResource,
 };
 
 fn time(time: &meta::Time) -> Time {
     Time(time.0.as_second())
+}
+
+/// The part of a head that policies and graphs share.
+fn head(meta: ObjectMeta, mode: Mode, fault: Option<String>) -> Option<Head> {
+    Some(Head {
+        uid: meta.uid?,
+        namespace: meta.namespace,
+        name: meta.name?,
+        generation: meta.generation.unwrap_or(0),
+        created: meta.creation_timestamp.as_ref().map(time).unwrap_or_default(),
+        enforce: mode == Mode::Enforce,
+        fault,
+        ..Head::default()
+    })
 }
 
 /// Any value but "false" counts, since a user who writes the annotation at all wants Trimtab to keep off.

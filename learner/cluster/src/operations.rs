@@ -105,9 +105,9 @@ async fn scale(
     note: Option<Scaled>,
 ) -> kube::Result<()> {
     let api = Api::<Deployment>::namespaced(client.clone(), &id.namespace);
-    let annotate = async |version: Option<String>| {
+    let annotate = async |version: Option<&str>| {
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": {SCALED: note.map(note::text)}}});
-        api.patch(&id.name, &params(), &Patch::Merge(patch)).await.map(|it| it.metadata.resource_version)
+        api.patch(&id.name, &params(), &Patch::Merge(patch)).await.map(drop)
     };
     let set = async |version: Option<&str>| {
         let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": replicas}});
@@ -115,11 +115,11 @@ async fn scale(
     };
     // The Deployment's controller answers any write with one of its own, so only the first can be conditional.
     if note.is_some() {
-        annotate(Some(version.into())).await?;
+        annotate(Some(version)).await?;
         set(None).await
     } else {
         set(Some(version)).await?;
-        annotate(None).await.map(drop)
+        annotate(None).await
     }
 }
 

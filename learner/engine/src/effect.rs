@@ -18,7 +18,10 @@ use trimtab_common::{
     units::Time,
     wire::Message,
 };
-use trimtab_scaling::shadow::{GraphModel, Simulation};
+use trimtab_scaling::{
+    model::Algorithm,
+    shadow::{GraphModel, Simulation},
+};
 
 #[derive(Debug)]
 pub enum Event {
@@ -92,8 +95,13 @@ pub enum Effect {
     },
     TrainGraph {
         key: String,
-        /// With none, a Kubernetes Job is to fetch it and train.
-        simulation: Option<Box<Simulation>>,
+        simulation: Box<Simulation>,
+        seed: u64,
+    },
+    /// The Kubernetes Job fetches the simulation itself.
+    TrainGraphInJob {
+        key: String,
+        algorithm: Algorithm,
         seed: u64,
     },
 }

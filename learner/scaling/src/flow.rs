@@ -11,7 +11,7 @@ use trimtab_common::scaling::{FEATURES, OWN_FEATURES, Trend, View};
 
 /// The utilisation that earns the most, and the one at which every strategy starts.
 const BEST: f32 = 0.9;
-pub const FITTING: f32 = 0.8;
+const FITTING: f32 = 0.8;
 /// Where an overload is fatal, training fines a capacity within so many noises of the load. Overloads themselves
 /// must be too rare to learn from.
 const MARGIN: f32 = 2.8;

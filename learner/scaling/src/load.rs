@@ -4,7 +4,6 @@ use crate::{generate, graph::Graph};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 const STEPS: usize = 2000;
@@ -17,7 +16,7 @@ pub const MOST_GAIN: f32 = 2.0;
 /// One row for each step, with a load for each service.
 pub type Rows = Arc<[Vec<f32>]>;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Load {
     Walk,
     /// Generated traffic with cycles, drift, bursts and shot noise.

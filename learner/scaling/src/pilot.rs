@@ -25,7 +25,7 @@ const CONTEST_STEPS: usize = 720;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sighting {
     pub running: u32,
-    /// Zero for a service that is not ours to scale.
+    /// Zero for a service that is missing or has no count of replicas.
     pub ordered: u32,
     pub cores_each: Option<f32>,
     pub measure: Option<Measure>,
@@ -116,13 +116,16 @@ impl Pilot {
         &self.graph
     }
 
-    /// Keeps history and models if the shape is the same.
-    pub fn amend(&mut self, spec: &Spec) {
-        if spec.shape() != self.spec.shape() {
-            *self = Self::new(spec.clone(), self.warm_up);
-        } else if *spec != self.spec {
+    /// Keeps history and models. False if the shape is another, which needs a new pilot.
+    #[must_use]
+    pub fn amend(&mut self, spec: &Spec) -> bool {
+        if *spec != self.spec {
+            if spec.shape() != self.spec.shape() {
+                return false;
+            }
             (self.spec, self.graph) = (spec.clone(), self.history.fit(spec));
         }
+        true
     }
 
     pub fn booted(&mut self, took: Duration) {
@@ -217,8 +220,11 @@ impl Pilot {
                         / sightings[service].running.max(1) as f32,
                 )
             };
-            let busiest = (0..row.len()).filter_map(busy).reduce(f32::max);
-            latency.zip(busiest).into_iter().for_each(|(seconds, busiest)| self.history.add_latency(seconds, busiest));
+            if let Some(seconds) = latency
+                && let Some(busiest) = (0..row.len()).filter_map(busy).reduce(f32::max)
+            {
+                self.history.add_latency(seconds, busiest);
+            }
             self.history.add(row);
         }
         self.steps += 1;

@@ -10,7 +10,7 @@ use trimtab_common::scaling::Profile;
 
 pub const ENTRY_PEAK: f32 = 1000.0;
 /// The share of its replicas that serves a service's highest load.
-pub const BUSIEST: f32 = 0.8;
+const BUSIEST: f32 = 0.8;
 const DRAWS: usize = 30_000;
 
 #[rustfmt::skip]

@@ -3,7 +3,7 @@
 use super::Learner;
 use std::{ops::ControlFlow, sync::Arc};
 use trimtab_engine::effect::Event;
-use trimtab_scaling::shadow::Simulation;
+use trimtab_scaling::{model::Algorithm, shadow::Simulation};
 use trimtab_train::scaling::live;
 
 impl Learner {
@@ -22,11 +22,11 @@ impl Learner {
     }
 
     /// The Job offers its model through the API, so only a failure to start it is an event.
-    pub(super) fn start_job(&mut self, key: String, seed: u64) {
-        let (Some((client, namespace)), Ok(simulation)) = (self.client.clone(), self.engine.simulation(&key)) else {
+    pub(super) fn start_job(&mut self, key: String, algorithm: Algorithm, seed: u64) {
+        let Some((client, namespace)) = self.client.clone() else {
             return;
         };
-        let arguments = format!("train {} --graph {key} --seed {seed} --out /tmp/model.ttm", simulation.algorithm);
+        let arguments = format!("train {algorithm} --graph {key} --seed {seed} --out /tmp/model.ttm");
         self.training.spawn(async move {
             let started =
                 trimtab_cluster::training::start(&client, &namespace, arguments.split(' ').map(Into::into).collect());

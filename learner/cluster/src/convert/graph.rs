@@ -1,10 +1,10 @@
 //! Service graphs. One with a mistake in it keeps its services' replicas as they are, and says why.
 
-use super::time;
-use crate::crd::{self, graph};
+use super::head;
+use crate::crd::graph;
 use std::time::Duration;
 use trimtab_common::units::HOUR;
-use trimtab_engine::{cluster::Object, graph::ServiceGraph, policy::Head};
+use trimtab_engine::{cluster::Object, graph::ServiceGraph};
 use trimtab_scaling::{
     model::Algorithm,
     spec::{Member, Spec},
@@ -42,16 +42,7 @@ pub fn service_graph(graph::ServiceGraph { metadata, spec, .. }: graph::ServiceG
         boot: duration("bootTime", spec.boot_time),
     };
     let checked = given.checked().map_err(|fault| faults.push(fault));
-    let head = Head {
-        uid: metadata.uid?,
-        namespace: metadata.namespace,
-        name: metadata.name?,
-        generation: metadata.generation.unwrap_or(0),
-        created: metadata.creation_timestamp.as_ref().map(time).unwrap_or_default(),
-        enforce: spec.mode == crd::Mode::Enforce,
-        fault: faults.into_iter().next(),
-        ..Head::default()
-    };
+    let head = head(metadata, spec.mode, faults.into_iter().next())?;
     let trains_in_job = spec.training == graph::Training::Job;
     Some(Object::Graph(Box::new(ServiceGraph { head, spec: checked.unwrap_or(given), trains_in_job })))
 }

@@ -1,6 +1,6 @@
 //! Policies and pauses. A policy with a mistake in it keeps its reach but only advises, and says why.
 
-use super::{quantity, time};
+use super::{head, quantity, time};
 use crate::crd;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use serde_json::Value;
@@ -178,15 +178,9 @@ impl Reader {
             latency: common.latency.and_then(|latency| self.latency(latency)).unwrap_or_default(),
             allow: allow.unwrap_or_default(),
             lists_allowed: allow.is_some(),
-            uid: meta.uid?,
-            namespace: meta.namespace,
-            name: meta.name?,
-            generation: meta.generation.unwrap_or(0),
-            created: meta.creation_timestamp.as_ref().map(time).unwrap_or_default(),
-            enforce: common.mode == crd::Mode::Enforce,
             priority: common.priority,
             exclude: common.exclude.into_iter().flatten().map(reference).collect(),
-            fault: self.fault,
+            ..head(meta, common.mode, self.fault)?
         })
     }
 }

@@ -43,9 +43,12 @@ impl Engine {
         });
         if let Some((key, flight)) = due.min_by_key(|(_, flight)| flight.training.began) {
             (flight.training.began, flight.training.is_running) = (Some(now), true);
-            let simulation =
-                flight.pilot.simulation().filter(|_| !self.cluster.graphs[key].trains_in_job).map(Box::new);
-            self.effects.push(Effect::TrainGraph { key: key.clone(), simulation, seed: now.0.unsigned_abs() });
+            let (graph, key, seed) = (&self.cluster.graphs[key], key.clone(), now.0.unsigned_abs());
+            if graph.trains_in_job {
+                self.effects.push(Effect::TrainGraphInJob { key, algorithm: graph.spec.algorithm, seed });
+            } else if let Some(simulation) = flight.pilot.simulation() {
+                self.effects.push(Effect::TrainGraph { key, simulation: Box::new(simulation), seed });
+            }
         }
     }
 

@@ -4,6 +4,7 @@ use super::{Engine, graph_models::Training};
 use crate::{
     cluster::{Pod, WorkloadId},
     graph::{Metric, ServiceGraph},
+    policy::query_about,
 };
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
@@ -57,13 +58,12 @@ impl Engine {
     fn follow_graphs(&mut self, now: Time) {
         let mut before = std::mem::take(&mut self.flights);
         for (key, graph) in self.cluster.graphs.iter().filter(|(_, graph)| self.cluster.fault_of(graph).is_none()) {
-            let known = before.remove(key).filter(|flight| flight.pilot.spec().shape() == graph.spec.shape());
-            let mut flight = known.unwrap_or_else(|| {
+            let known = before.remove(key).and_then(|mut flight| flight.pilot.amend(&graph.spec).then_some(flight));
+            let flight = known.unwrap_or_else(|| {
                 let mut pilot = Pilot::new(graph.spec.clone(), self.settings.warm_up.div_duration_f64(STEP) as usize);
                 let is_restored = self.graph_models.get(key).is_some_and(|model| pilot.take(model).is_ok());
                 Flight { pilot, last: Vec::new(), metrics: BTreeMap::new(), training: Training::new(is_restored, now) }
             });
-            flight.pilot.amend(&graph.spec);
             self.flights.insert(key.clone(), flight);
         }
         self.store_graph_models();
@@ -93,8 +93,8 @@ impl Engine {
             let rates = spec.members.iter().map(|member| (Some(member.name.clone()), &member.rate));
             for (service, query) in rates.chain([(None, &spec.latency_query)]) {
                 let Some(query) = query else { continue };
-                let query = query.replace("$namespace", head.namespace.as_deref().unwrap_or_default());
-                let query = query.replace("$name", service.as_ref().unwrap_or(&head.name));
+                let namespace = head.namespace.as_deref().unwrap_or_default();
+                let query = query_about(query, namespace, service.as_ref().unwrap_or(&head.name));
                 queries.insert(Metric { graph: key.clone(), service }, query);
             }
         }

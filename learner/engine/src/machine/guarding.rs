@@ -6,7 +6,7 @@ use crate::{
     cluster::{Node, Pod, WorkloadId},
     effect::{Effect, Record},
     journal::{Cause, Outcome, Step},
-    policy::Source,
+    policy::{Source, query_about},
     pulse::{self, Beat, Pulse},
     resources::{Field, PerResource, Sizes},
     standing::{Attempt, Goal, Harm, Plan, Trial},
@@ -93,7 +93,7 @@ impl Engine {
             let (id, Some(Source::Query(query))) = (&case.pod.workload, &case.governance.latency().source) else {
                 return None;
             };
-            Some((id.clone(), query.replace("$namespace", &id.namespace).replace("$name", &id.name)))
+            Some((id.clone(), query_about(query, &id.namespace, &id.name)))
         });
         queries.collect()
     }

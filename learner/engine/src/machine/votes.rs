@@ -61,7 +61,7 @@ impl Engine {
 
     /// Begins a step, if one is due.
     pub(super) fn open_poll(&mut self, now: Time) {
-        let sequence = now.0.unsigned_abs() / STEP.as_secs();
+        let sequence = sequence_at(now);
         if sequence == self.poll.sequence {
             return;
         }
@@ -127,13 +127,13 @@ impl Engine {
             poll.votes.get(&(node.clone(), workload.clone())).is_some_and(|vote| vote.sequence == poll.sequence)
         };
         let is_complete = poll.asked.iter().all(|(node, all)| all.iter().all(|workload| has_voted(node, workload)));
-        let is_over = now.0.unsigned_abs() / STEP.as_secs() != poll.sequence;
+        let is_over = sequence_at(now) != poll.sequence;
         poll.opened.take_if(|opened| is_complete || is_over || now.since(*opened) > POLL_LASTS).is_some()
     }
 
     /// A node votes only on what it was asked about, and one that was asked nothing is told so.
     pub(super) fn take_votes(&mut self, node: &str, votes: Vec<Vote>, now: Time) {
-        let sequence = now.0.unsigned_abs() / STEP.as_secs();
+        let sequence = sequence_at(now);
         let Some(asked) = self.poll.asked.get(node).filter(|_| !self.flights.is_empty()) else {
             let is_known = self.synced && self.cluster.nodes.contains_key(node);
             let message = Message::Relay(Relay { sequence, services: Vec::new() });
@@ -192,6 +192,10 @@ impl Engine {
         };
         graph.workloads().zip(&graph.spec.members).map(sighting).collect()
     }
+}
+
+fn sequence_at(now: Time) -> u64 {
+    now.0.unsigned_abs() / STEP.as_secs()
 }
 
 fn share(pods: &[Pod], nodes: &BTreeMap<String, Vec<Pod>>) -> f32 {

@@ -226,8 +226,9 @@ impl Bench {
             match effect {
                 Effect::Persist(record) => self.records.push(record),
                 Effect::Retrain { .. } => self.trainings += 1,
-                Effect::TrainGraph { simulation, .. } => self.simulations.extend(simulation.map(|it| *it)),
+                Effect::TrainGraph { simulation, .. } => self.simulations.push(*simulation),
                 Effect::RetrainMeta { .. }
+                | Effect::TrainGraphInJob { .. }
                 | Effect::Cluster(Operation::PolicyStatus(_) | Operation::GraphStatus(_) | Operation::Webhook(_)) => {}
                 Effect::Cluster(operation) => {
                     if let Some(id) = operation.entry() {
