@@ -47,6 +47,10 @@ amount!(
     /// An amount of memory.
     Bytes
 );
+amount!(
+    /// Network bandwidth.
+    BitsPerSecond
+);
 
 impl Millicores {
     pub fn from_cores(cores: f64) -> Self {
@@ -122,6 +126,34 @@ pub const DAY: Duration = Duration::from_secs(86_400);
 pub enum Resource {
     Cpu,
     Memory,
+}
+
+impl Resource {
+    /// The cores or bytes in one `unit`, however people spell it.
+    pub fn per_unit(self, unit: &str) -> Option<f64> {
+        let lower = unit.to_lowercase();
+        match self {
+            Self::Cpu => match lower.strip_suffix('s').filter(|word| word.len() > 2).unwrap_or(&lower) {
+                "core" | "cpu" | "vcpu" => Some(1.0),
+                // A capital M is mega, and most likely memory.
+                "m" | "mcpu" | "mcore" | "millicore" if unit != "M" => Some(1e-3),
+                "u" | "µ" => Some(1e-6),
+                "n" | "nanocore" => Some(1e-9),
+                _ => None,
+            },
+            // To Kubernetes that is a thousandth of a byte.
+            Self::Memory if unit == "m" => None,
+            Self::Memory if matches!(lower.as_str(), "b" | "byte" | "bytes") => Some(1.0),
+            Self::Memory => {
+                let power = "kmgt".find(lower.chars().next()?)? as i32 + 1;
+                match &lower[1..] {
+                    "" | "b" => Some(1000_f64.powi(power)),
+                    "i" | "ib" => Some(1024_f64.powi(power)),
+                    _ => None,
+                }
+            }
+        }
+    }
 }
 
 impl fmt::Display for Resource {

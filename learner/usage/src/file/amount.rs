@@ -46,35 +46,15 @@ pub fn check(amount: f64, measure: Measure) -> Result<(), Cause> {
 
 /// Cores, bytes or requests per `unit`.
 pub fn factor(unit: &str, measure: Measure) -> Result<f64, Cause> {
-    let lower = unit.to_lowercase();
-    match measure {
-        Measure::Cpu => match lower.strip_suffix('s').filter(|word| word.len() > 2).unwrap_or(&lower) {
-            "core" | "cpu" | "vcpu" => Ok(1.0),
-            // A capital M is mega, and most likely memory.
-            "m" | "mcpu" | "mcore" | "millicore" if unit != "M" => Ok(1e-3),
-            "u" | "µ" => Ok(1e-6),
-            "n" | "nanocore" => Ok(1e-9),
-            _ => Err(Cause::CpuUnit),
-        },
-        Measure::Requests => match lower.as_str() {
-            "req" | "requests" | "req/s" | "requests/s" | "rps" | "ops/s" | "/s" => Ok(1.0),
-            "k" | "k req/s" => Ok(1e3),
-            _ => Err(Cause::RequestUnit),
-        },
-        Measure::Memory => match lower.as_str() {
-            "m" if unit == "m" => Err(Cause::Millibytes),
-            "b" | "byte" | "bytes" => Ok(1.0),
-            // Grafana's default unit, "short".
-            "mil" => Ok(1e6),
-            "bil" => Ok(1e9),
-            _ => {
-                let power = lower.chars().next().and_then(|prefix| "kmgt".find(prefix)).ok_or(Cause::MemoryUnit)?;
-                match &lower[1..] {
-                    "" | "b" => Ok(1000_f64.powi(power as i32 + 1)),
-                    "i" | "ib" => Ok(1024_f64.powi(power as i32 + 1)),
-                    _ => Err(Cause::MemoryUnit),
-                }
-            }
-        },
+    match (measure, unit.to_lowercase().as_str()) {
+        (Measure::Cpu, _) => Resource::Cpu.per_unit(unit).ok_or(Cause::CpuUnit),
+        (Measure::Requests, "req" | "requests" | "req/s" | "requests/s" | "rps" | "ops/s" | "/s") => Ok(1.0),
+        (Measure::Requests, "k" | "k req/s") => Ok(1e3),
+        (Measure::Requests, _) => Err(Cause::RequestUnit),
+        (Measure::Memory, _) if unit == "m" => Err(Cause::Millibytes),
+        // Grafana's default unit, "short".
+        (Measure::Memory, "mil") => Ok(1e6),
+        (Measure::Memory, "bil") => Ok(1e9),
+        (Measure::Memory, _) => Resource::Memory.per_unit(unit).ok_or(Cause::MemoryUnit),
     }
 }
