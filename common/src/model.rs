@@ -25,6 +25,8 @@ pub enum Kind {
     Actor = 4,
     /// Scales a whole graph.
     Sac = 5,
+    /// One layer of a network that places pods.
+    SetLayer = 6,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Error)]
@@ -61,6 +63,12 @@ impl Layer {
 
     pub fn outputs(&self) -> usize {
         self.biases.len()
+    }
+
+    pub fn forward(&self, inputs: &[f32], outputs: &mut [f32]) {
+        let done = self.apply::<16>(inputs, outputs, 0);
+        let done = self.apply::<4>(inputs, outputs, done);
+        self.apply::<1>(inputs, outputs, done);
     }
 
     /// Fills `outputs` from index `done`, `N` at a time so that the sums stay in registers. Returns how far it got.
@@ -184,9 +192,7 @@ impl Network {
                 // Unlike `max`, this lets NaN through for the caller to see.
                 inputs.iter_mut().for_each(|value| *value = if *value < 0.0 { 0.0 } else { *value });
             }
-            let done = layer.apply::<16>(inputs, to, 0);
-            let done = layer.apply::<4>(inputs, to, done);
-            layer.apply::<1>(inputs, to, done);
+            layer.forward(inputs, to);
             std::mem::swap(&mut from, &mut to);
         }
         output.copy_from_slice(&from[..self.outputs()]);

@@ -52,6 +52,11 @@ amount!(
     BitsPerSecond
 );
 
+impl BitsPerSecond {
+    /// The link of a node that states none.
+    pub const UNLIMITED: Self = Self(u64::MAX);
+}
+
 impl Millicores {
     pub fn from_cores(cores: f64) -> Self {
         Self((cores * 1000.0).round() as u64)

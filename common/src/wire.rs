@@ -6,6 +6,7 @@
 mod backfill;
 mod orders;
 mod report;
+mod survey;
 mod votes;
 
 pub use backfill::{Digest, Usage};
@@ -13,6 +14,7 @@ pub use orders::{Ceiling, ContainerOrder, Orders, Probe, Specialists};
 pub use report::{
     ContainerReport, CpuReport, Lack, Latency, MemoryReport, NodeReport, Obstacle, Report, Sensors, Trial,
 };
+pub use survey::{Distance, MOST_USERS, SURVEY_PATIENCE};
 pub use votes::{Hosted, Relay, Vote};
 
 use crate::topic::Channel;
@@ -47,6 +49,9 @@ pub enum Message {
     Votes(Vec<Vote>),
     /// The file of an actor that the last relay names.
     Actor(Vec<u8>),
+    /// Asks for the [`Self::Distances`] to these addresses, each `HOST:PORT`.
+    Survey(Vec<String>),
+    Distances(Vec<Distance>),
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
@@ -84,12 +89,14 @@ impl Dropped {
 impl Message {
     pub fn channel(&self) -> Channel {
         match self {
-            Self::Report(_) | Self::Backfill(_) | Self::Votes(_) => Channel::Reports,
+            Self::Report(_) | Self::Backfill(_) | Self::Votes(_) | Self::Distances(_) => Channel::Reports,
             Self::Online { .. } | Self::Offline => Channel::Presence,
             Self::Orders(_) => Channel::Orders,
             Self::Forecaster(_) => Channel::Model,
             Self::Specialists(_) => Channel::Specialists,
-            Self::Recall { .. } | Self::Candidate(_) | Self::Relay(_) | Self::Actor(_) => Channel::Requests,
+            Self::Recall { .. } | Self::Candidate(_) | Self::Relay(_) | Self::Actor(_) | Self::Survey(_) => {
+                Channel::Requests
+            }
         }
     }
 

@@ -119,6 +119,8 @@ fn messages() -> Vec<Message> {
             wish: Some((9, 4)),
         }]),
         Message::Actor(vec![7]),
+        Message::Survey(vec!["a:1".into()]),
+        Message::Distances(vec![Distance { address: "a:1".into(), micros: Some(5) }]),
     ]
 }
 
@@ -146,7 +148,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_truncated_message_is_refused(which in 0..12usize, cut in any::<prop::sample::Index>()) {
+    fn a_truncated_message_is_refused(which in 0..14usize, cut in any::<prop::sample::Index>()) {
         let message = &messages()[which];
         let bytes = message.encode();
         prop_assert!(Message::decode(message.channel(), &bytes[..cut.index(bytes.len())]).is_err());

@@ -8,6 +8,7 @@ use crate::{
     node::{self, Node},
     probe,
     state::StateDir,
+    survey,
     wake::{Waker, Woken},
     watchdog::{Heartbeat, Watchdog},
 };
@@ -50,6 +51,8 @@ struct Daemon<'a> {
     /// Probes under way, and the pods that they are of: a slow pod gets no second one on top.
     probes: JoinSet<(String, Option<Duration>)>,
     probing: BTreeSet<String>,
+    /// One at most.
+    survey: JoinSet<Vec<wire::Distance>>,
     started: Instant,
     last_tick: Instant,
     next_scan: Instant,
@@ -75,6 +78,7 @@ pub async fn run(config: &Config) -> Result<()> {
         sandboxes: BTreeSet::new(),
         probes: JoinSet::new(),
         probing: BTreeSet::new(),
+        survey: JoinSet::new(),
         last_tick: started,
         next_scan: started,
         changing_until: started,
@@ -108,6 +112,9 @@ pub async fn run(config: &Config) -> Result<()> {
             Some(Ok((pod_uid, took))) = daemon.probes.join_next() => {
                 daemon.probing.remove(&pod_uid);
                 took.into_iter().for_each(|took| daemon.agent.handle_probe(&pod_uid, took));
+            }
+            Some(Ok(distances)) = daemon.survey.join_next() => {
+                daemon.carry_out(vec![Effect::Publish(Message::Distances(distances))]);
             }
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
@@ -205,6 +212,7 @@ impl Daemon<'_> {
     fn receive(&mut self, topic: &str, payload: &[u8]) {
         let Some((_, channel)) = self.config.cluster.parse_topic(topic) else { return };
         match self.agent.handle_message(channel, payload) {
+            Ok(Some(survey @ Effect::Survey(_))) => self.carry_out(vec![survey]),
             Ok(Some(effect)) => {
                 self.next_scan = Instant::now();
                 self.carry_out(vec![effect]);
@@ -268,6 +276,8 @@ impl Daemon<'_> {
                         tracing::info!(container = id, %limit, "memory limit set");
                     }
                 }
+                Effect::Survey(_) if !self.survey.is_empty() => {}
+                Effect::Survey(addresses) => drop(self.survey.spawn(survey::distances(addresses))),
                 Effect::Publish(message) => {
                     let channel = message.channel();
                     let topic = self.config.cluster.topic(&self.name, channel);

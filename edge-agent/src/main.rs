@@ -12,6 +12,7 @@ mod probe;
 mod release;
 mod sample;
 mod state;
+mod survey;
 mod wake;
 mod watchdog;
 

@@ -30,6 +30,20 @@ learner:
   nodeSelector: {}
   tolerations: []
 
+# The scheduler extender. The scheduler needs its configuration too; see k3s/scheduler.yaml.
+extender:
+  # Letters, digits and dashes of your choice. With none, the extender is off.
+  secret: ""
+  # Fixed, since the scheduler has no cluster DNS. This one is in the Service range of k3s.
+  clusterIP: 10.43.0.84
+
+placement:
+  siteLabel: topology.kubernetes.io/zone
+  # The users that pods may name, and where agents measure them, such as {office: "192.0.2.1:443"}.
+  users: {}
+  # The networks in which pods may give any IP:PORT as their user.
+  userNetworks: []
+
 # Lets a ServiceGraph with `training: Job` have its model trained by a Job in this namespace.
 training:
   jobs: false

@@ -18,8 +18,8 @@ use trimtab_common::{
     topic::Channel,
     units::{Bytes, Millicores},
     wire::{
-        ContainerOrder, ContainerReport, CpuReport, Dropped, Lack, MemoryReport, Message, NodeReport, Orders, Probe,
-        Report, WireError,
+        ContainerOrder, ContainerReport, CpuReport, Dropped, Lack, MOST_USERS, MemoryReport, Message, NodeReport,
+        Orders, Probe, Report, WireError,
     },
 };
 
@@ -160,6 +160,7 @@ impl Agent {
                 self.voter.take_relay(relay);
                 Ok(None)
             }
+            Message::Survey(addresses) => Ok(Some(Effect::Survey(addresses.into_iter().take(MOST_USERS).collect()))),
             Message::Actor(file) => self.voter.take_actor(&file).map(|()| None).map_err(|_| WireError::Malformed),
             models => {
                 Ok((self.models.take(&models)? && !self.stored.orders.retired).then_some(Effect::PersistModels(models)))

@@ -12,6 +12,8 @@ pub enum Effect {
     /// A write to the cgroup of the container with this ID.
     Write(String, Write),
     Publish(Message),
+    /// Measure the way to these addresses, and publish it.
+    Survey(Vec<String>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,4 +1,8 @@
-//! Line charts as SVG: usage against size, and learning curves.
+//! Charts as SVG: usage against size, and learning curves.
+
+mod bars;
+
+pub use bars::Bars;
 
 use crate::output::plain;
 use anyhow::{Context, Result};
@@ -31,20 +35,38 @@ pub struct Panel {
     pub lines: Vec<(String, Line)>,
 }
 
-pub fn write(path: &Path, panels: &[Panel]) -> Result<()> {
+type Area<'a> = DrawingArea<SVGBackend<'a>, plotters::coord::Shift>;
+
+pub trait Drawn {
+    fn draw(&self, area: &Area<'_>) -> Result<()>;
+}
+
+impl Drawn for Panel {
+    fn draw(&self, area: &Area<'_>) -> Result<()> {
+        draw(area, self)
+    }
+}
+
+impl Drawn for Box<dyn Drawn> {
+    fn draw(&self, area: &Area<'_>) -> Result<()> {
+        (**self).draw(area)
+    }
+}
+
+pub fn write(path: &Path, panels: &[impl Drawn]) -> Result<()> {
     let mut svg = String::new();
     {
         let page = SVGBackend::with_string(&mut svg, (PANEL.0, PANEL.1 * panels.len() as u32)).into_drawing_area();
         page.fill(&WHITE)?;
         for (area, panel) in page.split_evenly((panels.len(), 1)).iter().zip(panels) {
-            draw(area, panel)?;
+            panel.draw(area)?;
         }
         page.present()?;
     }
     std::fs::write(path, svg).with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn draw(area: &DrawingArea<SVGBackend<'_>, plotters::coord::Shift>, panel: &Panel) -> Result<()> {
+fn draw(area: &Area<'_>, panel: &Panel) -> Result<()> {
     let points = panel.lines.iter().flat_map(|(_, points)| points.iter().flatten());
     let (right, top) = points.fold((1e-3, 1e-3), |(right, top), (x, y)| (x.max(right), y.max(top)));
     let mut chart = ChartBuilder::on(area)

@@ -9,6 +9,7 @@ pub mod demo;
 pub mod explain;
 pub mod fleet;
 pub mod holds;
+pub mod place;
 pub mod run;
 pub mod simulate;
 pub mod status;

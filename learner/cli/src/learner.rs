@@ -4,6 +4,7 @@
 mod answers;
 mod backups;
 mod graphs;
+mod placement;
 
 use anyhow::{Context, Result};
 use std::{

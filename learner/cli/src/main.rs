@@ -4,6 +4,7 @@ mod chart;
 mod commands;
 mod learner;
 mod output;
+mod placer;
 mod remote;
 mod scenario;
 mod source;
@@ -11,7 +12,7 @@ mod workload;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    advise, backtest, backup, check, crds, demo, explain, fleet, holds, run, simulate, status, train, uninstall,
+    advise, backtest, backup, check, crds, demo, explain, fleet, holds, place, run, simulate, status, train, uninstall,
 };
 use std::{io, process::ExitCode};
 use tracing::Level;
@@ -63,6 +64,8 @@ enum Command {
     /// Try a strategy in a simulated environment
     #[command(subcommand)]
     Simulate(simulate::Args),
+    /// Place the pods of a scenario file on its sites and nodes
+    Place(place::Args),
     /// Print Trimtab's CustomResourceDefinitions
     Crds,
 }
@@ -101,6 +104,7 @@ async fn dispatch(Cli { output, command }: Cli) -> anyhow::Result<()> {
         Command::Uninstall(args) => uninstall::run(args, output.is_json()?).await,
         Command::Train(args) => train::run(*args, output.is_json()?).await,
         Command::Simulate(args) => simulate::run(args, output.is_json()?),
+        Command::Place(args) => place::run(args, output.is_json()?),
         Command::Crds => crds::run(output.is_json()?),
     }
 }

@@ -64,7 +64,7 @@ fn a_bad_request_is_refused_with_the_field_and_the_cause() {
 fn every_route_in_the_description_is_served_and_only_health_needs_no_token() {
     let (api, _demo) = demo(&["--token", "secret"]);
     let paths = api.get("/openapi.json").json()["paths"].take();
-    assert_eq!(paths.as_object().unwrap().len(), 13);
+    assert_eq!(paths.as_object().unwrap().len(), 16);
     for (route, methods) in paths.as_object().unwrap() {
         let method = methods.as_object().unwrap().keys().next().unwrap().to_uppercase();
         let status = |api: Api| api.send(&method, &route.replace(['{', '}'], ""), "").status;
@@ -116,4 +116,27 @@ fn the_dashboard_and_the_alerts_name_only_metrics_that_are_served() {
             assert!(served.contains(&format!("# TYPE {name} ")), "{name}");
         }
     }
+}
+
+#[test]
+fn a_suggestion_weighs_the_clusters_that_the_caller_describes() {
+    let (api, _demo) = demo(&[]);
+    let node = |name: &str, used| json!({"name": name, "cpu": 4, "memory": "8Gi", "used": used});
+    let nodes = [node("idle", json!(null)), node("busy", json!({"cpu": 2, "memory": "2Gi"}))];
+    let sites = json!([{"name": "plant", "latency": "25ms", "nodes": nodes}, {"name": "peer", "latency": "8 ms", "free": {"cpu": 1, "memory": "1Gi"}}]);
+    let ask = |cpu: &str, latency, sites: &Value| {
+        api.send(
+            "POST",
+            "/api/v1/suggest",
+            json!({"pod": {"cpu": cpu, "memory": "64Mi", "latency": latency}, "sites": sites}),
+        )
+    };
+    let place = |answer: Value| json!([answer["site"], answer["node"]]);
+    assert_eq!(place(ask("500m", json!({"soft": "10ms", "hard": "30ms"}), &sites).json()), json!(["peer", null]));
+    assert_eq!(place(ask("1500m", json!({"soft": "10ms", "hard": "30ms"}), &sites).json()), json!(["plant", "busy"]));
+    assert!(ask("1m", json!({"hard": "1ms"}), &sites).json()["reason"].to_string().contains("the nearest is at 8.0ms"));
+    assert!(ask("1m", json!({}), &json!([])).json()["node"].is_string());
+    let refused = ask("1m", json!({"hard": 30}), &sites);
+    assert!(refused.status == 422 && refused.text.starts_with("pod.latency.hard: `30` needs a unit"), "{refused:?}");
+    assert_eq!(api.send("PUT", "/api/v1/placement-model", "junk").status, 422);
 }

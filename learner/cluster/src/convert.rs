@@ -7,6 +7,7 @@ pub mod placement;
 mod pod;
 mod policy;
 pub mod quantity;
+mod wishes;
 mod workload;
 
 pub use graph::service_graph;
@@ -66,17 +67,22 @@ fn other_writer(meta: &ObjectMeta, owns: impl Fn(&serde_json::Value) -> bool) ->
 }
 
 pub fn node(node: Node) -> Option<Object> {
+    let offer = wishes::offer(&node.metadata);
     let (name, spec, status) = (node.metadata.name?, node.spec.unwrap_or_default(), node.status.unwrap_or_default());
     let ready =
         status.conditions.iter().flatten().any(|condition| condition.type_ == "Ready" && condition.status == "True");
-    let taints = spec.taints.into_iter().flatten().filter(|taint| taint.effect != "PreferNoSchedule");
+    let (soft, taints): (Vec<_>, Vec<_>) =
+        spec.taints.into_iter().flatten().partition(|taint| taint.effect == "PreferNoSchedule");
     let mut labels = node.metadata.labels.unwrap_or_default();
     labels.insert(placement::NAME.into(), name.clone());
     Some(Object::Node(cluster::Node {
         name,
         labels,
         closed: !ready || spec.unschedulable == Some(true),
+        offer,
+        reluctant: !soft.is_empty(),
         taints: taints
+            .into_iter()
             .map(|it| Taint { key: Some(it.key), value: Some(it.value.unwrap_or_default()), effect: Some(it.effect) })
             .collect(),
         capacity: quantity::amounts(&status.capacity),

@@ -6,6 +6,7 @@ pub mod authority;
 mod convert;
 pub mod crd;
 pub mod discovery;
+pub mod extender;
 pub mod holds;
 pub mod lease;
 pub mod manifests;

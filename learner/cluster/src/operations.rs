@@ -134,6 +134,7 @@ async fn post(client: &Client, recorder: &Recorder, webhook: Option<&Registratio
                 }
                 Operation::PolicyStatus(status) => policies::set_status(client, recorder, status).await,
                 Operation::GraphStatus(status) => policies::set_graph_status(client, recorder, status).await,
+                Operation::Retry(pod) => pods::retry(client, pod).await,
                 Operation::Adopt(heir) => pods::adopt(client, heir).await,
                 Operation::Discard(heir) => pods::discard(client, heir).await,
                 Operation::Webhook(wanted) => crate::webhook::register(client, webhook.filter(|_| *wanted)).await,

@@ -150,7 +150,9 @@ impl Arbiter<'_> {
         let bounds = self.case.bounds(resource);
         let (min, max) = (bounds.min.unwrap_or(0), bounds.max.unwrap_or(u64::MAX));
         let bounded = match self.cause {
-            Cause::Sizing | Cause::Scaling | Cause::Quota | Cause::Admission => wanted.max(min).min(max),
+            Cause::Sizing | Cause::Scaling | Cause::Quota | Cause::Latency | Cause::Admission => {
+                wanted.max(min).min(max)
+            }
             Cause::Rollback | Cause::Kill | Cause::Start => wanted.min(max.max(current)),
             Cause::Revert | Cause::Rescue | Cause::Withdrawal => wanted,
         };

@@ -7,6 +7,7 @@ use crate::{
     policy::{Head, Hold, NodePolicy, WorkloadPolicy},
     resolve::{Index, NodeRule, Subject},
     resources::{Amounts, PerResource, Resources, Sizes},
+    sites::{Offer, Wishes},
 };
 use serde::{Deserialize, Serialize};
 use std::{
@@ -99,6 +100,9 @@ pub struct Pod {
     pub created: Time,
     pub ip: Option<IpAddr>,
     pub placement: Placement,
+    pub wishes: Wishes,
+    /// The scheduler has found no node for it.
+    pub unschedulable: bool,
     /// The webhook sized it. These are the fields that it added, which cannot be removed.
     pub admitted: Option<Sizes>,
     /// The other field manager that last wrote its resources.
@@ -199,6 +203,9 @@ pub struct Node {
     /// Cordoned, or not ready.
     pub closed: bool,
     pub taints: Vec<Taint>,
+    /// It has a `PreferNoSchedule` taint.
+    pub reluctant: bool,
+    pub offer: Offer,
 }
 
 impl Node {
@@ -239,6 +246,8 @@ pub enum Object {
 pub struct Cluster {
     /// By node, then UID. Of the pods with no node, only replacements are kept.
     pods: BTreeMap<String, BTreeMap<String, Pod>>,
+    /// All the pods with no node, by UID.
+    pub waiting: BTreeMap<String, Pod>,
     pub nodes: BTreeMap<String, Node>,
     pub workloads: BTreeMap<WorkloadId, Workload>,
     /// By namespace and name.
@@ -259,10 +268,12 @@ impl Cluster {
     pub fn put(&mut self, object: Object) {
         self.index_is_stale |= matches!(object, Object::WorkloadPolicy(_));
         match object {
-            Object::Pod(pod) if pod.node.is_empty() && pod.replaces.is_none() => self.forget("", &pod.uid),
             Object::Pod(pod) => {
                 self.forget("", &pod.uid);
-                drop(self.pods.entry(pod.node.clone()).or_default().insert(pod.uid.clone(), *pod));
+                self.waiting.extend(pod.node.is_empty().then(|| (pod.uid.clone(), (*pod).clone())));
+                if !pod.node.is_empty() || pod.replaces.is_some() {
+                    self.pods.entry(pod.node.clone()).or_default().insert(pod.uid.clone(), *pod);
+                }
             }
             Object::Node(node) => drop(self.nodes.insert(node.name.clone(), node)),
             Object::Workload(workload) => drop(self.workloads.insert(workload.id.clone(), *workload)),
@@ -296,6 +307,7 @@ impl Cluster {
     }
 
     fn forget(&mut self, node: &str, uid: &str) {
+        self.waiting.remove(uid);
         if self.pods.get_mut(node).is_some_and(|pods| pods.remove(uid).is_some() && pods.is_empty()) {
             self.pods.remove(node);
         }

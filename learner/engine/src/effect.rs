@@ -7,6 +7,7 @@ use crate::{
     journal::Entry,
     policy::PolicyStatus,
     resources::{PerResource, Sizes},
+    sites::Placed,
     standing::Standing,
 };
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,7 @@ use trimtab_common::{
     units::Time,
     wire::Message,
 };
+use trimtab_placement::model::Model;
 use trimtab_scaling::{
     model::Algorithm,
     shadow::{GraphModel, Simulation},
@@ -141,6 +143,8 @@ pub enum Operation {
     Adopt(PodRef),
     /// Deletes a replacement.
     Discard(PodRef),
+    /// Touches a Pending pod, so that the scheduler looks at it again.
+    Retry(PodRef),
     /// Whether new pods are to be sent to the webhook.
     Webhook(bool),
 }
@@ -206,6 +210,8 @@ pub enum Record {
     Baselines(Vec<Baseline>),
     Model(StoredModel),
     Meta(Box<Meta>),
+    PlacementModel(Box<Model>),
+    Placed(Box<Placed>),
     /// With the graph's key. `None` deletes it.
     GraphModel(String, Option<GraphModel>),
     /// An empty one is deleted.

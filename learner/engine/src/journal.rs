@@ -25,6 +25,8 @@ pub enum Cause {
     /// Of replicas, by a `ServiceGraph`.
     Scaling,
     Sizing,
+    /// Of a move, for a pod past its hard latency limit.
+    Latency,
     /// Only ever of a pod that does not exist yet.
     Admission,
 }
@@ -32,7 +34,7 @@ pub enum Cause {
 impl Cause {
     /// Urgent changes do not wait for another to land, nor count against the daily limit.
     pub fn is_urgent(self) -> bool {
-        !matches!(self, Self::Quota | Self::Scaling | Self::Sizing | Self::Admission)
+        !matches!(self, Self::Quota | Self::Scaling | Self::Sizing | Self::Latency | Self::Admission)
     }
 }
 

@@ -6,6 +6,7 @@
 //!                                                     ├─► pulse ──► standing
 //!                                                     └─► orders ─► Publish
 //! votes ───► graphs ──► pilot ─► journal ─► Scale
+//! surveys ─► placing ─► scores for the scheduler, and the target of each Replace
 //! ```
 //!
 //! Internal to Trimtab; not a stable API.
@@ -35,8 +36,9 @@ mod remedy;
 pub mod resolve;
 pub mod resources;
 mod settings;
+pub mod sites;
 pub mod standing;
 pub mod status;
 
-pub use machine::{Admitted, Engine, FeedbackError, Prediction, Restored, Shipped};
+pub use machine::{Admitted, Described, Engine, FeedbackError, Inquiry, Prediction, Restored, Shipped, Suggestion};
 pub use settings::{ResizeSupport, Settings};

@@ -14,17 +14,22 @@ mod learning;
 mod moves;
 mod nodes;
 mod phases;
+mod placing;
 mod quotas;
 mod remedies;
+mod rescheduling;
 mod rollout;
 mod rounds;
 mod scaling;
 mod specialists;
 mod steps;
+mod suggestions;
+mod surveys;
 mod votes;
 
 pub use admission::Admitted;
 pub use specialists::{FeedbackError, Prediction};
+pub use suggestions::{Described, Inquiry, Suggestion};
 
 use crate::{
     Settings,
@@ -45,8 +50,11 @@ use changes::Progress;
 use graphs::Flight;
 use guarding::Watch;
 use moves::Eviction;
+use placing::Asked;
+use rescheduling::Astray;
 use rollout::Rollout;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use surveys::Surveys;
 use trimtab_common::{
     forecast::Forecaster,
     model::ModelError,
@@ -54,6 +62,7 @@ use trimtab_common::{
     units::{HOUR, Time},
     wire::Dropped,
 };
+use trimtab_placement::model::Model;
 use trimtab_scaling::shadow::GraphModel;
 use votes::Poll;
 
@@ -66,6 +75,7 @@ pub struct Restored {
     pub baselines: Vec<Baseline>,
     pub model: Option<StoredModel>,
     pub meta: Option<Meta>,
+    pub placement: Option<Model>,
     pub standings: Vec<(WorkloadId, Standing)>,
     pub nodes: Vec<(String, Facts)>,
     pub graph_models: Vec<(String, GraphModel)>,
@@ -75,12 +85,13 @@ pub struct Restored {
 pub struct Shipped {
     pub forecaster: Forecaster,
     pub meta: Meta,
+    pub placement: Model,
 }
 
 impl Shipped {
     pub fn load() -> Result<Self, ModelError> {
         let meta = Meta::from_bytes(include_bytes!("../../../models/meta.ttm"))?;
-        Ok(Self { forecaster: trimtab_sizing::shipped_forecaster()?, meta })
+        Ok(Self { forecaster: trimtab_sizing::shipped_forecaster()?, meta, placement: Model::shipped()? })
     }
 }
 
@@ -110,6 +121,11 @@ pub struct Engine {
     flights: BTreeMap<String, Flight>,
     graph_models: BTreeMap<String, GraphModel>,
     poll: Poll,
+    placement: Model,
+    surveys: Surveys,
+    /// Both by pod UID.
+    placing: BTreeMap<String, Asked>,
+    astray: BTreeMap<String, Astray>,
     /// By journal entry.
     evictions: BTreeMap<u64, Eviction>,
     /// When something was last asked of each replacement pod.
@@ -162,6 +178,10 @@ impl Engine {
             flights: BTreeMap::new(),
             graph_models: restored.graph_models.into_iter().collect(),
             poll: Poll::default(),
+            placement: restored.placement.unwrap_or(shipped.placement),
+            surveys: Surveys::default(),
+            placing: BTreeMap::new(),
+            astray: BTreeMap::new(),
             evictions: BTreeMap::new(),
             asked: BTreeMap::new(),
             webhook: None,
@@ -193,6 +213,7 @@ impl Engine {
                     self.note_readiness(pod, now);
                     self.note_admission(pod, now);
                     self.note_boot(pod, now);
+                    self.note_placement(pod, now);
                 }
                 self.mark_stale(&object, false);
                 self.cluster.put(object);

@@ -58,17 +58,15 @@ pub struct Candidate<'a> {
     pub node: &'a Node,
     /// What is left, by requests and within its quotas, in each resource's own unit.
     pub room: PerResource<u64>,
-    /// Moves that it has taken lately.
-    pub taken: usize,
 }
 
-/// The node that has taken the fewest moves, and of those the one that stays emptiest. Or why there is none.
-pub fn destination<'a>(
+/// The nodes that could take the pod, or why there is none.
+pub fn destinations<'a>(
     cluster: &Cluster,
     pod: &Pod,
     need: PerResource<u64>,
     candidates: impl Iterator<Item = Candidate<'a>>,
-) -> Result<&'a Node, String> {
+) -> Result<Vec<&'a Node>, String> {
     let arch = |node: &str| cluster.nodes.get(node).and_then(|node| node.labels.get(ARCH));
     // An image's platforms are unknown, unless the manifest lists them or a replica shows one.
     let listed = pod.placement.any_of.iter().any(|selector| selector.0.iter().any(|term| term.key == ARCH));
@@ -90,12 +88,5 @@ pub fn destination<'a>(
             return Err(format!("no other node {what}"));
         }
     }
-    let emptiness = |candidate: &Candidate<'_>| {
-        let share = |resource| {
-            (candidate.room[resource] - need[resource]) as f64 / candidate.node.allocatable.get(resource).max(1) as f64
-        };
-        RESOURCES.map(share).into_iter().fold(1.0, f64::min)
-    };
-    let best = left.into_iter().min_by(|a, b| a.taken.cmp(&b.taken).then(emptiness(b).total_cmp(&emptiness(a))));
-    best.map(|candidate| candidate.node).ok_or_else(String::new)
+    Ok(left.into_iter().map(|candidate| candidate.node).collect())
 }

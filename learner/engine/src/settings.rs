@@ -1,5 +1,6 @@
 //! What an operator can tune.
 
+use crate::sites::Users;
 use std::time::Duration;
 use trimtab_common::units::{DAY, MINUTE, Time};
 
@@ -14,6 +15,9 @@ pub struct Settings {
     pub resize: ResizeSupport,
     /// Whether the webhook is served.
     pub webhook: bool,
+    /// The node label whose values are the sites.
+    pub site_label: String,
+    pub users: Users,
 }
 
 /// What the API server can change in a running pod.
@@ -35,6 +39,8 @@ impl Default for Settings {
             retrain_every: DAY,
             resize: ResizeSupport::Full,
             webhook: true,
+            site_label: "topology.kubernetes.io/zone".into(),
+            users: Users::default(),
         }
     }
 }

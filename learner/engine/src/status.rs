@@ -27,6 +27,8 @@ pub struct Status {
     /// The ID of the meta model, and how many workloads have a specialist.
     pub meta_model: u32,
     pub specialists: usize,
+    #[serde(default)]
+    pub placement_model: u32,
     pub policies: Vec<PolicyStatus>,
     #[serde(default)]
     pub graphs: Vec<GraphStatus>,

@@ -16,7 +16,9 @@ use trimtab_engine::{
     journal::Entry,
     policy::Reference,
     resources::{PerResource, RESOURCES},
+    sites::Placed,
 };
+use trimtab_placement::model::Model;
 use trimtab_sizing::trace::{Column, Trace};
 
 /// Bounds the memory of a start. `revert --since` reaches no further back after one; `revert --all` needs no journal.
@@ -57,6 +59,7 @@ impl Reader {
             baselines: baselines.as_deref().map(parse).transpose()?.unwrap_or_default(),
             standings: standings.collect::<Result<_, Error>>()?,
             meta: model("meta")?.and_then(|(file, _)| Meta::from_bytes(&file).ok()),
+            placement: model("placement")?.and_then(|(file, _)| Model::from_bytes(&file).ok()),
             model: model("forecaster")?
                 .and_then(|(file, checked)| Some(StoredModel { model: Forecaster::from_bytes(&file).ok()?, checked })),
         })
@@ -110,6 +113,12 @@ impl Reader {
             });
             Trace { columns: columns.collect(), times: times.clone() }
         }))
+    }
+
+    /// Newest first.
+    pub fn placements(&self, most: usize) -> Result<Vec<Placed>, Error> {
+        let mut query = self.0.prepare("SELECT placed FROM placements ORDER BY id DESC")?;
+        query.query_and_then([], |row| Ok(parse(&row.get::<_, String>(0)?)?))?.take(most).collect()
     }
 
     /// The latest entries for the workloads that match, newest first.

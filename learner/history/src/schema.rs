@@ -6,7 +6,9 @@ use rusqlite::Connection;
 /// "Trim", so that another program's database is never written to.
 const APPLICATION_ID: i32 = 0x5472_696d;
 
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = [VERSION_1, "CREATE TABLE placements (id INTEGER PRIMARY KEY, placed TEXT NOT NULL)"];
+
+const VERSION_1: &str = "
     CREATE TABLE series (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, memo TEXT NOT NULL DEFAULT '{}');
     -- Ordered by time first: a step is then one append and an expiry one range, which spares an SD card.
     CREATE TABLE samples (
@@ -20,7 +22,7 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE graph_models (graph TEXT PRIMARY KEY, model TEXT NOT NULL);
     -- Filled only in a backup.
     CREATE TABLE authority (authority TEXT NOT NULL);
-"];
+";
 
 /// Zero for an empty file.
 pub fn version(connection: &Connection) -> Result<usize, Error> {

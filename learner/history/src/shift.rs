@@ -3,7 +3,7 @@
 use crate::Error;
 use rusqlite::{Transaction, params};
 use trimtab_common::units::Time;
-use trimtab_engine::{effect::Facts, history::Memo, journal::Entry, standing::Standing};
+use trimtab_engine::{effect::Facts, history::Memo, journal::Entry, sites::Placed, standing::Standing};
 
 /// Changes each record in a column of JSON.
 macro_rules! rewrite {
@@ -28,6 +28,7 @@ pub fn by(db: &Transaction<'_>, seconds: i64) -> Result<(), Error> {
     rewrite!(db, "series", "memo", |memo: Memo| memo.times().for_each(shift));
     rewrite!(db, "standings", "standing", |standing: Standing| standing.times().for_each(shift));
     rewrite!(db, "journal", "entry", |entry: Entry| shift(&mut entry.at));
+    rewrite!(db, "placements", "placed", |placed: Placed| shift(&mut placed.at));
     rewrite!(db, "nodes", "facts", |facts: Facts| facts.silent_since.iter_mut().for_each(shift));
     Ok(())
 }

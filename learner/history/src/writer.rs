@@ -13,6 +13,7 @@ use trimtab_engine::{effect::Record, history::SeriesKey, standing::Standing};
 
 /// The journal is bounded by count: what undoing needs of an old entry is also on its pod.
 const JOURNAL_ENTRIES: i64 = 100_000;
+const PLACEMENTS: i64 = 10_000;
 
 /// How far history may be ahead of the clock.
 const TOLERATED: Duration = Duration::from_secs(600);
@@ -106,6 +107,13 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
         }
         Record::Meta(meta) => {
             db.execute("INSERT OR REPLACE INTO models VALUES ('meta', ?, 0)", [meta.network().to_bytes()])?;
+        }
+        Record::PlacementModel(model) => {
+            db.execute("INSERT OR REPLACE INTO models VALUES ('placement', ?, 0)", [model.to_bytes()])?;
+        }
+        Record::Placed(placed) => {
+            db.execute("INSERT INTO placements (placed) VALUES (?)", [json(placed)?])?;
+            db.execute("DELETE FROM placements WHERE id <= ?", [db.last_insert_rowid() - PLACEMENTS])?;
         }
         Record::GraphModel(graph, Some(model)) => {
             db.execute("INSERT OR REPLACE INTO graph_models VALUES (?, ?)", [graph, &json(model)?])?;

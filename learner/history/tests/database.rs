@@ -1,11 +1,11 @@
 //! What is stored comes back, from this release and from every earlier one.
 #![allow(clippy::unwrap_used)]
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 use tempfile::TempDir;
 use trimtab_common::{
     remedy::{Action, Lesson, Meta, Squeeze, Teaching},
-    units::{Bytes, DAY, Millicores, Time},
+    units::{BitsPerSecond, Bytes, DAY, Millicores, Time},
 };
 use trimtab_engine::{
     cluster::WorkloadId,
@@ -14,9 +14,11 @@ use trimtab_engine::{
     journal::{Cause, Entry, Outcome, Step},
     policy::Quota,
     resources::{PerResource, Resources},
+    sites::Placed,
     standing::{Attempt, Goal, Harm, Plan, Standing, Trial},
 };
 use trimtab_history::{Error, Reader, Writer, backup};
+use trimtab_placement::{fleet, model::Model};
 use trimtab_scaling::shadow::GraphModel;
 
 fn key(name: &str) -> SeriesKey {
@@ -140,6 +142,24 @@ fn records() -> Vec<Record> {
     entries.chain(rest).collect()
 }
 
+/// Those, and what version 2 added.
+fn records_2() -> Vec<Record> {
+    let demand = fleet::Amounts { cpu: Millicores(1), memory: Bytes(2), bandwidth: BitsPerSecond(3) };
+    let [soft, hard, latency] = [4, 5, 6].map(|count| Some(Duration::from_millis(count)));
+    let asked = fleet::Pod { demand, intent: fleet::Intent { soft, hard } };
+    let placed = Placed {
+        at: Time(80),
+        workload: key("a").workload,
+        pod: "a-1".into(),
+        node: "pi".into(),
+        site: "s".into(),
+        latency,
+        asked,
+    };
+    let model = Model::from_bytes(include_bytes!("../../placement/tests/samples/placement-v1.ttm")).unwrap();
+    [records(), vec![Record::Placed(placed.into()), Record::PlacementModel(model.into())]].concat()
+}
+
 struct Database(PathBuf, TempDir);
 
 fn database(sql: &str) -> Database {
@@ -165,6 +185,8 @@ fn contents(database: &Database) -> Vec<Record> {
         .chain(restored.graph_models.into_iter().map(|(key, model)| Record::GraphModel(key, Some(model))))
         .chain(restored.model.map(Record::Model))
         .chain(restored.nodes.into_iter().map(|(name, facts)| Record::Node(name, Some(facts))))
+        .chain(reader.placements(9).unwrap().into_iter().map(|placed| Record::Placed(placed.into())))
+        .chain(restored.placement.map(|model| Record::PlacementModel(model.into())))
         .collect()
 }
 
@@ -172,8 +194,20 @@ fn contents(database: &Database) -> Vec<Record> {
 fn what_is_stored_comes_back_even_if_the_writer_never_closed() {
     let database = database("");
     let mut writer = Writer::open(&database.0).unwrap();
-    writer.store(&records()).unwrap();
-    assert_eq!(contents(&database), records());
+    writer.store(&records_2()).unwrap();
+    assert_eq!(contents(&database), records_2());
+}
+
+#[test]
+fn a_version_2_database_opens_whole() {
+    let database = database(&[include_str!("samples/v1.sql"), include_str!("samples/v2.sql")].concat());
+    let file = include_bytes!("../../placement/tests/samples/placement-v1.ttm").as_slice();
+    rusqlite::Connection::open(&database.0)
+        .unwrap()
+        .execute("INSERT INTO models VALUES ('placement', ?, 0)", [file])
+        .unwrap();
+    drop(Writer::open(&database.0).unwrap());
+    assert_eq!(contents(&database), records_2());
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! One node: its pods, and the agent that looks after them.
 
 use crate::{Pod, Tally};
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 use trimtab_agent_core::{Agent, Effect, Models, NodeReading, Reading, Stored, Write};
 use trimtab_common::{
     topic::Channel,
     units::{Millicores, Time},
-    wire::{Message, Sensors},
+    wire::{Distance, Message, Sensors},
 };
 use trimtab_engine::{cluster, resources::RESOURCES};
 
@@ -23,6 +23,8 @@ pub struct Node {
     pub board: Board,
     /// How many cgroup writes the agent has made.
     pub writes: u64,
+    /// To the users that it can reach, by address.
+    pub distances: BTreeMap<String, Duration>,
     models: Models,
     agent: Option<Agent>,
     uptime: Duration,
@@ -57,6 +59,7 @@ impl Node {
             pods: Vec::new(),
             stored: Stored::default(),
             cpu_usage: 0.0,
+            distances: BTreeMap::new(),
             board: Board::default(),
             writes: 0,
             models: Models::default(),
@@ -151,6 +154,11 @@ impl Node {
             Effect::PersistModels(message) => _ = self.models.take(&message),
             Effect::Write(id, write) => self.write(&id, write),
             Effect::Publish(message) => self.outbox.push(message),
+            Effect::Survey(addresses) => {
+                let micros = |address: &String| self.distances.get(address).map(|time| time.as_micros() as u32);
+                let distances = addresses.into_iter().map(|address| Distance { micros: micros(&address), address });
+                self.outbox.push(Message::Distances(distances.collect()));
+            }
         }
     }
 

@@ -25,6 +25,8 @@ pub struct World {
     pub nodes: BTreeMap<String, Node>,
     pub tally: Tally,
     pub events: Vec<PodEvent>,
+    /// The UIDs of the Pending pods that the scheduler was asked to look at again.
+    pub retried: Vec<String>,
     pub workloads: BTreeMap<WorkloadId, Deployment>,
     pub(crate) created: u64,
     /// Each pod as the watch last showed it, by UID, and each workload.
@@ -133,6 +135,7 @@ impl World {
             Operation::Adopt(heir) => self.pod(&heir.name).ok_or(Failure::Outdated)?.object.replaces = None,
             Operation::Discard(heir) => self.delete(&heir.uid),
             Operation::PolicyStatus(_) | Operation::GraphStatus(_) | Operation::Webhook(_) => {}
+            Operation::Retry(pod) => self.retried.push(pod.uid),
         }
         Ok(())
     }

@@ -8,6 +8,8 @@ mod dense;
 mod product;
 mod scratch;
 
+pub(crate) use dense::cells;
+
 use candle_core::{Device, Result, Tensor, Var, backprop::GradStore};
 use rand_chacha::ChaCha8Rng;
 use trimtab_common::model::Layer;

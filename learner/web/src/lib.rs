@@ -6,11 +6,13 @@ mod access;
 mod backup;
 mod graphs;
 mod metrics;
+mod placement;
 mod reading;
 mod remedies;
 
 pub use access::TOKEN_HEADER;
 pub use backup::Upload;
+pub use placement::{Material, PlacedList};
 pub use reading::{AdviceList, EntryList, History};
 pub use remedies::Policy;
 
@@ -28,7 +30,8 @@ use tokio::{
     sync::{mpsc, oneshot},
 };
 use trimtab_common::remedy::{Action, Squeeze};
-use trimtab_engine::{Prediction, policy::Reference, status::Status};
+use trimtab_engine::{Inquiry, Prediction, Suggestion, policy::Reference, status::Status};
+use trimtab_placement::model::Model;
 use trimtab_scaling::shadow::{GraphModel, Simulation};
 use utoipa::OpenApi;
 
@@ -58,6 +61,10 @@ pub enum Question {
     /// Both with a graph's `NAMESPACE/NAME`.
     Simulation(String, Reply<Simulation>),
     GraphModel(String, GraphModel, Reply<()>),
+    Suggest(Box<Inquiry>, Reply<Suggestion>),
+    Placed(Reply<PlacedList>),
+    PlacementMaterial(Reply<Material>),
+    PlacementModel(Box<Model>, Reply<()>),
     Backup(Reply<std::fs::File>),
     Restore(Upload, Reply<()>),
 }
@@ -78,6 +85,10 @@ type Learner = State<mpsc::Sender<Question>>;
         backup::upload,
         graphs::simulation,
         graphs::offer,
+        placement::suggest,
+        placement::placed,
+        placement::material,
+        placement::offer,
         metrics::serve,
         remedies::set_limits,
         remedies::predict,
@@ -99,6 +110,12 @@ pub fn serve(listener: TcpListener, token: Option<String>) -> mpsc::Receiver<Que
         .route(
             "/api/v1/graphs/{namespace}/{name}/model",
             put(graphs::offer).layer(DefaultBodyLimit::max(graphs::MAX_BODY)),
+        )
+        .route("/api/v1/suggest", post(placement::suggest).layer(DefaultBodyLimit::max(placement::MAX_BODY)))
+        .route("/api/v1/placements", get(placement::placed))
+        .route(
+            "/api/v1/placement-model",
+            get(placement::material).put(placement::offer).layer(DefaultBodyLimit::max(placement::MAX_BODY)),
         )
         .route("/metrics", get(metrics::serve))
         .route("/set-limits", put(remedies::set_limits))

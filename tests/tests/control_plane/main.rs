@@ -9,6 +9,7 @@ mod graphs;
 mod latency;
 mod learner;
 mod moves;
+mod placement;
 mod policies;
 mod sizing;
 mod stage;

@@ -3,6 +3,7 @@
 mod clock;
 mod enrolment;
 mod latency;
+mod placement;
 mod turns;
 mod webhook;
 
@@ -89,6 +90,8 @@ pub struct Args {
     /// How often the forecaster is retrained on that history, from 1m to 14d
     #[arg(long, env = "TRIMTAB_RETRAIN_EVERY", default_value = "1d", value_name = "DURATION")]
     retrain_every: humantime::Duration,
+    #[command(flatten)]
+    placement: placement::Args,
 }
 
 impl Args {
@@ -104,6 +107,8 @@ impl Args {
             retention: within("retention", self.retention, HOUR, 90 * DAY)?,
             retrain_every: within("retrain-every", self.retrain_every, MINUTE, 14 * DAY)?,
             webhook: !self.webhook.no_webhook,
+            site_label: self.placement.site_label.clone(),
+            users: self.placement.users()?,
             ..Settings::default()
         })
     }
@@ -188,12 +193,23 @@ pub async fn run(args: Args) -> Result<()> {
     learner.client = Some((client.clone(), namespace.clone()));
     setup::install_definitions(&client).await?;
     let (registration, admissions) = args.webhook.serve(namespace).await?;
+    let placements = args.placement.serve().await?;
     discovery::announce(&client, namespace, &announcement).await?;
     tracing::info!(api = announcement.address, data = %args.data_dir.display(), "learner started");
 
     let (changes, operator) = (watch::start(&client), Operator::start(client.clone(), registration, results.0.clone()));
-    let mut turns =
-        Turns { learner, operator, poller, changes, results, admissions, questions, lease: held, authority };
+    let mut turns = Turns {
+        learner,
+        operator,
+        poller,
+        changes,
+        results,
+        admissions,
+        placements,
+        questions,
+        lease: held,
+        authority,
+    };
     let end = tokio::select! {
         end = turns.take(clocks) => end?,
         () = signalled => End::Stop,

@@ -113,7 +113,11 @@ pub fn model(status: &Status) -> impl Iterator<Item = String> {
     let failed = model
         .rolled_back
         .map(|id| format!("candidate {id:08x} was rolled back: its canaries found it worse, or could not test it"));
-    [line, meta].into_iter().chain(model.stale.then_some(stale)).chain(canary).chain(failed)
+    [line, meta, format!("placement models {:08x}", status.placement_model)]
+        .into_iter()
+        .chain(model.stale.then_some(stale))
+        .chain(canary)
+        .chain(failed)
 }
 
 fn troubles(status: &Status) -> impl Iterator<Item = String> {

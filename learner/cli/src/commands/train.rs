@@ -1,5 +1,6 @@
 //! `trimtab train`: a model from a seed, with checkpoints and a learning curve.
 
+mod placement;
 mod scaling;
 
 use crate::{
@@ -30,6 +31,7 @@ enum Model {
     Maddpg,
     Semaddpg,
     Sac,
+    Placement,
 }
 
 #[derive(clap::Args)]
@@ -37,13 +39,13 @@ pub struct Args {
     model: Model,
     #[arg(long, default_value_t = Settings::default().seed)]
     seed: u64,
-    /// [default: 60000 for the forecaster, 30000 for the meta model; for the others, by environment]
+    /// [default: 60000 for the forecaster, 30000 for the meta model, 200000 for placement; for the others, by environment]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     steps: Option<u32>,
     /// For the forecaster: how many workloads to generate, beside those of --cpu and --memory
     #[arg(long, default_value_t = Settings::default().workloads as u16)]
     workloads: u16,
-    /// Start from this model instead of random weights. A checkpoint of the first two is a model too
+    /// Start from this model instead of random weights. A checkpoint of the first two, or of placement, is a model too
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
     /// The model file. The checkpoint and the learning curve go beside it [default: MODEL.ttm]
@@ -53,6 +55,8 @@ pub struct Args {
     files: Files,
     #[command(flatten)]
     scaling: scaling::Args,
+    #[command(flatten)]
+    placement: placement::Args,
 }
 
 struct Outputs {
@@ -112,7 +116,7 @@ fn from_examples(
     outputs: &Outputs,
 ) -> Result<(Network, Vec<Panel>, Value)> {
     ensure!(
-        !args.scaling.is_given(),
+        !args.scaling.is_given() && !args.scaling.is_paper(),
         "--env, --rate, --graph, --resume and their like are for maddpg, semaddpg and sac"
     );
     let steps = args.steps.map_or(steps, |steps| steps as usize);
@@ -137,22 +141,30 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
         .with_context(|| format!("cannot write {}", model.display()))?;
     let outputs = Outputs { checkpoint: model.with_extension("checkpoint"), curve: model.with_extension("svg"), model };
 
-    let (model, panels, mut figures) = match args.model {
-        Model::Forecaster => from_examples(&args, &name, "pinball loss", Settings::default().steps, &outputs)?,
-        Model::Meta => from_examples(&args, &name, "squared error of harm", meta::STEPS, &outputs)?,
-        Model::Maddpg => scaling::train(&args, Algorithm::Maddpg, &outputs).await?,
-        Model::Semaddpg => scaling::train(&args, Algorithm::Semaddpg, &outputs).await?,
-        Model::Sac => scaling::train(&args, Algorithm::Sac, &outputs).await?,
+    ensure!(
+        matches!(args.model, Model::Placement) || !args.placement.is_given(),
+        "--cluster and --file are for placement"
+    );
+    let filed = |(model, panels, figures): (Network, _, _)| (model.to_bytes(), model.checksum(), panels, figures);
+    let (file, id, panels, mut figures) = match args.model {
+        Model::Forecaster => filed(from_examples(&args, &name, "pinball loss", Settings::default().steps, &outputs)?),
+        Model::Meta => filed(from_examples(&args, &name, "squared error of harm", meta::STEPS, &outputs)?),
+        Model::Maddpg => filed(scaling::train(&args, Algorithm::Maddpg, &outputs).await?),
+        Model::Semaddpg => filed(scaling::train(&args, Algorithm::Semaddpg, &outputs).await?),
+        Model::Sac => filed(scaling::train(&args, Algorithm::Sac, &outputs).await?),
+        Model::Placement => {
+            let (model, panels, figures) = placement::train(&args, &outputs).await?;
+            (model.to_bytes(), model.id(), panels, figures)
+        }
     };
-    write(&outputs.model, &model.to_bytes())?;
+    write(&outputs.model, &file)?;
     drop(std::fs::remove_file(&outputs.checkpoint));
     chart::write(&outputs.curve, &panels)?;
 
     if json {
-        (figures["id"], figures["model"], figures["curve"]) =
-            (json!(model.checksum()), json!(outputs.model), json!(outputs.curve));
+        (figures["id"], figures["model"], figures["curve"]) = (json!(id), json!(outputs.model), json!(outputs.curve));
         return output::json(&figures);
     }
     let (out, curve) = (outputs.model.display(), outputs.curve.display());
-    output::print(format!("Wrote {name} {:08x} to {out}, and its curve to {curve}.", model.checksum()))
+    output::print(format!("Wrote {name} {id:08x} to {out}, and its curve to {curve}."))
 }

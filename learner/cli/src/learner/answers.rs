@@ -5,7 +5,7 @@ use trimtab_cluster::operations::apply_policy;
 use trimtab_common::{remedy::Action, units::Time};
 use trimtab_engine::{FeedbackError, Prediction};
 use trimtab_history::Reader;
-use trimtab_web::{AdviceList, EntryList, Policy, Question, Refusal, Reply};
+use trimtab_web::{AdviceList, EntryList, PlacedList, Policy, Question, Refusal, Reply};
 
 /// Bounds on what one answer holds in memory.
 const MOST_ENTRIES: usize = 1000;
@@ -38,6 +38,14 @@ impl Learner {
                     |effects: Vec<_>| self.store(&effects).map_err(|it| Refusal::Unavailable(format!("{it:#}")));
                 drop(reply.send(offered.and_then(store)));
             }
+            Question::Suggest(inquiry, reply) => {
+                drop(reply.send(self.engine.suggest(&inquiry, now).map_err(Refusal::Invalid)))
+            }
+            Question::Placed(reply) => {
+                self.read(reply, |reader| Ok(PlacedList { placements: reader.placements(MOST_ENTRIES)? }))
+            }
+            Question::PlacementMaterial(reply) => drop(reply.send(self.material(now))),
+            Question::PlacementModel(model, reply) => drop(reply.send(self.offer_placement_model(*model, now))),
             Question::SetLimits(policy, reply) => self.set_limits(policy, reply),
         }
     }

@@ -1,6 +1,6 @@
 //! Pods, and the notes that they carry.
 
-use super::{controller, is_ignored, note, other_writer, placement, quantity, time};
+use super::{controller, is_ignored, note, other_writer, placement, quantity, time, wishes::wishes};
 use k8s_openapi::{
     api::core::v1::{self as core, ContainerStatus, PodStatus, ResourceRequirements},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
@@ -127,6 +127,8 @@ pub fn pod(pod: core::Pod) -> Option<Object> {
         admitted: note::read(&meta, ADMITTED).map(|Added { added }| sizes(&added)),
         resized_by: other_writer(&meta, |fields| fields["f:spec"].to_string().contains("f:resources")),
         replaces,
+        wishes: wishes(&meta),
+        unschedulable: status.conditions.iter().flatten().any(|it| it.reason.as_deref() == Some("Unschedulable")),
         priority: spec.priority.unwrap_or(0),
         ready: is("Ready"),
         resize_pending: is("PodResizePending"),

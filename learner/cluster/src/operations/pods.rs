@@ -38,6 +38,11 @@ pub async fn annotate(client: &Client, pod: &PodRef, originals: &Sizes) -> kube:
     Ok(api(client, pod).patch(&pod.name, &params(), &Patch::Merge(patch)).await?.resource_version())
 }
 
+pub async fn retry(client: &Client, pod: &PodRef) -> kube::Result<()> {
+    let patch = json!({"metadata": {"uid": pod.uid, "annotations": {"trimtab.dev/retried": pod.version}}});
+    api(client, pod).patch(&pod.name, &params(), &Patch::Merge(patch)).await.map(drop)
+}
+
 /// Both writes are conditional on the version that the decision was made on.
 pub async fn resize(client: &Client, change: &Resize) -> Result<(), Failure> {
     let version = annotate(client, &change.pod, &change.originals).await.map_err(failure)?;

@@ -112,6 +112,7 @@ impl Engine {
             },
             meta_model: self.meta.id(),
             specialists: self.specialists.len(),
+            placement_model: self.placement.id(),
             waiting_for_restart,
             policies: self.policy_statuses(now).into_values().collect(),
             graphs: self.graph_statuses(now).collect(),
@@ -176,6 +177,9 @@ impl Engine {
         if let Some(Outcome::Failed(error)) = case.journal.last().map(|entry| &entry.outcome) {
             risks.push(format!("the last resize failed: {error}"));
         }
+        risks.extend(self.fault_of(case.pod));
+        let stays = self.astray.get(&case.pod.uid).and_then(|astray| astray.obstacle.as_ref());
+        risks.extend(stays.map(|why| format!("it is past its hard latency limit, but {why}")));
         risks
     }
 }

@@ -28,7 +28,13 @@ impl Engine {
             let report = self.agents.get(&node.name).and_then(|agent| agent.current(now));
             let PerResource { cpu, memory } = self.node_trouble(node, now);
             let ceiling = self.cluster.node_rule(node).ceiling();
-            for text in dangers(&status, report, ceiling).into_iter().chain(cpu).chain(memory) {
+            for text in dangers(&status, report, ceiling)
+                .into_iter()
+                .filter(|_| !node.is_virtual())
+                .chain(cpu)
+                .chain(memory)
+                .chain(node.offer.faults.clone())
+            {
                 status.health = if status.health == Health::Healthy { Health::Degraded } else { status.health };
                 add(format!("node/{}", node.name), text);
             }

@@ -49,6 +49,9 @@ impl Engine {
         self.review_agents(now);
         self.register_webhook(now);
         self.fly_graphs(now);
+        self.survey(now);
+        self.retry_refused(now);
+        self.reschedule(now);
         run(self, 0, &[Self::forget_pods, Self::guard, Self::plan_workloads, Self::advance_moves]);
 
         let (stale, all_stale) = (std::mem::take(&mut self.stale), std::mem::take(&mut self.all_stale));

@@ -324,6 +324,12 @@ fn entries(records: &[Record]) -> Vec<Entry> {
     all.collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
+fn settings() -> Settings {
+    let mut settings = Settings::default();
+    settings.users.networks.push("192.0.2.0/24".parse().unwrap());
+    settings
+}
+
 fn restore(records: &[Record], now: Time) -> Engine {
     let (mut restored, mut samples) = (Restored { entries: entries(records), ..Restored::default() }, Vec::new());
     for record in records.iter().cloned() {
@@ -336,10 +342,11 @@ fn restore(records: &[Record], now: Time) -> Engine {
             Record::Standing(id, standing) => restored.standings.push((id, *standing)),
             Record::Node(name, facts) => restored.nodes.extend(facts.map(|facts| (name, facts))),
             Record::GraphModel(key, model) => restored.graph_models.extend(model.map(|model| (key, model))),
-            Record::Entry(_) | Record::Expiry { .. } => {}
+            Record::PlacementModel(model) => restored.placement = Some(*model),
+            Record::Entry(_) | Record::Placed(_) | Record::Expiry { .. } => {}
         }
     }
-    let mut engine = Engine::new(Settings::default(), restored, Shipped::load().unwrap(), now);
+    let mut engine = Engine::new(settings(), restored, Shipped::load().unwrap(), now);
     samples.sort_by_key(|(_, sample)| sample.at);
     samples.iter().for_each(|(key, sample)| engine.replay(key, *sample));
     engine

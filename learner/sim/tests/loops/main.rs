@@ -8,6 +8,7 @@ mod graphs;
 mod guard;
 mod moves;
 mod paper;
+mod placement;
 mod policies;
 mod quota;
 mod rescue;

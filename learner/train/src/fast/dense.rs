@@ -27,7 +27,7 @@ pub fn apply(widths: &[usize], parameters: &Tensor, input: &Tensor, context: &[&
     input.contiguous()?.apply_op2(parameters, Dense { widths: widths.into(), context, hidden: OnceLock::new() })
 }
 
-pub(super) fn cells<'a>(storage: &'a CpuStorage, layout: &Layout) -> Result<&'a [f32]> {
+pub fn cells<'a>(storage: &'a CpuStorage, layout: &Layout) -> Result<&'a [f32]> {
     let Some((start, end)) = layout.contiguous_offsets() else { bail!("the tensor is not contiguous") };
     Ok(&storage.as_slice()?[start..end])
 }

@@ -1,6 +1,6 @@
 //! The learner's loop: one event at a time, until there is a reason to end.
 
-use super::{clock, latency, now};
+use super::{clock, latency, now, placement};
 use crate::learner::Learner;
 use anyhow::{Result, bail};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use tokio::{
     task::JoinHandle,
     time::{Instant, MissedTickBehavior},
 };
-use trimtab_cluster::{lease::Loss, operations::Operator, webhook};
+use trimtab_cluster::{extender, lease::Loss, operations::Operator, webhook};
 use trimtab_common::units::Time;
 use trimtab_engine::effect::{Event, Operation};
 use trimtab_web::Question;
@@ -30,6 +30,7 @@ pub struct Turns {
     pub changes: mpsc::Receiver<Event>,
     pub results: (mpsc::Sender<Event>, mpsc::Receiver<Event>),
     pub admissions: mpsc::Receiver<webhook::Question>,
+    pub placements: mpsc::Receiver<extender::Question>,
     pub questions: mpsc::Receiver<Question>,
     pub lease: JoinHandle<Loss>,
     /// Ends if the authority is replaced.
@@ -59,6 +60,10 @@ impl Turns {
                 }
                 Some((pod, reply)) = self.admissions.recv() => {
                     drop(reply.send(learner.engine.admit(&pod, now())));
+                    None
+                }
+                Some(question) = self.placements.recv() => {
+                    placement::answer(&mut learner.engine, question, now());
                     None
                 }
                 Some(question) = self.questions.recv() => {

@@ -26,6 +26,7 @@ pub struct Args {
     /// Train on the learner's simulation of this ServiceGraph, and offer it the model
     #[arg(long, value_name = "NAMESPACE/NAME", conflicts_with_all = ["env", "rate", "load", "preset", "resume", "from", "fine_tune"])]
     graph: Option<String>,
+    /// The settings of the paper, in place of ours
     #[arg(long, value_parser = ["default", "paper"])]
     preset: Option<String>,
     /// Go on from the checkpoint beside --out. Give the same flags as before
@@ -38,13 +39,17 @@ pub struct Args {
     #[arg(long, value_name = "STEPS", value_parser = clap::value_parser!(u32).range(1..))]
     fine_tune: Option<u32>,
     #[command(flatten)]
-    remote: remote::Args,
+    pub remote: remote::Args,
 }
 
 impl Args {
     pub fn is_given(&self) -> bool {
-        let Self { scenario, graph, preset, resume, chi, fine_tune, .. } = self;
-        scenario.is_given() || graph.is_some() || preset.is_some() || *resume || chi.is_some() || fine_tune.is_some()
+        let Self { scenario, graph, resume, chi, fine_tune, .. } = self;
+        scenario.is_given() || graph.is_some() || *resume || chi.is_some() || fine_tune.is_some()
+    }
+
+    pub fn is_paper(&self) -> bool {
+        self.preset.as_deref() == Some("paper")
     }
 }
 
@@ -91,7 +96,7 @@ impl super::Args {
     fn in_environment(&self, algorithm: Algorithm, outputs: &Outputs) -> Result<(Environment, Trained)> {
         let (args, usual) = (&self.scaling, if algorithm == Algorithm::Sac { "chain" } else { "graph-2" });
         let (environment, _) = args.scenario.environment(usual, &self.files.spelling)?;
-        let preset = if args.preset.as_deref() == Some("paper") { Preset::Paper } else { Preset::Default };
+        let preset = if args.is_paper() { Preset::Paper } else { Preset::Default };
         let settings = self.adjusted(Settings::new(algorithm, preset, &environment));
         let read = || -> Result<_> { Ok(Checkpoint::from_bytes(&std::fs::read(&outputs.checkpoint)?)?) };
         let resumed = args.resume.then(read).transpose().with_context(|| outputs.checkpoint.display().to_string())?;

@@ -1,0 +1,180 @@
+use crate::bench::*;
+use trimtab_engine::effect::Record;
+
+const USER: &str = "192.0.2.7:443";
+
+fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+fn board(name: &str, site: &str, latency: u64, pods: Vec<Pod>) -> Node {
+    let mut node = node(name, 4, 4096, pods);
+    node.object.labels.insert("topology.kubernetes.io/zone".into(), site.into());
+    node.distances.insert(USER.into(), ms(latency));
+    node
+}
+
+/// With a soft limit of 10 ms and a hard one of 30.
+fn wishing(pod: Pod) -> Pod {
+    with(pod, |pod| {
+        (pod.wishes.user, pod.wishes.intent.soft, pod.wishes.intent.hard) =
+            (Some(USER.into()), Some(ms(10)), Some(ms(30)))
+    })
+}
+
+fn web(cpu: u64) -> Pod {
+    wishing(pod("web", size(cpu, 100, 0), steady(0.05, 50)))
+}
+
+fn may_move() -> Object {
+    policy(|policy| policy.head.allow = Allow { resize: false, ..ALL })
+}
+
+fn set_latency(bench: &mut Bench, node: &str, latency: u64) {
+    bench.world.nodes.get_mut(node).unwrap().distances.insert(USER.into(), ms(latency));
+}
+
+/// Where the scheduler would put a new pod.
+fn best(bench: &mut Bench, pod: &cluster::Pod) -> Option<String> {
+    let (mut names, now): (Vec<_>, _) = (bench.world.nodes.keys().cloned().collect(), bench.world.now);
+    let refused = bench.engine.filter(pod, &names, now);
+    names.retain(|name| !refused.contains_key(name));
+    bench.engine.scores(pod, &names, now).into_iter().find(|(_, score)| *score == 10).map(|(name, _)| name)
+}
+
+fn newcomer(uid: &str, cpu: u64) -> cluster::Pod {
+    cluster::Pod { uid: uid.into(), ..web(cpu).object }
+}
+
+#[test]
+fn every_pod_of_a_user_who_moves_away_is_valid_again_within_fifteen_seconds() {
+    let pods = replicas("web", 15, size(200, 100, 0), steady(0.05, 50)).into_iter().map(wishing).collect();
+    let nodes = vec![board("a", "near", 6, pods), board("b", "far", 45, vec![]), board("c", "other", 9, vec![])];
+    let mut bench = Bench::of(nodes, vec![may_move()]);
+    bench.run(MINUTE);
+    set_latency(&mut bench, "a", 25);
+    bench.run(MINUTE);
+    assert!(bench.steps("web").is_empty());
+    set_latency(&mut bench, "a", 35);
+    bench.run(15 * SECOND);
+    assert_eq!(["a", "b", "c"].map(|node| bench.world.nodes[node].pods.len()), [0, 0, 15]);
+    assert!(bench.applied().iter().all(|entry| entry.cause == Cause::Latency));
+}
+
+#[test]
+fn a_pod_that_fills_most_of_any_node_is_not_bounced_around() {
+    let mut bench =
+        Bench::of(vec![board("a", "a", 20, vec![web(3000)]), board("b", "b", 20, vec![])], vec![may_move()]);
+    // Both sites hover at the limit, and then each has a spike now and then.
+    for turn in 0..40 {
+        let [a, b] = if turn % 2 == 0 { [31, 29] } else { [29, 31] };
+        set_latency(&mut bench, "a", a);
+        set_latency(&mut bench, "b", b);
+        bench.run(30 * SECOND);
+    }
+    for (latency, lasts) in [(20, 55), (80, 5)].repeat(20) {
+        set_latency(&mut bench, "a", latency);
+        set_latency(&mut bench, "b", 100 - latency);
+        bench.run(lasts * SECOND);
+    }
+    assert_eq!((bench.steps("web").len(), bench.world.nodes["a"].pods.len()), (0, 1));
+}
+
+#[test]
+fn a_pod_that_has_just_moved_rests_before_it_moves_again() {
+    let mut bench = Bench::of(vec![board("a", "a", 50, vec![web(3000)]), board("b", "b", 5, vec![])], vec![may_move()]);
+    bench.run(30 * SECOND);
+    set_latency(&mut bench, "a", 5);
+    set_latency(&mut bench, "b", 50);
+    bench.run(MINUTE);
+    bench.assert_at_risk("moved here within the last two minutes");
+    bench.run(2 * MINUTE);
+    assert_eq!(bench.steps("web"), ["node a → b", "node b → a"]);
+}
+
+#[test]
+fn without_leave_to_move_or_against_its_budget_a_pod_stays_and_says_why() {
+    let mut bench = Bench::of(vec![board("a", "a", 50, vec![web(100)]), board("b", "b", 5, vec![])], vec![enforce()]);
+    bench.run(MINUTE);
+    bench.assert_at_risk("no policy in Enforce mode allows it to Move");
+    assert_eq!(bench.world.events.iter().filter(|event| event.reason == "PastHardLimit").count(), 1);
+    bench.deployment("web").min_available = 2;
+    bench.put(may_move());
+    bench.run(MINUTE);
+    bench.assert_at_risk("disruption budget");
+    assert_eq!(bench.world.nodes["a"].pods.len(), 1);
+}
+
+#[test]
+fn a_user_who_is_down_moves_nothing_and_blocks_nothing() {
+    let mut bench = Bench::of(vec![board("a", "a", 5, vec![web(100)]), board("b", "b", 50, vec![])], vec![may_move()]);
+    bench.run(MINUTE);
+    bench.world.nodes.values_mut().for_each(|node| node.distances.clear());
+    bench.run(5 * MINUTE);
+    assert_eq!((bench.steps("web").len(), best(&mut bench, &newcomer("new", 100))), (0, Some("a".into())));
+}
+
+#[test]
+fn a_burst_of_pods_fills_one_node_after_another_before_any_is_seen_bound() {
+    let mut bench = Bench::of(["a", "b", "c"].map(|name| board(name, "site", 5, vec![])).into(), vec![]);
+    bench.settle([Event::Put(Object::Pod(newcomer("first", 1000).into()))].into());
+    bench.run(30 * SECOND);
+    let chosen: Vec<_> = (0..8).map(|uid| best(&mut bench, &newcomer(&uid.to_string(), 1000)).unwrap()).collect();
+    assert!(
+        chosen[..4].iter().all(|it| *it == chosen[0])
+            && chosen[4..].iter().all(|it| *it == chosen[4] && *it != chosen[0]),
+        "{chosen:?}"
+    );
+    bench.settle(
+        [Event::Put(Object::Pod(cluster::Pod { node: chosen[0].clone(), ..newcomer("0", 1000) }.into()))].into(),
+    );
+    assert!(
+        bench
+            .records
+            .iter()
+            .any(|record| matches!(record, Record::Placed(it) if it.latency == Some(ms(5)) && it.site == "site"))
+    );
+}
+
+#[test]
+fn a_hot_board_ranks_below_an_idle_one() {
+    let chosen = |cores| {
+        let busy = wishing(pod("busy", size(100, 100, 0), steady(cores, 50)));
+        let mut bench = Bench::of(vec![board("a", "site", 5, vec![busy]), board("b", "site", 5, vec![])], vec![]);
+        bench.run(5 * MINUTE);
+        best(&mut bench, &newcomer("new", 100)).unwrap()
+    };
+    assert_eq!([chosen(0.5), chosen(4.0)], ["a", "b"]);
+}
+
+#[test]
+fn only_pods_with_an_intent_or_an_enforced_policy_are_scored_and_none_during_a_pause() {
+    let mut bench = Bench::of(vec![board("a", "a", 5, vec![web(100)]), board("b", "b", 50, vec![])], vec![]);
+    bench.run(MINUTE);
+    let plain = cluster::Pod { wishes: Default::default(), ..newcomer("plain", 100) };
+    let stranger = cluster::Pod {
+        wishes: trimtab_engine::sites::Wishes { user: Some("198.51.100.1:22".into()), ..web(1).object.wishes },
+        ..plain.clone()
+    };
+    assert_eq!([best(&mut bench, &plain), best(&mut bench, &stranger)], [None, None]);
+    bench.put(enforce());
+    assert_eq!(best(&mut bench, &plain).unwrap(), "a");
+    bench.put(hold(None));
+    assert_eq!([best(&mut bench, &plain), best(&mut bench, &newcomer("new", 100))], [None, None]);
+}
+
+#[test]
+fn a_pod_that_was_refused_everywhere_is_tried_again_once_a_site_is_near() {
+    let mut bench = Bench::of(vec![board("a", "a", 50, vec![web(100)])], vec![]);
+    let waiting = newcomer("waiting", 100);
+    bench.settle([Event::Put(Object::Pod(waiting.clone().into()))].into());
+    bench.run(MINUTE);
+    let refused = bench.engine.filter(&waiting, &["a".into()], bench.world.now);
+    assert_eq!(refused["a"], "no site is within its hard latency limit of 30.0ms; the nearest is at 50.0ms");
+    let retries = |bench: &Bench| bench.world.retried.len();
+    bench.run(MINUTE);
+    assert_eq!(retries(&bench), 0);
+    set_latency(&mut bench, "a", 8);
+    bench.run(MINUTE);
+    assert_eq!(retries(&bench), 1);
+}
