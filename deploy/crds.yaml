@@ -1062,6 +1062,279 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: powerplans.trimtab.dev
+spec:
+  group: trimtab.dev
+  names:
+    categories:
+    - trimtab
+    kind: PowerPlan
+    plural: powerplans
+    singular: powerplan
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.matched
+      name: Nodes
+      type: integer
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Switches off the nodes that nobody needs.
+        properties:
+          spec:
+            description: >-
+              Which nodes may be switched off, and how they are woken. Times are written like
+              90s or 10m.
+            properties:
+              drainTimeout:
+                description: A drain that takes longer is undone. The default is 10m.
+                nullable: true
+                type: string
+              maxSwitchesPerDay:
+                description: How often one node may be switched off in 24 hours. The default is 4.
+                format: uint32
+                maximum: 100.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              minOff:
+                description: Pending pods do not wait for it. The default is 10m.
+                nullable: true
+                type: string
+              minOn:
+                description: The default is 30m.
+                nullable: true
+                type: string
+              mode:
+                default: Advise
+                description: Only Enforce changes anything. It also allows the moves of a drain.
+                enum:
+                - Advise
+                - Enforce
+                type: string
+              nodes:
+                description: No other node is ever switched off.
+                items:
+                  description: A node, with exactly one of the three ways to wake it.
+                  properties:
+                    http:
+                      description: The fields are not called on and off, which YAML would read as true and false.
+                      nullable: true
+                      properties:
+                        authorize:
+                          description: Send the learner's TRIMTAB_SWITCH_AUTHORIZATION as the Authorization header.
+                          nullable: true
+                          type: boolean
+                        powerOff:
+                          description: Left out, the shutdown itself must end the power.
+                          nullable: true
+                          properties:
+                            body:
+                              description: Sent as JSON if it is JSON, and otherwise as text.
+                              maxLength: 4096
+                              nullable: true
+                              type: string
+                            method:
+                              description: The default is POST with a body, and GET without.
+                              nullable: true
+                              pattern: ^(GET|POST|PUT|PATCH)$
+                              type: string
+                            url:
+                              maxLength: 2048
+                              type: string
+                          required:
+                          - url
+                          type: object
+                        powerOn:
+                          properties:
+                            body:
+                              description: Sent as JSON if it is JSON, and otherwise as text.
+                              maxLength: 4096
+                              nullable: true
+                              type: string
+                            method:
+                              description: The default is POST with a body, and GET without.
+                              nullable: true
+                              pattern: ^(GET|POST|PUT|PATCH)$
+                              type: string
+                            url:
+                              maxLength: 2048
+                              type: string
+                          required:
+                          - url
+                          type: object
+                      required:
+                      - powerOn
+                      type: object
+                    mqtt:
+                      nullable: true
+                      properties:
+                        broker:
+                          description: The plug's broker, as mqtt://HOST[:PORT].
+                          maxLength: 300
+                          type: string
+                        payloadOff:
+                          description: The default is OFF.
+                          maxLength: 4096
+                          nullable: true
+                          type: string
+                        payloadOn:
+                          description: The default is ON.
+                          maxLength: 4096
+                          nullable: true
+                          type: string
+                        topic:
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[^#+]+$
+                          type: string
+                      required:
+                      - broker
+                      - topic
+                      type: object
+                    name:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    wakeOnLan:
+                      nullable: true
+                      properties:
+                        address:
+                          description: IP or IP:PORT. The default is 255.255.255.255:9.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                        mac:
+                          maxLength: 32
+                          type: string
+                      required:
+                      - mac
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 5000
+                nullable: true
+                type: array
+              quietFor:
+                description: How long a node must be unneeded before it is drained. The default is 10m.
+                nullable: true
+                type: string
+              shutdownGrace:
+                description: From the end of a node's agent to the cut of its power. The default is 1m.
+                nullable: true
+                type: string
+              spare:
+                description: The share of the demand that is kept free on top of it. The default is 0.2.
+                format: double
+                maximum: 10.0
+                minimum: 0.0
+                nullable: true
+                type: number
+              wakeAhead:
+                description: How long before forecast demand a node is woken. The default is 10m.
+                nullable: true
+                type: string
+              wakeTimeout:
+                description: After this, another node is woken in its place. The default is 5m.
+                nullable: true
+                type: string
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                nullable: true
+                type: array
+              matched:
+                description: How many workloads or nodes it governs.
+                format: int64
+                nullable: true
+                type: integer
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: Pending, Advising, Applied, Conflicting or Disabled.
+                nullable: true
+                type: string
+              reapplied:
+                description: How often in the last day a change had to be made again.
+                format: int64
+                nullable: true
+                type: integer
+              reason:
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: PowerPlan
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: pauses.trimtab.dev
 spec:
   group: trimtab.dev

@@ -52,6 +52,9 @@ pub enum Message {
     /// Asks for the [`Self::Distances`] to these addresses, each `HOST:PORT`.
     Survey(Vec<String>),
     Distances(Vec<Distance>),
+    /// Asks for a clean shutdown of the node. Only a refusal is answered.
+    ShutDown,
+    CannotShutDown,
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
@@ -89,14 +92,19 @@ impl Dropped {
 impl Message {
     pub fn channel(&self) -> Channel {
         match self {
-            Self::Report(_) | Self::Backfill(_) | Self::Votes(_) | Self::Distances(_) => Channel::Reports,
+            Self::Report(_) | Self::Backfill(_) | Self::Votes(_) | Self::Distances(_) | Self::CannotShutDown => {
+                Channel::Reports
+            }
             Self::Online { .. } | Self::Offline => Channel::Presence,
             Self::Orders(_) => Channel::Orders,
             Self::Forecaster(_) => Channel::Model,
             Self::Specialists(_) => Channel::Specialists,
-            Self::Recall { .. } | Self::Candidate(_) | Self::Relay(_) | Self::Actor(_) | Self::Survey(_) => {
-                Channel::Requests
-            }
+            Self::Recall { .. }
+            | Self::Candidate(_)
+            | Self::Relay(_)
+            | Self::Actor(_)
+            | Self::Survey(_)
+            | Self::ShutDown => Channel::Requests,
         }
     }
 

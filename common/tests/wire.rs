@@ -121,6 +121,8 @@ fn messages() -> Vec<Message> {
         Message::Actor(vec![7]),
         Message::Survey(vec!["a:1".into()]),
         Message::Distances(vec![Distance { address: "a:1".into(), micros: Some(5) }]),
+        Message::ShutDown,
+        Message::CannotShutDown,
     ]
 }
 
@@ -148,7 +150,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_truncated_message_is_refused(which in 0..14usize, cut in any::<prop::sample::Index>()) {
+    fn a_truncated_message_is_refused(which in 0..16usize, cut in any::<prop::sample::Index>()) {
         let message = &messages()[which];
         let bytes = message.encode();
         prop_assert!(Message::decode(message.channel(), &bytes[..cut.index(bytes.len())]).is_err());

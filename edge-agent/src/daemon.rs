@@ -6,7 +6,7 @@ use crate::{
     enrolment::{self, Enrolment},
     host::Host,
     node::{self, Node},
-    probe,
+    probe, shutdown,
     state::StateDir,
     survey,
     wake::{Waker, Woken},
@@ -51,7 +51,8 @@ struct Daemon<'a> {
     /// Probes under way, and the pods that they are of: a slow pod gets no second one on top.
     probes: JoinSet<(String, Option<Duration>)>,
     probing: BTreeSet<String>,
-    /// One at most.
+    /// Of each, one at most.
+    shutdown: JoinSet<bool>,
     survey: JoinSet<Vec<wire::Distance>>,
     started: Instant,
     last_tick: Instant,
@@ -63,6 +64,7 @@ pub async fn run(config: &Config) -> Result<()> {
     let host = Host::under(&config.root)?;
     let state = StateDir::create(&config.state_dir)?;
     let _lock = state.lock()?.with_context(|| format!("another agent is running on {}", state.0.display()))?;
+    drop(std::fs::remove_file(state.shutdown_request()));
     let (name, started) = (config.node()?, Instant::now());
     tracing::info!(node = name, cluster = %config.cluster, "starting");
     let (node, (tls, Enrolment { mut renewed, doubt, failing })) =
@@ -79,6 +81,7 @@ pub async fn run(config: &Config) -> Result<()> {
         probes: JoinSet::new(),
         probing: BTreeSet::new(),
         survey: JoinSet::new(),
+        shutdown: JoinSet::new(),
         last_tick: started,
         next_scan: started,
         changing_until: started,
@@ -116,6 +119,7 @@ pub async fn run(config: &Config) -> Result<()> {
             Some(Ok(distances)) = daemon.survey.join_next() => {
                 daemon.carry_out(vec![Effect::Publish(Message::Distances(distances))]);
             }
+            Some(Ok(false)) = daemon.shutdown.join_next() => daemon.carry_out(vec![Effect::Publish(Message::CannotShutDown)]),
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         }
@@ -212,7 +216,7 @@ impl Daemon<'_> {
     fn receive(&mut self, topic: &str, payload: &[u8]) {
         let Some((_, channel)) = self.config.cluster.parse_topic(topic) else { return };
         match self.agent.handle_message(channel, payload) {
-            Ok(Some(survey @ Effect::Survey(_))) => self.carry_out(vec![survey]),
+            Ok(Some(request @ (Effect::Survey(_) | Effect::ShutDown))) => self.carry_out(vec![request]),
             Ok(Some(effect)) => {
                 self.next_scan = Instant::now();
                 self.carry_out(vec![effect]);
@@ -278,6 +282,8 @@ impl Daemon<'_> {
                 }
                 Effect::Survey(_) if !self.survey.is_empty() => {}
                 Effect::Survey(addresses) => drop(self.survey.spawn(survey::distances(addresses))),
+                Effect::ShutDown if !self.shutdown.is_empty() => {}
+                Effect::ShutDown => drop(self.shutdown.spawn(shutdown::request(self.state.shutdown_request()))),
                 Effect::Publish(message) => {
                     let channel = message.channel();
                     let topic = self.config.cluster.topic(&self.name, channel);

@@ -11,6 +11,7 @@ mod node;
 mod probe;
 mod release;
 mod sample;
+mod shutdown;
 mod state;
 mod survey;
 mod wake;

@@ -52,6 +52,10 @@ impl StateDir {
         self.0.join("release")
     }
 
+    pub fn shutdown_request(&self) -> PathBuf {
+        self.0.join("shutdown")
+    }
+
     /// Where a watchdog in another container listens.
     pub fn watchdog_socket(&self) -> PathBuf {
         self.0.join("watchdog")

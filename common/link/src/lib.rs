@@ -116,6 +116,25 @@ impl Drop for Link {
     }
 }
 
+/// Connects without TLS, and returns once the broker has the message. The caller sets the time limit.
+pub async fn publish_once(
+    broker: &Address,
+    client_id: &str,
+    login: Option<(String, String)>,
+    topic: &str,
+    payload: &str,
+) -> Result<(), String> {
+    let mut options = MqttOptions::new(client_id, &broker.host, broker.port);
+    login.into_iter().for_each(|(user, password)| _ = options.set_credentials(user, password));
+    let (client, mut events) = AsyncClient::new(options, 1);
+    client.try_publish(topic, QoS::AtLeastOnce, false, payload.to_owned()).map_err(|error| error.to_string())?;
+    while !matches!(
+        events.poll().await.map_err(|error| format!("{broker}: {error}"))?,
+        Event::Incoming(Packet::PubAck(_))
+    ) {}
+    Ok(())
+}
+
 async fn poll(mut events: EventLoop, client: AsyncClient, settings: Settings, sender: mpsc::Sender<Incoming>) {
     let broker = &settings.broker;
     if broker.tls && settings.tls.is_none() {

@@ -13,6 +13,8 @@ image:
 permissions:
   scale: true
   move: true
+  # Cordoning nodes, for a PowerPlan.
+  power: true
 
 # NodePort or LoadBalancer adds the Service trimtab-outside, by which agents outside the cluster reach the broker and enrol.
 expose: ClusterIP
@@ -23,6 +25,8 @@ learner:
   # More flags of `trimtab run`, such as --prometheus=http://prometheus.monitoring:9090.
   args: []
   env: []
+  # Wake-on-LAN needs this, since a broadcast does not leave the pods' network.
+  hostNetwork: false
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}

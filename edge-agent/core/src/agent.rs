@@ -161,6 +161,7 @@ impl Agent {
                 Ok(None)
             }
             Message::Survey(addresses) => Ok(Some(Effect::Survey(addresses.into_iter().take(MOST_USERS).collect()))),
+            Message::ShutDown => Ok(Some(Effect::ShutDown)),
             Message::Actor(file) => self.voter.take_actor(&file).map(|()| None).map_err(|_| WireError::Malformed),
             models => {
                 Ok((self.models.take(&models)? && !self.stored.orders.retired).then_some(Effect::PersistModels(models)))

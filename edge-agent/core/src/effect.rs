@@ -14,6 +14,8 @@ pub enum Effect {
     Publish(Message),
     /// Measure the way to these addresses, and publish it.
     Survey(Vec<String>),
+    /// Ask the host for a shutdown, and publish a refusal.
+    ShutDown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

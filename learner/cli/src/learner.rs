@@ -5,6 +5,7 @@ mod answers;
 mod backups;
 mod graphs;
 mod placement;
+mod power;
 
 use anyhow::{Context, Result};
 use std::{
@@ -34,7 +35,8 @@ pub struct Learner {
     pub engine: Engine,
     pub link: Link,
     pub writer: Writer,
-    /// Each result must be handled.
+    /// Each result of these two must be handled. Jobs are the short ones.
+    pub jobs: JoinSet<Option<Event>>,
     pub training: JoinSet<Option<Event>>,
     /// With the learner's namespace. The demo has none.
     pub client: Option<(trimtab_cluster::Client, String)>,
@@ -91,6 +93,7 @@ impl Learner {
             link,
             writer,
             training: JoinSet::new(),
+            jobs: JoinSet::new(),
             client: None,
             restored: Arc::default(),
             alive: Arc::default(),
@@ -158,6 +161,8 @@ impl Learner {
                         Some(Event::Retrained(candidate("forecaster", retrain(&database, &current, seed))))
                     });
                 }
+                Effect::PlanPower(problem) => self.plan_power(*problem),
+                Effect::Switch { node, switch, on } => self.switch(node, switch, on),
                 Effect::TrainGraph { key, simulation, seed } => self.train_graph(key, *simulation, seed),
                 Effect::TrainGraphInJob { key, algorithm, seed } => self.start_job(key, algorithm, seed),
                 Effect::RetrainMeta { current, lessons, seed } => {

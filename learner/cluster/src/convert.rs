@@ -6,6 +6,7 @@ pub mod note;
 pub mod placement;
 mod pod;
 mod policy;
+mod power;
 pub mod quantity;
 mod wishes;
 mod workload;
@@ -16,6 +17,7 @@ pub use pod::{
     workload_of,
 };
 pub use policy::{hold, node_policy, workload_policy};
+pub use power::{POWER, power_plan};
 pub use workload::{SCALED, daemon_set, deployment, stateful_set, workload};
 
 use crate::crd::Mode;
@@ -67,10 +69,11 @@ fn other_writer(meta: &ObjectMeta, owns: impl Fn(&serde_json::Value) -> bool) ->
 }
 
 pub fn node(node: Node) -> Option<Object> {
-    let offer = wishes::offer(&node.metadata);
+    let (offer, power) = (wishes::offer(&node.metadata), note::read(&node.metadata, POWER));
     let (name, spec, status) = (node.metadata.name?, node.spec.unwrap_or_default(), node.status.unwrap_or_default());
     let ready =
-        status.conditions.iter().flatten().any(|condition| condition.type_ == "Ready" && condition.status == "True");
+        status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready" && condition.status == "True");
+    let (cordoned, allocatable) = (spec.unschedulable == Some(true), status.allocatable.or(status.capacity.clone()));
     let (soft, taints): (Vec<_>, Vec<_>) =
         spec.taints.into_iter().flatten().partition(|taint| taint.effect == "PreferNoSchedule");
     let mut labels = node.metadata.labels.unwrap_or_default();
@@ -78,7 +81,14 @@ pub fn node(node: Node) -> Option<Object> {
     Some(Object::Node(cluster::Node {
         name,
         labels,
-        closed: !ready || spec.unschedulable == Some(true),
+        closed: ready.is_none() || cordoned,
+        cordoned,
+        ready: ready.is_some(),
+        ready_since: ready.and_then(|it| it.last_transition_time.as_ref()).map(time),
+        power,
+        version: node.metadata.resource_version.unwrap_or_default(),
+        max_pods: allocatable.as_ref().and_then(|all| all.get("pods")?.0.parse().ok()),
+        addresses: status.addresses.into_iter().flatten().map(|it| it.address).collect(),
         offer,
         reluctant: !soft.is_empty(),
         taints: taints
@@ -86,7 +96,7 @@ pub fn node(node: Node) -> Option<Object> {
             .map(|it| Taint { key: Some(it.key), value: Some(it.value.unwrap_or_default()), effect: Some(it.effect) })
             .collect(),
         capacity: quantity::amounts(&status.capacity),
-        allocatable: quantity::amounts(&status.allocatable.or(status.capacity)),
+        allocatable: quantity::amounts(&allocatable),
     }))
 }
 

@@ -3,6 +3,7 @@
 #![expect(clippy::duplicated_attributes)]
 
 pub mod graph;
+pub mod power;
 mod rules;
 
 use k8s_openapi::{
@@ -13,12 +14,16 @@ use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub fn definitions() -> [CustomResourceDefinition; 4] {
-    [WorkloadPolicy::crd(), NodePolicy::crd(), graph::ServiceGraph::crd(), Pause::crd()].map(|definition| {
-        let mut json = serde_json::json!(definition);
-        json.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/spec").into_iter().for_each(rules::add);
-        serde_json::from_value(json).expect("the rules are parts of a schema")
-    })
+pub fn definitions() -> [CustomResourceDefinition; 5] {
+    [WorkloadPolicy::crd(), NodePolicy::crd(), graph::ServiceGraph::crd(), power::PowerPlan::crd(), Pause::crd()].map(
+        |definition| {
+            let mut json = serde_json::json!(definition);
+            json.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/spec")
+                .into_iter()
+                .for_each(rules::add);
+            serde_json::from_value(json).expect("the rules are parts of a schema")
+        },
+    )
 }
 
 /// How Trimtab treats workloads in this namespace.

@@ -89,10 +89,10 @@ impl Manifests {
     fn add(&mut self, mut document: Value, namespace: &str) -> Result<(), String> {
         let kind = document["kind"].as_str().ok_or("it has no kind, so it is not a Kubernetes object")?.to_owned();
         let is_ours = document["apiVersion"].as_str().is_some_and(|version| version.starts_with("trimtab.dev"));
-        let is_policy = matches!(kind.as_str(), "WorkloadPolicy" | "NodePolicy" | "ServiceGraph")
+        let is_policy = matches!(kind.as_str(), "WorkloadPolicy" | "NodePolicy" | "ServiceGraph" | "PowerPlan")
             && (is_ours || document["apiVersion"].is_null());
         if is_ours && !is_policy && kind != "Pause" {
-            return Err("Trimtab's kinds are WorkloadPolicy, NodePolicy, ServiceGraph and Pause".into());
+            return Err("Trimtab's kinds are WorkloadPolicy, NodePolicy, ServiceGraph, PowerPlan and Pause".into());
         } else if !(is_policy || kind == "Node" || WorkloadId::SIZED_KINDS.contains(&kind.as_str())) {
             return Ok(());
         } else if is_policy && document["apiVersion"] != API_VERSION {
@@ -100,7 +100,8 @@ impl Manifests {
         }
         let mut meta: ObjectMeta = typed(&document["metadata"]).map_err(|cause| format!("metadata: {cause}"))?;
         let name = meta.name.clone().ok_or("metadata.name is missing")?;
-        meta.namespace = (!kind.starts_with("Node")).then(|| meta.namespace.unwrap_or(namespace.into()));
+        meta.namespace = (!matches!(kind.as_str(), "Node" | "NodePolicy" | "PowerPlan"))
+            .then(|| meta.namespace.unwrap_or(namespace.into()));
         meta.uid = Some(format!("{kind}/{}/{name}", meta.namespace.as_deref().unwrap_or_default()));
         document["metadata"] = json!(meta);
         if document["spec"].is_null() {
@@ -110,6 +111,7 @@ impl Manifests {
             "WorkloadPolicy" => strict::<crd::WorkloadPolicy>(&document, convert::workload_policy)?,
             "NodePolicy" => strict::<crd::NodePolicy>(&document, convert::node_policy)?,
             "ServiceGraph" => strict::<crd::graph::ServiceGraph>(&document, convert::service_graph)?,
+            "PowerPlan" => strict::<crd::power::PowerPlan>(&document, convert::power_plan)?,
             "Node" => Some(Object::Node(Node { name, labels: meta.labels.unwrap_or_default(), ..Node::default() })),
             _ => convert::workload(&kind, meta, typed(&document["spec"]["template"]["metadata"])?)
                 .map(|it| Object::Workload(it.into())),
@@ -118,6 +120,7 @@ impl Manifests {
             Some(Object::WorkloadPolicy(policy)) => self.file(&mut policy.head)?,
             Some(Object::NodePolicy(policy)) => self.file(&mut policy.head)?,
             Some(Object::Graph(graph)) => graph.head.fault.clone().map_or(Ok(()), Err)?,
+            Some(Object::PowerPlan(plan)) => plan.head.fault.clone().map_or(Ok(()), Err)?,
             _ => {}
         }
         object.into_iter().for_each(|object| self.cluster.put(object));

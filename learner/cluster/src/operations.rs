@@ -1,8 +1,10 @@
 //! Carries out what the engine has admitted.
 
+mod nodes;
 pub(crate) mod pods;
 mod policies;
 
+pub use nodes::release_nodes;
 pub use policies::apply as apply_policy;
 
 use crate::{
@@ -87,6 +89,7 @@ fn failure(error: kube::Error) -> Failure {
 async fn change(client: &Client, operation: &Operation) -> Result<(), Failure> {
     match operation {
         Operation::Resize(resize) => pods::resize(client, resize).await,
+        Operation::Mark(mark) => nodes::mark(client, mark).await,
         Operation::Replace(replace) => pods::replace(client, replace).await,
         Operation::Evict { pod, heir, .. } => pods::evict(client, pod, heir.as_ref()).await,
         Operation::Scale { workload, version, replicas, note, .. } => {
@@ -134,6 +137,7 @@ async fn post(client: &Client, recorder: &Recorder, webhook: Option<&Registratio
                 }
                 Operation::PolicyStatus(status) => policies::set_status(client, recorder, status).await,
                 Operation::GraphStatus(status) => policies::set_graph_status(client, recorder, status).await,
+                Operation::PowerStatus(status) => policies::set_power_status(client, recorder, status).await,
                 Operation::Retry(pod) => pods::retry(client, pod).await,
                 Operation::Adopt(heir) => pods::adopt(client, heir).await,
                 Operation::Discard(heir) => pods::discard(client, heir).await,

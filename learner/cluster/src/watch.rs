@@ -35,6 +35,7 @@ pub fn start(client: &Client) -> mpsc::Receiver<Event> {
         of_kind(client, convert::workload_policy),
         of_kind(client, convert::node_policy),
         of_kind(client, convert::service_graph),
+        of_kind(client, convert::power_plan),
         of_kind(client, convert::hold),
     ];
     let mut unlisted = kinds.len();

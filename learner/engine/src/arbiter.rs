@@ -150,7 +150,7 @@ impl Arbiter<'_> {
         let bounds = self.case.bounds(resource);
         let (min, max) = (bounds.min.unwrap_or(0), bounds.max.unwrap_or(u64::MAX));
         let bounded = match self.cause {
-            Cause::Sizing | Cause::Scaling | Cause::Quota | Cause::Latency | Cause::Admission => {
+            Cause::Sizing | Cause::Scaling | Cause::Quota | Cause::Latency | Cause::Power | Cause::Admission => {
                 wanted.max(min).min(max)
             }
             Cause::Rollback | Cause::Kill | Cause::Start => wanted.min(max.max(current)),

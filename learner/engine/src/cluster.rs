@@ -5,6 +5,7 @@ use crate::{
     limits::Limits,
     moving::{Placement, Taint},
     policy::{Head, Hold, NodePolicy, WorkloadPolicy},
+    power::{Note, PowerPlan},
     resolve::{Index, NodeRule, Subject},
     resources::{Amounts, PerResource, Resources, Sizes},
     sites::{Offer, Wishes},
@@ -202,6 +203,14 @@ pub struct Node {
     pub allocatable: Amounts,
     /// Cordoned, or not ready.
     pub closed: bool,
+    pub cordoned: bool,
+    pub ready: bool,
+    pub ready_since: Option<Time>,
+    pub power: Option<Note>,
+    /// Its `resourceVersion`.
+    pub version: String,
+    pub max_pods: Option<u32>,
+    pub addresses: Vec<String>,
     pub taints: Vec<Taint>,
     /// It has a `PreferNoSchedule` taint.
     pub reluctant: bool,
@@ -237,6 +246,7 @@ pub enum Object {
     WorkloadPolicy(Box<WorkloadPolicy>),
     NodePolicy(Box<NodePolicy>),
     Graph(Box<ServiceGraph>),
+    PowerPlan(Box<PowerPlan>),
     Hold(Hold),
     /// With its namespace, and its kind and name.
     Limits((String, String), Limits),
@@ -260,6 +270,8 @@ pub struct Cluster {
     pub node_policies: BTreeMap<String, NodePolicy>,
     /// By key.
     pub graphs: BTreeMap<String, ServiceGraph>,
+    /// By UID.
+    pub power_plans: BTreeMap<String, PowerPlan>,
     pub holds: BTreeMap<String, Hold>,
     limits: BTreeMap<(String, String), Limits>,
 }
@@ -285,6 +297,7 @@ impl Cluster {
             }
             Object::NodePolicy(policy) => drop(self.node_policies.insert(policy.head.uid.clone(), *policy)),
             Object::Graph(graph) => drop(self.graphs.insert(graph.key(), *graph)),
+            Object::PowerPlan(plan) => drop(self.power_plans.insert(plan.head.uid.clone(), *plan)),
             Object::Hold(hold) => drop(self.holds.insert(hold.name.clone(), hold)),
             Object::Limits(key, limits) => drop(self.limits.insert(key, limits)),
         }
@@ -301,6 +314,7 @@ impl Cluster {
             Object::WorkloadPolicy(policy) => drop(self.workload_policies.remove(&policy.head.uid)),
             Object::NodePolicy(policy) => drop(self.node_policies.remove(&policy.head.uid)),
             Object::Graph(graph) => drop(self.graphs.remove(&graph.key())),
+            Object::PowerPlan(plan) => drop(self.power_plans.remove(&plan.head.uid)),
             Object::Hold(hold) => drop(self.holds.remove(&hold.name)),
             Object::Limits(key, _) => drop(self.limits.remove(&key)),
         }

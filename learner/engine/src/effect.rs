@@ -6,6 +6,7 @@ use crate::{
     history::{Memo, Sample, SeriesKey},
     journal::Entry,
     policy::PolicyStatus,
+    power::{Note, Switch, rhythm::Rhythm},
     resources::{PerResource, Sizes},
     sites::Placed,
     standing::Standing,
@@ -20,6 +21,7 @@ use trimtab_common::{
     wire::Message,
 };
 use trimtab_placement::model::Model;
+use trimtab_power::{Plan, PlanError, Problem};
 use trimtab_scaling::{
     model::Algorithm,
     shadow::{GraphModel, Simulation},
@@ -57,6 +59,12 @@ pub enum Event {
     Metric(Metric, Result<f64, String>),
     /// With the graph's key.
     GraphTrained(String, Result<GraphModel, String>),
+    PowerPlanned(Result<Plan, PlanError>),
+    Switched {
+        node: String,
+        on: bool,
+        result: Result<(), String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,6 +93,12 @@ pub enum Effect {
         message: Message,
     },
     Cluster(Operation),
+    PlanPower(Box<Problem>),
+    Switch {
+        node: String,
+        switch: Switch,
+        on: bool,
+    },
     Retrain {
         current: Forecaster,
         seed: u64,
@@ -124,6 +138,8 @@ pub enum Operation {
     },
     PolicyStatus(PolicyStatus),
     GraphStatus(PolicyStatus),
+    PowerStatus(PolicyStatus),
+    Mark(Mark),
     /// Sets the workload's note and its replicas, if it still has this version.
     Scale {
         entry: Option<u64>,
@@ -156,10 +172,22 @@ impl Operation {
             Self::Resize(Resize { entry, .. }) | Self::Replace(Replace { entry, .. }) | Self::Evict { entry, .. } => {
                 Some(*entry)
             }
-            Self::Scale { entry, .. } => *entry,
+            Self::Scale { entry, .. } | Self::Mark(Mark { entry, .. }) => *entry,
             _ => None,
         }
     }
+}
+
+/// Cordons a node and notes why, or with no note uncordons it, if it still has this version.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mark {
+    pub entry: Option<u64>,
+    pub node: String,
+    pub version: String,
+    pub note: Option<Note>,
+    /// For its event.
+    pub why: String,
+    pub warning: bool,
 }
 
 /// Starts a pod like `pod` that its ReplicaSet does not count yet.
@@ -212,6 +240,8 @@ pub enum Record {
     Meta(Box<Meta>),
     PlacementModel(Box<Model>),
     Placed(Box<Placed>),
+    /// `None` deletes it.
+    Rhythm(WorkloadId, Option<Rhythm>),
     /// With the graph's key. `None` deletes it.
     GraphModel(String, Option<GraphModel>),
     /// An empty one is deleted.
@@ -230,6 +260,8 @@ pub struct Facts {
     pub board: Option<String>,
     /// Its last report, while no more come.
     pub silent_since: Option<Time>,
+    /// Its power switch, which must outlast its `PowerPlan`.
+    pub switch: Option<Switch>,
 }
 
 /// What a node's managed pods used before a policy with an `ofUsage` quota acted, in the resource's own unit.

@@ -41,6 +41,8 @@ pub struct Agent {
     pub specialists_sent: Option<(Time, u32)>,
     pub means: PerResource<Means>,
     pub outlook: Outlook,
+    /// The least that its board has drawn.
+    pub least_watts: Option<f32>,
     /// The reports of the last day in which it had reapplied something.
     pub reapplied_at: VecDeque<Time>,
     reapplied_before: u64,
@@ -93,6 +95,14 @@ impl Agent {
         for resource in RESOURCES {
             self.means[resource].add(resource, &report, mean_over, |container| held_back(resource, container));
         }
+        self.least_watts = report
+            .node
+            .sensors
+            .watts
+            .filter(|it| (0.0..1e6).contains(it))
+            .into_iter()
+            .chain(self.least_watts)
+            .reduce(f32::min);
         self.outlook.add(now, report.node.memory_available);
         if std::mem::replace(&mut self.reapplied_before, report.node.reapplied) < report.node.reapplied {
             self.reapplied_at.push_back(now);

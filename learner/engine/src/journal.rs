@@ -27,6 +27,8 @@ pub enum Cause {
     Sizing,
     /// Of a move, for a pod past its hard latency limit.
     Latency,
+    /// Of a node that is switched, and the moves of its drain.
+    Power,
     /// Only ever of a pod that does not exist yet.
     Admission,
 }
@@ -34,7 +36,7 @@ pub enum Cause {
 impl Cause {
     /// Urgent changes do not wait for another to land, nor count against the daily limit.
     pub fn is_urgent(self) -> bool {
-        !matches!(self, Self::Quota | Self::Scaling | Self::Sizing | Self::Latency | Self::Admission)
+        !matches!(self, Self::Quota | Self::Scaling | Self::Sizing | Self::Latency | Self::Power | Self::Admission)
     }
 }
 
@@ -85,6 +87,10 @@ pub enum Step {
     Cap,
     /// They stop.
     Uncap,
+    /// Of a node, which stands in for the workload.
+    Power {
+        on: bool,
+    },
 }
 
 /// After this many reapplications in a day, Trimtab stops fighting.
@@ -132,6 +138,7 @@ impl fmt::Display for Entry {
             Some(Step::Scale { from, to }) => return write!(f, "replicas {from} → {to}"),
             Some(Step::Move { from, to: Some(to), .. }) => return write!(f, "node {from} → {to}"),
             Some(Step::Move { .. } | Step::Evict) => return f.write_str("replaced by a new pod"),
+            Some(Step::Power { on }) => return f.write_str(if *on { "switched on" } else { "switched off" }),
             Some(Step::Uncap) => return f.write_str("quota lifted"),
             Some(Step::Cap) => f.write_str("quota of ")?,
             None => {}

@@ -7,6 +7,7 @@
 //!                                                     └─► orders ─► Publish
 //! votes ───► graphs ──► pilot ─► journal ─► Scale
 //! surveys ─► placing ─► scores for the scheduler, and the target of each Replace
+//! outlook ─► (planner) ► switching ─► journal ─► Mark, Replace, Switch
 //! ```
 //!
 //! Internal to Trimtab; not a stable API.
@@ -30,6 +31,7 @@ pub mod moving;
 mod orders;
 mod outlook;
 pub mod policy;
+pub mod power;
 mod propose;
 mod pulse;
 mod remedy;

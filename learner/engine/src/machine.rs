@@ -15,6 +15,9 @@ mod moves;
 mod nodes;
 mod phases;
 mod placing;
+mod power_outlook;
+mod power_plans;
+mod power_status;
 mod quotas;
 mod remedies;
 mod rescheduling;
@@ -25,6 +28,7 @@ mod specialists;
 mod steps;
 mod suggestions;
 mod surveys;
+mod switching;
 mod votes;
 
 pub use admission::Admitted;
@@ -41,6 +45,7 @@ use crate::{
     history::{Memo, Series, SeriesKey},
     journal::{Entry, Journal},
     policy::PolicyStatus,
+    power::rhythm::Rhythm,
     resolve::NodeRule,
     resources::PerResource,
     standing::Standing,
@@ -51,10 +56,12 @@ use graphs::Flight;
 use guarding::Watch;
 use moves::Eviction;
 use placing::Asked;
+use power_plans::Planning;
 use rescheduling::Astray;
 use rollout::Rollout;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use surveys::Surveys;
+use switching::Switching;
 use trimtab_common::{
     forecast::Forecaster,
     model::ModelError,
@@ -76,6 +83,7 @@ pub struct Restored {
     pub model: Option<StoredModel>,
     pub meta: Option<Meta>,
     pub placement: Option<Model>,
+    pub rhythms: Vec<(WorkloadId, Rhythm)>,
     pub standings: Vec<(WorkloadId, Standing)>,
     pub nodes: Vec<(String, Facts)>,
     pub graph_models: Vec<(String, GraphModel)>,
@@ -126,6 +134,13 @@ pub struct Engine {
     /// Both by pod UID.
     placing: BTreeMap<String, Asked>,
     astray: BTreeMap<String, Astray>,
+    rhythms: BTreeMap<WorkloadId, Rhythm>,
+    planning: Planning,
+    /// By node.
+    switching: BTreeMap<String, Switching>,
+    /// When a node was last cordoned or uncordoned, and when one last came back.
+    last_marked: Option<Time>,
+    last_woken: Option<Time>,
     /// By journal entry.
     evictions: BTreeMap<u64, Eviction>,
     /// When something was last asked of each replacement pod.
@@ -182,6 +197,11 @@ impl Engine {
             surveys: Surveys::default(),
             placing: BTreeMap::new(),
             astray: BTreeMap::new(),
+            rhythms: restored.rhythms.into_iter().collect(),
+            planning: Planning::default(),
+            switching: BTreeMap::new(),
+            last_marked: None,
+            last_woken: None,
             evictions: BTreeMap::new(),
             asked: BTreeMap::new(),
             webhook: None,
@@ -234,6 +254,8 @@ impl Engine {
             Event::MetaRetrained(candidate) => self.meta_retrained(candidate),
             Event::Metric(metric, answer) => self.take_metric(metric, answer, now),
             Event::GraphTrained(key, result) => drop(self.graph_trained(&key, result)),
+            Event::PowerPlanned(plan) => self.power_planned(plan),
+            Event::Switched { node, on, result } => self.switched(&node, on, result),
             Event::Latency(workload, answer) => self.take_latency(&workload, answer, now),
         }
         if self.synced {

@@ -5,6 +5,7 @@ use crate::{
     policy::Selector,
     resources::{PerResource, RESOURCES},
 };
+use std::collections::BTreeSet;
 
 const ARCH: &str = "kubernetes.io/arch";
 
@@ -16,6 +17,8 @@ pub struct Placement {
     /// A node must match one of these, unless there are none.
     pub any_of: Vec<Selector>,
     pub tolerations: Vec<Taint>,
+    /// No two replicas may share a node.
+    pub apart: bool,
 }
 
 /// In a toleration, a part that is left out matches anything.
@@ -53,6 +56,19 @@ pub fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<String> {
     }
 }
 
+/// Whether a node has an architecture that the pod's image is known to have: one that its manifest lists, or a replica shows.
+pub fn runs_on<'a, 'b, I: Iterator<Item = &'b Pod>>(
+    cluster: &'a Cluster,
+    pod: &Pod,
+    replicas: I,
+) -> impl Fn(&Node) -> bool + use<'a, I> {
+    let listed = pod.placement.any_of.iter().any(|selector| selector.0.iter().any(|term| term.key == ARCH));
+    let shown = replicas.filter(|other| other.ready || other.uid == pod.uid);
+    let proven: BTreeSet<_> =
+        shown.map(|other| cluster.nodes.get(&other.node).and_then(|node| node.labels.get(ARCH))).collect();
+    move |node| listed || proven.contains(&node.labels.get(ARCH))
+}
+
 /// A node that a pod could go to.
 pub struct Candidate<'a> {
     pub node: &'a Node,
@@ -67,19 +83,14 @@ pub fn destinations<'a>(
     need: PerResource<u64>,
     candidates: impl Iterator<Item = Candidate<'a>>,
 ) -> Result<Vec<&'a Node>, String> {
-    let arch = |node: &str| cluster.nodes.get(node).and_then(|node| node.labels.get(ARCH));
-    // An image's platforms are unknown, unless the manifest lists them or a replica shows one.
-    let listed = pod.placement.any_of.iter().any(|selector| selector.0.iter().any(|term| term.key == ARCH));
-    let proven: Vec<_> = cluster
-        .pods()
-        .filter(|other| other.workload == pod.workload && (other.ready || other.uid == pod.uid))
-        .map(|other| arch(&other.node))
-        .collect();
+    let replicas = || cluster.pods().filter(|other| other.workload == pod.workload);
+    let runs_on = runs_on(cluster, pod, replicas());
+    let is_taken = |node: &Node| pod.placement.apart && replicas().any(|other| other.node == node.name);
     let mut left: Vec<_> = candidates.filter(|candidate| candidate.node.name != pod.node).collect();
     type Filter<'a> = &'a dyn Fn(&Candidate<'_>) -> bool;
     let filters: [(&str, Filter<'_>); 3] = [
-        ("is open to it", &|candidate| pod.placement.admits(candidate.node)),
-        ("has its architecture", &|candidate| listed || proven.contains(&arch(&candidate.node.name))),
+        ("is open to it", &|candidate| pod.placement.admits(candidate.node) && !is_taken(candidate.node)),
+        ("has its architecture", &|candidate| runs_on(candidate.node)),
         ("has room for it", &|candidate| RESOURCES.iter().all(|resource| need[*resource] <= candidate.room[*resource])),
     ];
     for (what, keep) in filters {

@@ -18,6 +18,8 @@ pub struct Settings {
     /// The node label whose values are the sites.
     pub site_label: String,
     pub users: Users,
+    /// The names or addresses of the hosts that the learner and the broker run on.
+    pub hosts: Vec<String>,
 }
 
 /// What the API server can change in a running pod.
@@ -41,6 +43,7 @@ impl Default for Settings {
             webhook: true,
             site_label: "topology.kubernetes.io/zone".into(),
             users: Users::default(),
+            hosts: Vec::new(),
         }
     }
 }

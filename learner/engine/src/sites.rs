@@ -26,6 +26,7 @@ pub struct Wishes {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Offer {
     pub price: Option<f32>,
+    pub watts: Option<f64>,
     pub bandwidth: Option<BitsPerSecond>,
     /// By user. The empty name stands for any other.
     pub latencies: BTreeMap<String, Duration>,

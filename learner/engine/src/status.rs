@@ -4,6 +4,7 @@ use crate::{
     cluster::WorkloadId,
     graph::GraphStatus,
     policy::{Hold, PolicyStatus},
+    power::PowerStatus,
     resources::PerResource,
 };
 use serde::{Deserialize, Serialize};
@@ -32,6 +33,8 @@ pub struct Status {
     pub policies: Vec<PolicyStatus>,
     #[serde(default)]
     pub graphs: Vec<GraphStatus>,
+    #[serde(default)]
+    pub power: Option<PowerStatus>,
     pub nodes: Vec<NodeStatus>,
     pub risks: Vec<Finding>,
     /// How pods differ from what was declared. It lasts until it is reverted or the pod is recreated.
@@ -93,6 +96,8 @@ pub struct Canary {
 #[serde(rename_all = "snake_case")]
 pub enum Health {
     Revoked,
+    /// A power plan has shut it down.
+    Off,
     Silent,
     Paused,
     /// Status lists a risk for it.

@@ -11,6 +11,7 @@ use trimtab_common::{
 };
 use trimtab_engine::{
     Restored,
+    cluster::WorkloadId,
     effect::StoredModel,
     history::{Memo, Sample, SeriesKey},
     journal::Entry,
@@ -42,9 +43,6 @@ impl Reader {
             let query = "SELECT file, checked FROM models WHERE name = ?";
             self.0.query_row(query, [name], |row| Ok((row.get::<_, Vec<u8>>(0)?, Time(row.get(1)?)))).optional()
         };
-        let mut standings = self.0.prepare("SELECT workload, standing FROM standings")?;
-        let standings = standings
-            .query_and_then([], |row| Ok((parse(&row.get::<_, String>(0)?)?, parse(&row.get::<_, String>(1)?)?)))?;
         let mut nodes = self.0.prepare("SELECT name, facts FROM nodes")?;
         let nodes = nodes.query_and_then([], |row| Ok((row.get(0)?, parse(&row.get::<_, String>(1)?)?)))?;
         let mut graphs = self.0.prepare("SELECT graph, model FROM graph_models")?;
@@ -57,12 +55,20 @@ impl Reader {
             graph_models: graphs.collect::<Result<_, Error>>()?,
             nodes: nodes.collect::<Result<_, Error>>()?,
             baselines: baselines.as_deref().map(parse).transpose()?.unwrap_or_default(),
-            standings: standings.collect::<Result<_, Error>>()?,
+            standings: self.by_workload("SELECT workload, standing FROM standings")?,
+            rhythms: self.by_workload("SELECT workload, rhythm FROM rhythms")?,
             meta: model("meta")?.and_then(|(file, _)| Meta::from_bytes(&file).ok()),
             placement: model("placement")?.and_then(|(file, _)| Model::from_bytes(&file).ok()),
             model: model("forecaster")?
                 .and_then(|(file, checked)| Some(StoredModel { model: Forecaster::from_bytes(&file).ok()?, checked })),
         })
+    }
+
+    fn by_workload<T: serde::de::DeserializeOwned>(&self, query: &str) -> Result<Vec<(WorkloadId, T)>, Error> {
+        let mut query = self.0.prepare(query)?;
+        query
+            .query_and_then([], |row| Ok((parse(&row.get::<_, String>(0)?)?, parse(&row.get::<_, String>(1)?)?)))?
+            .collect()
     }
 
     fn series(&self) -> Result<BTreeMap<i64, (SeriesKey, Memo)>, Error> {

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 /// "Trim", so that another program's database is never written to.
 const APPLICATION_ID: i32 = 0x5472_696d;
 
-const MIGRATIONS: [&str; 2] = [VERSION_1, "CREATE TABLE placements (id INTEGER PRIMARY KEY, placed TEXT NOT NULL)"];
+const MIGRATIONS: [&str; 2] = [VERSION_1, VERSION_2];
 
 const VERSION_1: &str = "
     CREATE TABLE series (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, memo TEXT NOT NULL DEFAULT '{}');
@@ -22,6 +22,11 @@ const VERSION_1: &str = "
     CREATE TABLE graph_models (graph TEXT PRIMARY KEY, model TEXT NOT NULL);
     -- Filled only in a backup.
     CREATE TABLE authority (authority TEXT NOT NULL);
+";
+
+const VERSION_2: &str = "
+    CREATE TABLE placements (id INTEGER PRIMARY KEY, placed TEXT NOT NULL);
+    CREATE TABLE rhythms (workload TEXT PRIMARY KEY, rhythm TEXT NOT NULL);
 ";
 
 /// Zero for an empty file.

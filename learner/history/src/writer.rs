@@ -115,6 +115,12 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
             db.execute("INSERT INTO placements (placed) VALUES (?)", [json(placed)?])?;
             db.execute("DELETE FROM placements WHERE id <= ?", [db.last_insert_rowid() - PLACEMENTS])?;
         }
+        Record::Rhythm(id, Some(rhythm)) => {
+            db.execute("INSERT OR REPLACE INTO rhythms VALUES (?, ?)", [json(id)?, json(rhythm)?])?;
+        }
+        Record::Rhythm(id, None) => {
+            db.execute("DELETE FROM rhythms WHERE workload = ?", [json(id)?])?;
+        }
         Record::GraphModel(graph, Some(model)) => {
             db.execute("INSERT OR REPLACE INTO graph_models VALUES (?, ?)", [graph, &json(model)?])?;
         }

@@ -13,6 +13,7 @@ use trimtab_engine::{
     history::{Floor, Memo, Sample, SeriesKey},
     journal::{Cause, Entry, Outcome, Step},
     policy::Quota,
+    power::{Switch, rhythm::Rhythm},
     resources::{PerResource, Resources},
     sites::Placed,
     standing::{Attempt, Goal, Harm, Plan, Standing, Trial},
@@ -136,7 +137,12 @@ fn records() -> Vec<Record> {
         Record::Model(StoredModel { model, checked: Time(50) }),
         Record::Node(
             "pi".into(),
-            Some(Facts { version: Some("0.1.0".into()), board: Some("Pi 4".into()), silent_since: Some(Time(70)) }),
+            Some(Facts {
+                version: Some("0.1.0".into()),
+                board: Some("Pi 4".into()),
+                silent_since: Some(Time(70)),
+                switch: None,
+            }),
         ),
     ];
     entries.chain(rest).collect()
@@ -157,7 +163,14 @@ fn records_2() -> Vec<Record> {
         asked,
     };
     let model = Model::from_bytes(include_bytes!("../../placement/tests/samples/placement-v1.ttm")).unwrap();
-    [records(), vec![Record::Placed(placed.into()), Record::PlacementModel(model.into())]].concat()
+    let switch = Some(Switch::WakeOnLan { mac: [1; 6], to: "192.0.2.255:9".parse().unwrap() });
+    let mut rhythm = Rhythm::default();
+    (rhythm.replicas, rhythm.requests) = (vec![0, 3], PerResource { cpu: 4, memory: 5 });
+    let (node, rhythm) = (
+        Record::Node("quiet".into(), Some(Facts { switch, ..Facts::default() })),
+        Record::Rhythm(key("a").workload, Some(rhythm)),
+    );
+    [records(), vec![node, Record::Placed(placed.into()), Record::PlacementModel(model.into()), rhythm]].concat()
 }
 
 struct Database(PathBuf, TempDir);
@@ -187,6 +200,7 @@ fn contents(database: &Database) -> Vec<Record> {
         .chain(restored.nodes.into_iter().map(|(name, facts)| Record::Node(name, Some(facts))))
         .chain(reader.placements(9).unwrap().into_iter().map(|placed| Record::Placed(placed.into())))
         .chain(restored.placement.map(|model| Record::PlacementModel(model.into())))
+        .chain(restored.rhythms.into_iter().map(|(id, rhythm)| Record::Rhythm(id, Some(rhythm))))
         .collect()
 }
 

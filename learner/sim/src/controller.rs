@@ -12,6 +12,8 @@ pub struct Deployment {
     pub object: Workload,
     /// An eviction may not leave fewer pods ready.
     pub min_available: usize,
+    /// It cannot create pods for now.
+    pub is_stalled: bool,
     pub(crate) template: Pod,
 }
 
@@ -38,7 +40,7 @@ impl World {
                 };
                 self.workloads.insert(
                     id.clone(),
-                    Deployment { object, min_available: 0, template: pod.twin(pod.object.clone()) },
+                    Deployment { object, min_available: 0, is_stalled: false, template: pod.twin(pod.object.clone()) },
                 );
             }
         }
@@ -49,9 +51,12 @@ impl World {
             let Some(wanted) = self.workloads[&id].object.replicas else { continue };
             let counted = self.pods().map(|pod| &pod.object).filter(|pod| pod.workload == id && pod.replaces.is_none());
             let counted: Vec<_> = counted.map(|pod| ((!pod.ready, pod.created), pod.uid.clone())).collect();
+            if counted.len() >= wanted as usize {
+                self.pending.remove(&id);
+            }
             match counted.iter().max() {
                 Some((_, uid)) if counted.len() > wanted as usize => self.delete(uid),
-                _ if counted.len() < wanted as usize => {
+                _ if counted.len() < wanted as usize && !self.workloads[&id].is_stalled => {
                     self.create(self.workloads[&id].template.object.clone(), None, webhook)
                 }
                 _ => {}
@@ -59,7 +64,7 @@ impl World {
         }
     }
 
-    /// A pod that fits nowhere is not created.
+    /// A replacement that fits nowhere is not created. Another pod is Pending until a later try succeeds.
     fn create(&mut self, mut new: cluster::Pod, node: Option<&str>, webhook: Webhook<'_>) {
         self.created += 1;
         (new.name, new.node, new.created) =
@@ -84,8 +89,16 @@ impl World {
             .values()
             .filter(|it| node.is_none_or(|name| name == it.object.name) && new.placement.admits(&it.object));
         let Some((_, name)) = open.filter_map(|node| Some((left(node)?, node.object.name.clone()))).max() else {
+            if new.replaces.is_none() {
+                self.pending.entry(new.workload.clone()).or_insert(cluster::Pod {
+                    unschedulable: true,
+                    ready: false,
+                    ..new
+                });
+            }
             return;
         };
+        self.pending.remove(&new.workload);
         let pod = self.workloads[&new.workload].template.twin(cluster::Pod { node: name.clone(), ..new });
         self.nodes.entry(name).and_modify(|node| node.pods.push(pod));
     }

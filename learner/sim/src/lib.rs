@@ -14,6 +14,7 @@ mod controller;
 mod load;
 mod node;
 mod pod;
+mod power;
 pub mod trial;
 mod world;
 
@@ -22,4 +23,5 @@ pub use controller::{Deployment, Webhook};
 pub use load::{Demand, Latency, Load, Moment};
 pub use node::Node;
 pub use pod::{Pod, Tally};
+pub use power::Power;
 pub use world::{PodEvent, World};

@@ -1,6 +1,6 @@
 //! One node: its pods, and the agent that looks after them.
 
-use crate::{Pod, Tally};
+use crate::{Pod, Power, Tally};
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_agent_core::{Agent, Effect, Models, NodeReading, Reading, Stored, Write};
 use trimtab_common::{
@@ -25,6 +25,12 @@ pub struct Node {
     pub writes: u64,
     /// To the users that it can reach, by address.
     pub distances: BTreeMap<String, Duration>,
+    pub power: Power,
+    /// Once off, it does not start again.
+    pub is_broken: bool,
+    /// Its host does not watch for the agent's request.
+    pub ignores_shutdown: bool,
+    pub(crate) report_every: Duration,
     models: Models,
     agent: Option<Agent>,
     uptime: Duration,
@@ -55,7 +61,11 @@ type Handler = fn(&mut Agent, Duration, &NodeReading, &[Reading]) -> Vec<Effect>
 impl Node {
     pub fn new(object: cluster::Node) -> Self {
         Self {
-            object,
+            object: cluster::Node { ready: true, ..object },
+            power: Power::On,
+            is_broken: false,
+            ignores_shutdown: false,
+            report_every: Duration::ZERO,
             pods: Vec::new(),
             stored: Stored::default(),
             cpu_usage: 0.0,
@@ -71,6 +81,7 @@ impl Node {
 
     /// Starts an agent from what is on disk. One that was running is gone as if it had crashed.
     pub fn start_agent(&mut self, report_every: Duration) {
+        self.report_every = report_every;
         self.agent = Some(Agent::new(self.stored.clone(), self.models.clone(), report_every));
     }
 
@@ -90,6 +101,11 @@ impl Node {
     }
 
     pub(crate) fn step(&mut self, now: Time, span: Duration, tally: &mut Tally) {
+        self.boot(now);
+        if self.power != Power::On {
+            (self.cpu_usage, self.board) = Default::default();
+            return;
+        }
         self.uptime += span;
         self.land_resizes(now);
         self.cpu_usage = self.pods.iter_mut().map(|pod| pod.run(now, span, tally)).sum();
@@ -154,6 +170,8 @@ impl Node {
             Effect::PersistModels(message) => _ = self.models.take(&message),
             Effect::Write(id, write) => self.write(&id, write),
             Effect::Publish(message) => self.outbox.push(message),
+            Effect::ShutDown if self.ignores_shutdown => self.outbox.push(Message::CannotShutDown),
+            Effect::ShutDown => self.shut_down(),
             Effect::Survey(addresses) => {
                 let micros = |address: &String| self.distances.get(address).map(|time| time.as_micros() as u32);
                 let distances = addresses.into_iter().map(|address| Distance { micros: micros(&address), address });

@@ -18,6 +18,8 @@ pub struct Tally {
     pub running: u64,
     pub above_request: PerResource<u64>,
     pub throttled: u64,
+    /// Of the power of a node that had not shut down.
+    pub unclean_cuts: u64,
 }
 
 pub struct Pod {

@@ -29,6 +29,9 @@ pub struct World {
     pub retried: Vec<String>,
     pub workloads: BTreeMap<WorkloadId, Deployment>,
     pub(crate) created: u64,
+    /// Those that fit nowhere at the last try, one for each workload.
+    pub(crate) pending: BTreeMap<WorkloadId, cluster::Pod>,
+    watched_nodes: BTreeMap<String, cluster::Node>,
     /// Each pod as the watch last showed it, by UID, and each workload.
     watched: BTreeMap<String, cluster::Pod>,
     watched_workloads: BTreeMap<WorkloadId, Workload>,
@@ -77,14 +80,21 @@ impl World {
     pub fn list(&mut self) -> Vec<Event> {
         self.watched.clear();
         self.watched_workloads.clear();
-        let nodes = self.nodes.values().map(|node| Event::Put(Object::Node(node.object.clone())));
-        nodes.collect::<Vec<_>>().into_iter().chain(self.watch()).collect()
+        self.watched_nodes.clear();
+        self.watch()
     }
 
     /// What has changed since the last call.
     pub fn watch(&mut self) -> Vec<Event> {
         self.adopt_workloads();
         let mut events = Vec::new();
+        for node in self.nodes.values_mut().map(|node| &mut node.object) {
+            if self.watched_nodes.get(&node.name) != Some(node) {
+                node.version = next(&node.version);
+                self.watched_nodes.insert(node.name.clone(), node.clone());
+                events.push(Event::Put(Object::Node(node.clone())));
+            }
+        }
         for workload in self.workloads.values_mut().map(|it| &mut it.object) {
             if self.watched_workloads.get(&workload.id) != Some(workload) {
                 workload.version = next(&workload.version);
@@ -92,11 +102,20 @@ impl World {
                 events.push(Event::Put(Object::Workload(workload.clone().into())));
             }
         }
-        let exists = |pod: &cluster::Pod| self.nodes[&pod.node].pods.iter().any(|other| other.object.uid == pod.uid);
+        let exists = |pod: &cluster::Pod| match self.nodes.get(&pod.node) {
+            Some(node) => node.pods.iter().any(|other| other.object.uid == pod.uid),
+            None => self.pending.get(&pod.workload).is_some_and(|it| it.uid == pod.uid),
+        };
         events.extend(
             self.watched.extract_if(.., |_, pod| !exists(pod)).map(|(_, pod)| Event::Removed(Object::Pod(pod.into()))),
         );
-        for pod in self.nodes.values_mut().flat_map(|node| &mut node.pods).map(|pod| &mut pod.object) {
+        for pod in self
+            .nodes
+            .values_mut()
+            .flat_map(|node| &mut node.pods)
+            .map(|pod| &mut pod.object)
+            .chain(self.pending.values_mut())
+        {
             let before = self.watched.get(&pod.uid);
             if before != Some(pod) {
                 pod.version = next(&pod.version);
@@ -134,7 +153,11 @@ impl World {
             }
             Operation::Adopt(heir) => self.pod(&heir.name).ok_or(Failure::Outdated)?.object.replaces = None,
             Operation::Discard(heir) => self.delete(&heir.uid),
-            Operation::PolicyStatus(_) | Operation::GraphStatus(_) | Operation::Webhook(_) => {}
+            Operation::PolicyStatus(_)
+            | Operation::GraphStatus(_)
+            | Operation::PowerStatus(_)
+            | Operation::Webhook(_) => {}
+            Operation::Mark(mark) => self.mark(mark)?,
             Operation::Retry(pod) => self.retried.push(pod.uid),
         }
         Ok(())

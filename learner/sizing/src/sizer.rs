@@ -78,6 +78,11 @@ impl Sizer {
         Some(self.request()?.max(1.05 * self.series.day_percentile(self.request.terms.covered)))
     }
 
+    /// The most that it usually uses at these times of day, in cores or bytes.
+    pub fn usual_peak(&self, from: Time, length: Duration) -> Option<f64> {
+        self.series.usual_peak(from, length)
+    }
+
     /// What to allow at most, in cores or bytes; `None` before the first sample.
     pub fn limit(&self) -> Option<f64> {
         self.limit.size()

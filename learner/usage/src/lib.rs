@@ -1,7 +1,10 @@
 //! Internal: usage files and Prometheus as sources of history.
 
 pub mod file;
+mod http;
 pub mod prometheus;
+
+pub use http::http_client;
 
 /// The most samples, missing ones included, that one trace may hold. Each takes 8 bytes.
 const MAX_CELLS: usize = 50_000_000;

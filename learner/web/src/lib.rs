@@ -30,7 +30,7 @@ use tokio::{
     sync::{mpsc, oneshot},
 };
 use trimtab_common::remedy::{Action, Squeeze};
-use trimtab_engine::{Inquiry, Prediction, Suggestion, policy::Reference, status::Status};
+use trimtab_engine::{Inquiry, Prediction, Suggestion, policy::Reference, power::Outlook, status::Status};
 use trimtab_placement::model::Model;
 use trimtab_scaling::shadow::{GraphModel, Simulation};
 use utoipa::OpenApi;
@@ -62,6 +62,7 @@ pub enum Question {
     Simulation(String, Reply<Simulation>),
     GraphModel(String, GraphModel, Reply<()>),
     Suggest(Box<Inquiry>, Reply<Suggestion>),
+    PowerOutlook(Reply<Outlook>),
     Placed(Reply<PlacedList>),
     PlacementMaterial(Reply<Material>),
     PlacementModel(Box<Model>, Reply<()>),
@@ -79,6 +80,7 @@ type Learner = State<mpsc::Sender<Question>>;
         reading::advice,
         reading::journal,
         reading::history,
+        reading::power,
         reading::alive,
         reading::ready,
         backup::download,
@@ -104,6 +106,7 @@ pub fn serve(listener: TcpListener, token: Option<String>) -> mpsc::Receiver<Que
         .route("/api/v1/status", get(reading::status))
         .route("/api/v1/advice", get(reading::advice))
         .route("/api/v1/history", get(reading::history))
+        .route("/api/v1/power-outlook", get(reading::power))
         .route("/api/v1/journal", get(reading::journal))
         .route("/api/v1/backup", get(backup::download).put(backup::upload))
         .route("/api/v1/graphs/{namespace}/{name}/simulation", get(graphs::simulation))

@@ -8,7 +8,7 @@ use prometheus_client::{
     registry::Registry,
 };
 use std::sync::atomic::AtomicU64;
-use trimtab_engine::status::{NodeStatus, Status};
+use trimtab_engine::status::{Health, NodeStatus, Status};
 
 /// Values are names from Kubernetes or from this file, so none needs escaping.
 type Labels = Vec<(&'static str, String)>;
@@ -82,8 +82,15 @@ fn registry(status: &Status) -> Registry {
     let nodes = || status.nodes.iter().map(|node| (vec![("node", node.name.clone())], node));
     add(
         "agent_reporting",
-        "Whether a node's agent reports",
-        &mut nodes().map(|(labels, node)| (labels, node.reporting.into())),
+        "Whether the agent reports, of a node that is not switched off",
+        &mut nodes()
+            .filter(|(_, node)| node.health != Health::Off)
+            .map(|(labels, node)| (labels, node.reporting.into())),
+    );
+    add(
+        "node_off",
+        "Whether a PowerPlan has shut it down",
+        &mut nodes().map(|(labels, node)| (labels, (node.health == Health::Off).into())),
     );
     let mut out_of_memory = nodes().filter_map(|(labels, node)| Some((labels, node.out_of_memory_in? as f64)));
     add("node_out_of_memory_in_seconds", "At the present rate, if within a day", &mut out_of_memory);

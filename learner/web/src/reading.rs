@@ -3,7 +3,9 @@
 use crate::{Learner, Question, Refusal, ask};
 use axum::{Json, extract::Query};
 use serde::{Deserialize, Serialize};
-use trimtab_engine::{advice::Advice, journal::Entry, policy::Reference, resources::PerResource, status::Status};
+use trimtab_engine::{
+    advice::Advice, journal::Entry, policy::Reference, power::Outlook, resources::PerResource, status::Status,
+};
 use trimtab_sizing::trace::Trace;
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +45,12 @@ pub async fn journal(learner: Learner, Query(workload): Query<Reference>) -> Res
 #[utoipa::path(get, path = "/api/v1/history", responses((status = OK, body = Object, description = "`times` and `columns`, for `cpu` and `memory`")))]
 pub async fn history(learner: Learner) -> Result<Json<History>, Refusal> {
     ask(learner, Question::History).await.map(Json)
+}
+
+/// The next day as `trimtab plan` solves it
+#[utoipa::path(get, path = "/api/v1/power-outlook", responses((status = OK, body = Object, description = "The `problem`, the nodes that are `kept_on`, and `assumptions`")))]
+pub async fn power(learner: Learner) -> Result<Json<Outlook>, Refusal> {
+    ask(learner, Question::PowerOutlook).await.map(Json)
 }
 
 /// Whether the process runs

@@ -11,5 +11,6 @@ mod learner;
 mod moves;
 mod placement;
 mod policies;
+mod power;
 mod sizing;
 mod stage;

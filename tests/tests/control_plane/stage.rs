@@ -10,7 +10,7 @@ pub use trimtab_e2e::{
 };
 
 pub struct Node {
-    name: String,
+    pub name: String,
     pub host: Host,
     pub agent: Option<Process>,
 }

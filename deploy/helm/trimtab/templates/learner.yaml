@@ -14,6 +14,10 @@ spec:
       annotations: {trimtab.dev/extender: {{ sha256sum .Values.extender.secret | trunc 8 | quote }}}
     spec:
       serviceAccountName: trimtab-learner
+      {{- if .Values.learner.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
       {{- include "trimtab.placement" $learner | nindent 6 }}
       containers:

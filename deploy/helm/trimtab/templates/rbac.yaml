@@ -18,13 +18,13 @@ rules:
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods, pods/resize], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [trimtab.dev], resources: [pauses, servicegraphs], verbs: [list, watch]}
+  - {apiGroups: [trimtab.dev], resources: [pauses, servicegraphs, powerplans], verbs: [list, watch]}
   - {apiGroups: [trimtab.dev], resources: [workloadpolicies, nodepolicies], verbs: [list, watch, create, patch]}
-  - {apiGroups: [trimtab.dev], resources: [workloadpolicies/status, nodepolicies/status, servicegraphs/status], verbs: [get, patch]}
+  - {apiGroups: [trimtab.dev], resources: [workloadpolicies/status, nodepolicies/status, servicegraphs/status, powerplans/status], verbs: [get, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [workloadpolicies.trimtab.dev, nodepolicies.trimtab.dev, servicegraphs.trimtab.dev, pauses.trimtab.dev]
+    resourceNames: [workloadpolicies.trimtab.dev, nodepolicies.trimtab.dev, servicegraphs.trimtab.dev, powerplans.trimtab.dev, pauses.trimtab.dev]
     verbs: [list, watch, create, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -32,6 +32,9 @@ rules:
     verbs: [get, create, patch, delete]
   {{- if .Values.permissions.scale }}
   - {apiGroups: [apps], resources: [deployments, deployments/scale], verbs: [patch]}
+  {{- end }}
+  {{- if .Values.permissions.power }}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   {{- end }}
   {{- if .Values.permissions.move }}
   - {apiGroups: [""], resources: [pods], verbs: [get, create, delete]}

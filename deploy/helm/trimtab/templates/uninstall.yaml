@@ -17,10 +17,11 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "trimtab.hook" (list . 0) }}
 rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list{{ if .Values.permissions.power }}, patch{{ end }}]}
   - {apiGroups: [trimtab.dev], resources: [pauses], resourceNames: [uninstall], verbs: [create, patch]}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [workloadpolicies.trimtab.dev, nodepolicies.trimtab.dev, servicegraphs.trimtab.dev, pauses.trimtab.dev]
+    resourceNames: [workloadpolicies.trimtab.dev, nodepolicies.trimtab.dev, servicegraphs.trimtab.dev, powerplans.trimtab.dev, pauses.trimtab.dev]
     verbs: [get, delete]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -109,6 +109,11 @@ impl Args {
             webhook: !self.webhook.no_webhook,
             site_label: self.placement.site_label.clone(),
             users: self.placement.users()?,
+            hosts: sysinfo::System::host_name()
+                .map(|it| it.to_lowercase())
+                .into_iter()
+                .chain([self.broker()?.address.host])
+                .collect(),
             ..Settings::default()
         })
     }

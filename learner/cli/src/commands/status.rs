@@ -8,7 +8,8 @@ use anyhow::Result;
 use trimtab_engine::{
     graph::GraphStatus,
     policy::{Hold, Revert},
-    status::{Finding, Status, Totals},
+    power::PowerStatus,
+    status::{Finding, Health, Status, Totals},
 };
 
 pub async fn run(args: remote::Args, json: bool) -> Result<()> {
@@ -28,6 +29,7 @@ pub async fn run(args: remote::Args, json: bool) -> Result<()> {
     let none = status.policies.is_empty().then(|| "none, so Trimtab only advises; see `trimtab advise`".to_owned());
     section("Policies", policies.chain(none))?;
     section("Service graphs", status.graphs.iter().flat_map(graph))?;
+    section("Power", status.power.iter().flat_map(power))?;
     section("Held until `trimtab resume`", status.holds.iter().map(hold))?;
     section("Model", model(&status))?;
     section("Changed, until reverted or the pod is recreated", status.changed.iter().map(finding))?;
@@ -52,6 +54,11 @@ fn graph(GraphStatus { status, shadow, services, .. }: &GraphStatus) -> Vec<Stri
         )
     });
     [head].into_iter().chain(shadow).chain(services).collect()
+}
+
+fn power(PowerStatus { status, nodes, .. }: &PowerStatus) -> Vec<String> {
+    let nodes = nodes.iter().filter_map(|node| Some(format!("  {}: {}", node.name, node.reason.as_ref()?)));
+    [format!("{}: {:?}, {}", status.name, status.phase, status.reason)].into_iter().chain(nodes).collect()
 }
 
 pub fn finding(finding: &Finding) -> String {
@@ -83,6 +90,7 @@ fn reserved(status: &Status) -> String {
 fn nodes(status: &Status) -> String {
     let rows = status.nodes.iter().map(|node| {
         let agent = match (node.reporting, node.orders_taken) {
+            (false, _) if node.health == Health::Off => "off",
             (false, _) => "silent",
             (true, false) => "taking orders",
             (true, true) => "reporting",

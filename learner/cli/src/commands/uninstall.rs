@@ -7,7 +7,7 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use serde_json::json;
-use trimtab_cluster::{Client, holds, setup, uninstall};
+use trimtab_cluster::{Client, holds, operations, setup, uninstall};
 use trimtab_engine::{
     policy::{Hold, Revert},
     status::Status,
@@ -43,7 +43,13 @@ fn leftovers(status: Option<&Status>) -> Vec<String> {
     let silent = status.nodes.iter().filter(|node| !node.reporting && node.last_report.is_some());
     let silent =
         silent.map(|node| format!("node/{}: its agent was silent; run `trimtab-agent release` there", node.name));
-    status.changed.iter().map(|change| status::finding(change) + ", until the pod is recreated").chain(silent).collect()
+    status
+        .changed
+        .iter()
+        .filter(|it| !it.subject.starts_with("node/"))
+        .map(|change| status::finding(change) + ", until the pod is recreated")
+        .chain(silent)
+        .collect()
 }
 
 pub async fn run(args: Args, json: bool) -> Result<()> {
@@ -54,6 +60,12 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
             revert(&client, &args).await.map(Some).or_else(|error| if args.force { Ok(None) } else { Err(error) });
         let status = reverted.context("nothing was removed, since no learner confirmed the revert, which stands until `trimtab resume`; --force goes on")?;
         left = leftovers(status.as_ref());
+        left.extend(
+            operations::release_nodes(&client)
+                .await?
+                .iter()
+                .map(|node| format!("node/{node}: it is uncordoned, but may still be off")),
+        );
     }
     let (helms, ours): (Vec<_>, Vec<_>) =
         uninstall::traces(&client, namespace).await?.into_iter().partition(|it| it.is_helms);

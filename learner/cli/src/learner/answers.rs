@@ -41,6 +41,7 @@ impl Learner {
             Question::Suggest(inquiry, reply) => {
                 drop(reply.send(self.engine.suggest(&inquiry, now).map_err(Refusal::Invalid)))
             }
+            Question::PowerOutlook(reply) => drop(reply.send(Ok(self.engine.power_outlook(now)))),
             Question::Placed(reply) => {
                 self.read(reply, |reader| Ok(PlacedList { placements: reader.placements(MOST_ENTRIES)? }))
             }

@@ -54,6 +54,15 @@ fn pinned(spec: &PodSpec) -> Option<String> {
         .or(privileged.then(|| "it is privileged, and may use its node's devices".into()))
 }
 
+/// A required anti-affinity is taken to be against its own replicas. The scheduler checks the rest.
+fn is_apart(spec: &PodSpec) -> bool {
+    let repels = || {
+        spec.affinity.as_ref()?.pod_anti_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref()
+    };
+    let mut ports = spec.containers.iter().flat_map(|container| container.ports.iter().flatten());
+    repels().is_some_and(|terms| !terms.is_empty()) || ports.any(|port| port.host_port.is_some())
+}
+
 /// `steered` says that the affinity for a node's name is Trimtab's own.
 pub fn placement(spec: &PodSpec, steered: bool) -> Placement {
     let labels = spec.node_selector.iter().flatten().map(|(key, value)| Term {
@@ -73,6 +82,7 @@ pub fn placement(spec: &PodSpec, steered: bool) -> Placement {
     });
     Placement {
         pinned: pinned(spec),
+        apart: is_apart(spec),
         any_of: if terms.is_empty() {
             vec![Selector(labels.clone().collect())]
         } else {

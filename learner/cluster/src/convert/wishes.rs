@@ -74,6 +74,7 @@ pub fn offer(meta: &ObjectMeta) -> Offer {
         |text: &str| text.parse().ok().filter(|it| (0.0..1e9).contains(it)).ok_or("is not a number, such as 0.02");
     Offer {
         price: all.read("trimtab.dev/price", price),
+        watts: all.read("trimtab.dev/watts", quantity::watts),
         bandwidth: all.read(BANDWIDTH, quantity::bandwidth),
         latencies: all.read("trimtab.dev/latency", latencies).unwrap_or_default(),
         faults: all.faults,

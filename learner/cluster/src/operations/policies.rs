@@ -37,6 +37,10 @@ pub async fn set_graph_status(client: &Client, recorder: &Recorder, status: &Pol
     write(api, recorder, status, &conditions(status)[..1]).await
 }
 
+pub async fn set_power_status(client: &Client, recorder: &Recorder, status: &PolicyStatus) -> kube::Result<()> {
+    write(Api::<crd::power::PowerPlan>::all(client.clone()), recorder, status, &conditions(status)[..1]).await
+}
+
 /// Type, truth, reason and message.
 type Fact = (&'static str, bool, String, String);
 

@@ -8,6 +8,7 @@ use crate::{
     history::SeriesKey,
     journal::Outcome,
     policy::{Hold, Revert},
+    power::State,
     remedy::{Group, workload::Wait},
     resources::{Field, PerResource, RESOURCES, show},
     status::{Finding, ModelStatus, Reserved, Status},
@@ -85,6 +86,15 @@ impl Engine {
             };
             resizing += usize::from(self.cluster.holds.values().any(undoes));
         }
+        for (node, note) in self.cluster.nodes.values().filter_map(|node| Some((node, node.power?))) {
+            let text = format!("cordoned by a PowerPlan, and {}", format!("{:?}", note.state).to_lowercase());
+            changed.push(Finding {
+                subject: format!("node/{}", node.name),
+                node: Some(node.name.clone()),
+                ..finding(&node.id(), text)
+            });
+            resizing += usize::from(node.is_in(State::Off) && self.is_reverted(node, note));
+        }
         let (nodes, of_nodes) = self.fleet(now);
         risks.extend(of_nodes);
 
@@ -116,6 +126,7 @@ impl Engine {
             waiting_for_restart,
             policies: self.policy_statuses(now).into_values().collect(),
             graphs: self.graph_statuses(now).collect(),
+            power: self.power_status(now),
             nodes,
             risks: risks.into_iter().collect(),
             changed,

@@ -245,7 +245,9 @@ impl Engine {
         let uids = self.cluster.pod_uids();
         self.progress.retain(|uid, _| uids.contains(uid.as_str()));
         self.journal.retain(|uid| uids.contains(uid));
-        self.journal.retain_steps(|id| self.cluster.workloads.contains_key(id));
+        self.journal.retain_steps(|id| {
+            self.cluster.workloads.contains_key(id) || (id.kind == "Node" && self.cluster.nodes.contains_key(&id.name))
+        });
     }
 }
 

@@ -30,10 +30,11 @@ impl Engine {
             let ceiling = self.cluster.node_rule(node).ceiling();
             for text in dangers(&status, report, ceiling)
                 .into_iter()
-                .filter(|_| !node.is_virtual())
+                .filter(|_| !node.is_virtual() && !node.is_asleep())
                 .chain(cpu)
                 .chain(memory)
                 .chain(node.offer.faults.clone())
+                .chain(self.power_trouble(node))
             {
                 status.health = if status.health == Health::Healthy { Health::Degraded } else { status.health };
                 add(format!("node/{}", node.name), text);
@@ -66,6 +67,7 @@ impl Engine {
             reporting: current.is_some(),
             health: match current {
                 _ if self.revoked.contains(&node.name) => Health::Revoked,
+                None if node.is_asleep() => Health::Off,
                 None => Health::Silent,
                 Some(_) if self.cluster.is_paused(&node.name) => Health::Paused,
                 Some(_) => Health::Healthy,

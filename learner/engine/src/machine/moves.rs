@@ -10,6 +10,7 @@ use crate::{
     effect::{Effect, Operation, Replace},
     journal::{Cause, Entry, Outcome, Step},
     moving::{self, Candidate},
+    power::State,
     remedy::{need_of, node::firm_need},
     resources::{PerResource, Resources},
 };
@@ -35,6 +36,8 @@ pub enum Errand {
     /// Of a node that is over its quota.
     Relief,
     Latency,
+    /// Of a node that is to be switched off.
+    Drain,
 }
 
 impl Errand {
@@ -43,6 +46,8 @@ impl Errand {
         match self {
             Self::Relief => ((DAY, "day"), HOUR),
             Self::Latency => ((2 * MINUTE, "two minutes"), 5 * MINUTE),
+            // It is the node that rests, after a drain that failed.
+            Self::Drain => Default::default(),
         }
     }
 }
@@ -98,11 +103,14 @@ impl Engine {
             }
         }
         let arrivals = self.arrivals();
-        let candidates = self.cluster.nodes.values().map(|node| {
-            let arriving = arrivals.get(node.name.as_str()).map_or(&[][..], Vec::as_slice);
-            Candidate { node, room: self.room_for(case, node, arriving, errand) }
-        });
+        let candidates =
+            self.cluster.nodes.values().filter(|node| errand != Errand::Drain || !self.is_unneeded(node)).map(|node| {
+                let arriving = arrivals.get(node.name.as_str()).map_or(&[][..], Vec::as_slice);
+                Candidate { node, room: self.room_for(case, node, arriving, errand) }
+            });
         let open = moving::destinations(&self.cluster, pod, need(case), candidates)?;
+        let planned =
+            self.planning.last.as_ref().filter(|_| errand == Errand::Drain).and_then(|last| last.node_for(pod));
         // A place that is barely within the limit would soon be past it again.
         let Intent { soft, hard } = self.intent_of(pod);
         let intent = Intent {
@@ -113,8 +121,12 @@ impl Engine {
         let lately =
             |node: &Node| self.moves_to(node).filter(|it| errand == Errand::Relief && now.since(it.at) < HOUR).count();
         let mut tiers = BTreeMap::<_, Vec<_>>::new();
-        open.into_iter()
-            .for_each(|node| tiers.entry((self.is_shunned(node, now), lately(node))).or_default().push(node));
+        open.into_iter().for_each(|node| {
+            tiers
+                .entry((self.is_shunned(node, now), Some(node.name.as_str()) != planned, lately(node)))
+                .or_default()
+                .push(node)
+        });
         let spot = tiers.values().find_map(|nodes| self.spot(pod, intent, nodes, now).ok());
         spot.and_then(|spot| self.cluster.nodes.get(spot.node)).ok_or_else(|| match intent.hard {
             Some(hard) => format!("no other node with room is within {hard:.1?} of its user"),
@@ -218,8 +230,11 @@ impl Engine {
             return Some((Operation::Adopt(heir.into()), end(Outcome::Applied)));
         };
         let governance = self.case_of(old, now).map(|case| case.governance);
-        let allowed =
-            governance.is_some_and(|it| !it.held && it.policies().any(|head| head.allow.moves || head.allow.restart));
+        let allowed = governance.is_some_and(|it| match entry.map(|entry| entry.cause) {
+            _ if it.held => false,
+            Some(Cause::Power) => self.cluster.nodes.get(&old.node).is_some_and(|node| node.is_in(State::Draining)),
+            _ => it.policies().any(|head| head.allow.moves || head.allow.restart),
+        });
         let failure = match entry.filter(|_| allowed) {
             None => "it is no longer allowed".into(),
             Some(entry) if now.since(entry.at) > GIVES_UP_AFTER => {
@@ -239,6 +254,10 @@ impl Engine {
     fn outcome_without_an_answer(&self, entry: &Entry) -> Option<Outcome> {
         let made = match entry.step.as_ref()? {
             Step::Move { uid, .. } if self.cluster.pods().any(|pod| pod.replaces.as_ref() == Some(uid)) => return None,
+            Step::Power { .. } if self.cluster.nodes.get(&entry.workload.name).is_some_and(|it| it.power.is_some()) => {
+                return None;
+            }
+            Step::Power { on } => *on,
             Step::Scale { to, .. } => {
                 self.cluster.workloads.get(&entry.workload).is_some_and(|workload| workload.replicas == Some(*to))
             }

@@ -38,6 +38,7 @@ impl Engine {
             Ok(Message::Backfill(digests)) => self.take_backfill(&node, &digests, now),
             Ok(Message::Votes(votes)) => self.take_votes(&node, votes, now),
             Ok(Message::Distances(distances)) => self.take_distances(&node, distances, now),
+            Ok(Message::CannotShutDown) => self.shutdown_refused(&node),
             Ok(Message::Online { agent_version, board }) if known => {
                 let (agent, short) =
                     (self.agents.entry(node).or_default(), |text: String| text.chars().take(100).collect());

@@ -55,7 +55,7 @@ impl Engine {
             let limit = || self.cluster.node_rule(node).ceiling().celsius.unwrap_or(HOT_CELSIUS);
             it.throttled == Some(true) || it.undervoltage == Some(true) || it.celsius.is_some_and(|now| now >= limit())
         });
-        is_hot || node.reluctant
+        is_hot || node.reluctant || self.is_unneeded(node)
     }
 
     /// Each node as it is now, with the pods that are on their way to it. `but` is one of those to leave out.
@@ -152,7 +152,16 @@ impl Engine {
     pub fn scores(&mut self, pod: &Pod, nodes: &[String], now: Time) -> BTreeMap<String, u8> {
         let known: Vec<_> = self.known(nodes).collect();
         let spot = self.places(pod, nodes, now).then(|| self.spot(pod, self.intent_of(pod), &known, now).ok());
-        let Some(spot) = spot.flatten() else { return BTreeMap::new() };
+        let Some(spot) = spot.flatten() else {
+            // Any pod keeps off the nodes that are to be switched off. Among the others, its ranking is left alone.
+            let is_steered = known.iter().any(|node| self.is_unneeded(node))
+                && !self.cluster.holds.values().any(|it| it.covers(pod));
+            return known
+                .iter()
+                .filter(|node| is_steered && !self.is_unneeded(node))
+                .map(|node| (node.name.clone(), 1))
+                .collect();
+        };
         let score = |node: &Node| match node.site(&self.settings.site_label) == spot.site {
             _ if node.name == spot.node => 10,
             _ if self.is_shunned(node, now) => 0,

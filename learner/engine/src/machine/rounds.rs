@@ -52,6 +52,7 @@ impl Engine {
         self.survey(now);
         self.retry_refused(now);
         self.reschedule(now);
+        self.switch_nodes(now);
         run(self, 0, &[Self::forget_pods, Self::guard, Self::plan_workloads, Self::advance_moves]);
 
         let (stale, all_stale) = (std::mem::take(&mut self.stale), std::mem::take(&mut self.all_stale));
@@ -65,16 +66,19 @@ impl Engine {
                 self.issue_orders(&node, now);
             }
         }
-        run(self, 4, &[Self::scale, Self::restart, Self::post_statuses]);
+        run(self, 4, &[Self::scale, Self::restart, Self::learn_rhythms, Self::plan_power, Self::post_statuses]);
     }
 
     fn post_statuses(&mut self, now: Time) {
         let mut statuses = self.policy_statuses(now);
         let changed = statuses.iter().filter(|(uid, status)| self.statuses.get(*uid) != Some(status));
         self.effects.extend(changed.map(|(_, status)| Effect::Cluster(Operation::PolicyStatus(status.clone()))));
-        for status in self.graph_statuses(now).map(|graph| graph.status).collect::<Vec<_>>() {
+        let graphs = self.graph_statuses(now).map(|graph| (Operation::GraphStatus(graph.status.clone()), graph.status));
+        let plans = self.cluster.power_plans.values().map(|plan| self.plan_status(plan));
+        for (post, status) in graphs.chain(plans.map(|it| (Operation::PowerStatus(it.clone()), it))).collect::<Vec<_>>()
+        {
             let is_new = self.statuses.get(&status.uid) != Some(&status);
-            self.effects.extend(is_new.then(|| Effect::Cluster(Operation::GraphStatus(status.clone()))));
+            self.effects.extend(is_new.then_some(Effect::Cluster(post)));
             statuses.insert(status.uid.clone(), status);
         }
         self.statuses = statuses;

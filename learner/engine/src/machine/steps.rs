@@ -8,6 +8,8 @@ use crate::{
 };
 use trimtab_common::units::Time;
 
+pub const OUTDATED: &str = "it changed in the meantime";
+
 impl Engine {
     pub(super) fn enter(&mut self, entry: Entry) {
         self.journal.add(entry.clone());
@@ -26,14 +28,12 @@ impl Engine {
         match (step, result, self.evictions.get_mut(&id)) {
             (None, result, _) => self.resized(id, result, now),
             // The replacement is on its way, or the cluster will show what happened.
-            (Some(Step::Move { .. }), Ok(()), None) | (_, Err(Failure::Unknown), _) => {}
+            (Some(Step::Move { .. } | Step::Power { .. }), Ok(()), None) | (_, Err(Failure::Unknown), _) => {}
             (_, Ok(()), _) => self.conclude(id, Outcome::Applied),
             (_, Err(Failure::Refused(why)), Some(eviction)) => eviction.refusal = Some(why),
             (_, Err(Failure::Outdated), Some(_)) => {}
             (_, Err(Failure::Refused(why)), None) => self.conclude(id, Outcome::Failed(why)),
-            (_, Err(Failure::Outdated), None) => {
-                self.conclude(id, Outcome::Failed("it changed in the meantime".into()))
-            }
+            (_, Err(Failure::Outdated), None) => self.conclude(id, Outcome::Failed(OUTDATED.into())),
         }
     }
 
@@ -44,6 +44,8 @@ impl Engine {
         let entry = entry.clone();
         self.persist(Record::Entry(entry.clone()));
         match (&entry.step, &entry.outcome) {
+            // Its event goes with the write to the node.
+            (Some(Step::Power { .. }), _) => {}
             (Some(Step::Scale { .. }), Outcome::Applied) => self.tell(
                 &entry.workload,
                 "Scaled",

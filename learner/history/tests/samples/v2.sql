@@ -2,3 +2,6 @@
 PRAGMA user_version = 2;
 CREATE TABLE placements (id INTEGER PRIMARY KEY, placed TEXT NOT NULL);
 INSERT INTO placements VALUES (1, '{"at":80,"workload":{"namespace":"shop","kind":"DaemonSet","name":"a"},"pod":"a-1","node":"pi","site":"s","latency":{"secs":0,"nanos":6000000},"asked":{"demand":{"cpu":1,"memory":2,"bandwidth":3},"intent":{"soft":{"secs":0,"nanos":4000000},"hard":{"secs":0,"nanos":5000000}}}}');
+CREATE TABLE rhythms (workload TEXT PRIMARY KEY, rhythm TEXT NOT NULL);
+INSERT INTO rhythms VALUES ('{"namespace":"shop","kind":"DaemonSet","name":"a"}', '{"replicas":[0,3],"requests":{"cpu":4,"memory":5}}');
+INSERT INTO nodes VALUES ('quiet', '{"version":null,"board":null,"silent_since":null,"switch":{"wake_on_lan":{"mac":[1,1,1,1,1,1],"to":"192.0.2.255:9"}}}');

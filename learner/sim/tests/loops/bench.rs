@@ -225,11 +225,24 @@ impl Bench {
         for effect in effects {
             match effect {
                 Effect::Persist(record) => self.records.push(record),
+                Effect::PlanPower(problem) => {
+                    // The clock counts looks at it, so that a run can be repeated.
+                    let looks = std::cell::Cell::new(0);
+                    let clock = || Duration::from_millis(looks.replace(looks.get() + 1));
+                    let settings = trimtab_power::Settings { time_limit: SECOND, ..Default::default() };
+                    events.push(Event::PowerPlanned(trimtab_power::solve(&problem, &settings, &clock)));
+                }
+                Effect::Switch { node, on, .. } => events.push(self.world.switch(node, on)),
                 Effect::Retrain { .. } => self.trainings += 1,
                 Effect::TrainGraph { simulation, .. } => self.simulations.push(*simulation),
                 Effect::RetrainMeta { .. }
                 | Effect::TrainGraphInJob { .. }
-                | Effect::Cluster(Operation::PolicyStatus(_) | Operation::GraphStatus(_) | Operation::Webhook(_)) => {}
+                | Effect::Cluster(
+                    Operation::PolicyStatus(_)
+                    | Operation::GraphStatus(_)
+                    | Operation::PowerStatus(_)
+                    | Operation::Webhook(_),
+                ) => {}
                 Effect::Cluster(operation) => {
                     if let Some(id) = operation.entry() {
                         let stored =
@@ -343,6 +356,7 @@ fn restore(records: &[Record], now: Time) -> Engine {
             Record::Node(name, facts) => restored.nodes.extend(facts.map(|facts| (name, facts))),
             Record::GraphModel(key, model) => restored.graph_models.extend(model.map(|model| (key, model))),
             Record::PlacementModel(model) => restored.placement = Some(*model),
+            Record::Rhythm(id, rhythm) => restored.rhythms.extend(rhythm.map(|rhythm| (id, rhythm))),
             Record::Entry(_) | Record::Placed(_) | Record::Expiry { .. } => {}
         }
     }

@@ -10,6 +10,7 @@ mod moves;
 mod paper;
 mod placement;
 mod policies;
+mod power;
 mod quota;
 mod rescue;
 mod resilience;

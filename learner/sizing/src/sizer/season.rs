@@ -70,6 +70,13 @@ impl Season {
         Some(*levels.select_nth_unstable_by(rank, f32::total_cmp).1)
     }
 
+    /// The highest level that these times of day usually have, or last had. `None` if none of them was seen.
+    pub fn peak(&self, from: Time, length: Duration) -> Option<f32> {
+        let count = (length.as_secs().div_ceil(SLOT.as_secs()) as usize).min(BINS);
+        let bins = (0..count).map(|ahead| self.bins[(index(from) + ahead) % BINS]).filter(|bin| bin.days > 0);
+        bins.map(|bin| bin.usual.max(bin.latest)).reduce(f32::max)
+    }
+
     /// `None` until the coming time of day has been seen.
     pub fn daily(&self, at: Time, length: Duration, peak: f32) -> Option<Daily> {
         let now = index(at);

@@ -117,6 +117,10 @@ impl Series {
         self.season.percentile(share).map_or(0.0, |level| self.amount(level))
     }
 
+    pub fn usual_peak(&self, from: Time, length: Duration) -> Option<f64> {
+        self.season.peak(from, length).map(|level| self.amount(level))
+    }
+
     pub fn day_peak(&self) -> f64 {
         self.day_peak
     }

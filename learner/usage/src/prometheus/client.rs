@@ -6,7 +6,6 @@ use serde::{Deserialize, Deserializer, de};
 use std::{collections::HashMap, error::Error, ops::RangeInclusive, time::Duration};
 use trimtab_common::units::Time;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A little over Prometheus's own two minutes, so that its message arrives first.
 const TIMEOUT: Duration = Duration::from_secs(130);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
@@ -57,16 +56,7 @@ pub struct Client {
 impl Client {
     pub fn new(url: &str, token: Option<&str>) -> Result<Self, PrometheusError> {
         let base = base(url).map_err(PrometheusError::Url)?;
-        // An error only says that the process has a provider already.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler to build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let builder = || reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(TIMEOUT);
-        let http = match builder().build() {
-            // A machine without root certificates can still speak plain HTTP.
-            Err(_) if base.scheme() == "http" => builder().tls_certs_only([]).build(),
-            built => built,
-        };
-        let http = http.map_err(|error| unreachable(&base, error))?;
+        let http = crate::http_client().map_err(|error| unreachable(&base, error))?;
         Ok(Self { http, base, token: token.map(|token| token.trim().to_owned()) })
     }
 
@@ -86,7 +76,7 @@ impl Client {
     async fn get(&self, endpoint: &str, query: &str, times: &[(&str, i64)]) -> Result<Vec<Series>, PrometheusError> {
         let mut url = if self.token.is_some() { without_user(&self.base) } else { self.base.clone() };
         url.set_path(&format!("{}/api/v1/{endpoint}", self.base.path().trim_end_matches('/')));
-        let mut request = self.http.get(url).query(&[("query", query)]).query(times);
+        let mut request = self.http.get(url).timeout(TIMEOUT).query(&[("query", query)]).query(times);
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
         }

@@ -54,6 +54,7 @@ impl Turns {
                 Some(event) = self.results.1.recv() => Some(event),
                 incoming = learner.link.next() => learner.event_of(incoming),
                 Some(trained) = learner.training.join_next() => trained.ok().flatten(),
+                Some(done) = learner.jobs.join_next() => done.ok().flatten(),
                 _ = rounds.tick() => {
                     self.poller.ask(&learner.engine, now(), &self.results.0);
                     None
@@ -86,6 +87,9 @@ impl Turns {
             for operation in event.into_iter().flat_map(|event| learner.handle(event, clocks.0).operations) {
                 if let Operation::Event { pod, reason, note, .. } = &operation {
                     tracing::info!("{}/{}: {reason}: {}", pod.namespace, pod.name, crate::output::plain(note));
+                }
+                if let Operation::Mark(mark) = &operation {
+                    tracing::info!(node = mark.node, state = ?mark.note.map(|it| it.state), "{}", crate::output::plain(&mark.why));
                 }
                 self.operator.submit(operation);
             }

@@ -1,0 +1,16 @@
+//! Asks the host for a clean shutdown. The agent has no right to one, so it leaves a file that a unit of the host watches.
+
+use std::{fs, path::PathBuf, time::Duration};
+
+const TAKEN_WITHIN: Duration = Duration::from_secs(5);
+
+/// Whether the host took the request, which it shows by deleting the file.
+pub async fn request(file: PathBuf) -> bool {
+    tracing::info!("the learner asks for a shutdown");
+    if let Err(error) = fs::write(&file, "") {
+        tracing::error!("cannot write {}: {error}", file.display());
+        return false;
+    }
+    tokio::time::sleep(TAKEN_WITHIN).await;
+    fs::remove_file(&file).is_err()
+}

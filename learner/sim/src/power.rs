@@ -1,0 +1,51 @@
+//! Nodes that are cordoned, shut down and woken.
+
+use crate::{Node, World};
+use std::time::Duration;
+use trimtab_common::units::Time;
+use trimtab_engine::effect::{Event, Failure, Mark};
+
+const BOOTS_IN: Duration = Duration::from_secs(40);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Power {
+    #[default]
+    On,
+    Off,
+    Booting(Time),
+}
+
+impl Node {
+    pub(crate) fn shut_down(&mut self) {
+        self.stop_agent();
+        (self.power, self.object.ready, self.object.closed) = (Power::Off, false, true);
+    }
+
+    pub(crate) fn boot(&mut self, now: Time) {
+        if matches!(self.power, Power::Booting(done) if done <= now) {
+            (self.power, self.object.ready, self.object.ready_since) = (Power::On, true, Some(now));
+            self.object.closed = self.object.cordoned;
+            self.start_agent(self.report_every);
+        }
+    }
+}
+
+impl World {
+    pub(crate) fn mark(&mut self, mark: Mark) -> Result<(), Failure> {
+        let node = self.nodes.get_mut(&mark.node).map(|node| &mut node.object).filter(|it| it.version == mark.version);
+        let node = node.ok_or(Failure::Outdated)?;
+        (node.power, node.cordoned, node.closed) = (mark.note, mark.note.is_some(), mark.note.is_some() || !node.ready);
+        Ok(())
+    }
+
+    /// A node's power switch. Returns the answer.
+    pub fn switch(&mut self, name: String, on: bool) -> Event {
+        if let Some(node) = self.nodes.get_mut(&name) {
+            self.tally.unclean_cuts += u64::from(!on && node.power != Power::Off);
+            if on && node.power == Power::Off && !node.is_broken {
+                node.power = Power::Booting(self.now + BOOTS_IN);
+            }
+        }
+        Event::Switched { node: name, on, result: Ok(()) }
+    }
+}
