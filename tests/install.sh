@@ -29,3 +29,7 @@ from_conda() {
 }
 
 install_tools() { from_conda "$LAB/tools" kubernetes-helm=4.2.0 actionlint; }
+
+install_node_packages() {
+  from_debian npm && { [[ learner/web/node_modules -nt learner/web/package-lock.json ]] || npm ci --silent --prefix learner/web; }
+}

@@ -54,6 +54,10 @@ impl Drawn for Box<dyn Drawn> {
 }
 
 pub fn write(path: &Path, panels: &[impl Drawn]) -> Result<()> {
+    std::fs::write(path, svg(panels)?).with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn svg(panels: &[impl Drawn]) -> Result<String> {
     let mut svg = String::new();
     {
         let page = SVGBackend::with_string(&mut svg, (PANEL.0, PANEL.1 * panels.len() as u32)).into_drawing_area();
@@ -63,7 +67,7 @@ pub fn write(path: &Path, panels: &[impl Drawn]) -> Result<()> {
         }
         page.present()?;
     }
-    std::fs::write(path, svg).with_context(|| format!("cannot write {}", path.display()))
+    Ok(svg)
 }
 
 fn draw(area: &Area<'_>, panel: &Panel) -> Result<()> {

@@ -1,12 +1,14 @@
 //! One module for each command.
 
 pub mod advise;
+pub mod ask;
 pub mod backtest;
 pub mod backup;
 pub mod check;
 pub mod crds;
 pub mod demo;
 pub mod explain;
+pub mod export;
 pub mod fleet;
 pub mod holds;
 pub mod place;

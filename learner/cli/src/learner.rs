@@ -4,9 +4,11 @@
 mod answers;
 mod backups;
 mod graphs;
+mod pages;
 mod placement;
 mod power;
 
+use crate::notifier::Notifier;
 use anyhow::{Context, Result};
 use std::{
     path::{Path, PathBuf},
@@ -42,6 +44,9 @@ pub struct Learner {
     pub client: Option<(trimtab_cluster::Client, String)>,
     /// A backup is staged, and takes effect at the next start.
     pub restored: Arc<Notify>,
+    pub notifier: Option<Notifier>,
+    /// What the dashboard has changed in a demo. The caller handles them.
+    pub changes: Vec<Event>,
     alive: Arc<()>,
     database: PathBuf,
     cluster: ClusterName,
@@ -96,6 +101,8 @@ impl Learner {
             jobs: JoinSet::new(),
             client: None,
             restored: Arc::default(),
+            notifier: None,
+            changes: Vec::new(),
             alive: Arc::default(),
             database,
             cluster: broker.cluster,
@@ -116,6 +123,7 @@ impl Learner {
 
     pub fn handle(&mut self, event: Event, now: Time) -> Outcome {
         let effects = self.engine.handle(event, now);
+        self.notifier.iter_mut().for_each(|notifier| notifier.tell(&effects, now));
         if self.store(&effects).inspect_err(|error| tracing::error!("{error:#}")).is_ok() {
             return self.carry_out(effects);
         }
@@ -176,7 +184,8 @@ impl Learner {
 }
 
 fn retrain(database: &Path, current: &Forecaster, seed: u64) -> Result<Retrained<Forecaster>> {
-    let traces = Reader::open(database)?.traces(MOST_SERIES_TRAINED_ON)?;
+    let reader = Reader::open(database)?;
+    let traces = reader.traces(&reader.keys()?, MOST_SERIES_TRAINED_ON)?;
     Ok(forecaster::retrain(&[(Resource::Cpu, traces.cpu), (Resource::Memory, traces.memory)], current, seed)?)
 }
 

@@ -2,17 +2,21 @@
 
 mod chart;
 mod commands;
+mod language;
 mod learner;
+mod notifier;
 mod output;
 mod placer;
 mod remote;
 mod scenario;
+mod serving;
 mod source;
 mod workload;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    advise, backtest, backup, check, crds, demo, explain, fleet, holds, place, run, simulate, status, train, uninstall,
+    advise, ask, backtest, backup, check, crds, demo, explain, export, fleet, holds, place, run, simulate, status,
+    train, uninstall,
 };
 use std::{io, process::ExitCode};
 use tracing::Level;
@@ -32,11 +36,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a broker, the learner and agents on simulated nodes, faster than real time
-    Demo(demo::Args),
+    Demo(Box<demo::Args>),
     /// Run the learner against the current kubeconfig, or the cluster that it is in
     Run(Box<run::Args>),
     /// Advise sizes from the learner's history, usage files or Prometheus, changing nothing
     Advise(advise::Args),
+    /// Draft a policy from plain language, and apply it on confirmation
+    Ask(ask::Args),
+    /// Write history as usage files
+    Export(export::Args),
     /// Replay history, and compare Trimtab's sizes with those of VPA, KRR and a plain window
     Backtest(backtest::Args),
     /// Resolve policies against manifests, with no cluster
@@ -68,6 +76,8 @@ enum Command {
     Place(place::Args),
     /// Print Trimtab's CustomResourceDefinitions
     Crds,
+    /// Print completions for a shell, as in `source <(trimtab completions bash)`
+    Completions { shell: clap_complete::Shell },
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -88,7 +98,7 @@ async fn main() -> ExitCode {
 
 async fn dispatch(Cli { output, command }: Cli) -> anyhow::Result<()> {
     match command {
-        Command::Demo(args) => demo::run(args, output.is_json()?).await,
+        Command::Demo(args) => demo::run(*args, output.is_json()?).await,
         Command::Run(args) => run::run(*args).await,
         Command::Advise(args) => advise::run(args, output).await,
         Command::Backtest(args) => backtest::run(args, output.is_json()?).await,
@@ -105,6 +115,13 @@ async fn dispatch(Cli { output, command }: Cli) -> anyhow::Result<()> {
         Command::Train(args) => train::run(*args, output.is_json()?).await,
         Command::Simulate(args) => simulate::run(args, output.is_json()?),
         Command::Place(args) => place::run(args, output.is_json()?),
+        Command::Ask(args) => ask::run(args, output.is_json()?).await,
+        Command::Export(args) => export::run(args, output.is_json()?).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "trimtab", &mut script);
+            output::print(String::from_utf8(script)?)
+        }
         Command::Crds => crds::run(output.is_json()?),
     }
 }

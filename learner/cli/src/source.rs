@@ -10,6 +10,7 @@ use trimtab_usage::{
     file::{self, DateOrder, Decimal},
     prometheus::{self, Current},
 };
+use trimtab_web::{History, Selection};
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -89,6 +90,8 @@ pub struct Usage {
     pub traces: PerResource<Trace>,
     pub current: BTreeMap<String, Current>,
     pub kinds: BTreeMap<String, String>,
+    /// How many containers the learner did not hand out.
+    pub left_out: usize,
 }
 
 impl Source {
@@ -96,22 +99,30 @@ impl Source {
         self.prometheus.is_none() && !self.files.are_given()
     }
 
-    pub fn selects(&self, name: &str) -> bool {
-        self.namespace.as_ref().is_none_or(|namespace| name.split('/').next() == Some(namespace))
-            && self.workload.as_ref().is_none_or(|part| name.contains(part))
+    pub fn selection(&self) -> Selection {
+        Selection { namespace: self.namespace.clone(), workload: self.workload.clone() }
     }
 
     /// Fails rather than return no workload at all.
     pub async fn load(&self) -> Result<Usage> {
+        let selection = self.selection();
         let mut usage = match &self.prometheus {
             Some(url) => self.fetch(url).await?,
             None if self.files.are_given() => Usage { traces: self.files.read()?, ..Usage::default() },
-            None => Usage { traces: self.remote.find().await?.get("history").await?, ..Usage::default() },
+            None => {
+                let route = format!("history?{}", serde_urlencoded::to_string(&selection)?);
+                let History { traces, left_out } = self.remote.find().await?.get(&route).await?;
+                Usage { traces, left_out, ..Usage::default() }
+            }
         };
         let is_empty = |usage: &Usage| RESOURCES.iter().all(|resource| usage.traces[*resource].columns.is_empty());
-        ensure!(!is_empty(&usage), "there is no history yet; `trimtab status` shows whether agents are reporting");
+        let is_narrowed = self.is_the_learner() && self.namespace.as_ref().or(self.workload.as_ref()).is_some();
+        ensure!(
+            !is_empty(&usage) || is_narrowed,
+            "there is no history yet; `trimtab status` shows whether agents are reporting"
+        );
         for resource in RESOURCES {
-            usage.traces[resource].columns.retain(|column| self.selects(&column.name));
+            usage.traces[resource].columns.retain(|column| selection.selects(&column.name));
         }
         ensure!(!is_empty(&usage), "no workload in the history matches --namespace and --workload");
         Ok(usage)
@@ -127,6 +138,6 @@ impl Source {
             step: self.step,
         };
         let prometheus::Fetched { cpu, memory, current, kinds } = prometheus::fetch(&source).await?;
-        Ok(Usage { traces: PerResource { cpu, memory }, current, kinds })
+        Ok(Usage { traces: PerResource { cpu, memory }, current, kinds, left_out: 0 })
     }
 }

@@ -64,7 +64,7 @@ fn a_bad_request_is_refused_with_the_field_and_the_cause() {
 fn every_route_in_the_description_is_served_and_only_health_needs_no_token() {
     let (api, _demo) = demo(&["--token", "secret"]);
     let paths = api.get("/openapi.json").json()["paths"].take();
-    assert_eq!(paths.as_object().unwrap().len(), 17);
+    assert_eq!(paths.as_object().unwrap().len(), 18);
     for (route, methods) in paths.as_object().unwrap() {
         let method = methods.as_object().unwrap().keys().next().unwrap().to_uppercase();
         let status = |api: Api| api.send(&method, &route.replace(['{', '}'], ""), "").status;
@@ -76,7 +76,7 @@ fn every_route_in_the_description_is_served_and_only_health_needs_no_token() {
         assert_eq!(
             status(api.with("authorization", "Bearer secret")),
             match (method.as_str(), route.contains("graphs")) {
-                ("GET", false) => 200,
+                ("GET", false) if !route.ends_with("preview") => 200,
                 ("GET", true) => 404,
                 _ => 400,
             },
@@ -139,4 +139,60 @@ fn a_suggestion_weighs_the_clusters_that_the_caller_describes() {
     let refused = ask("1m", json!({"hard": 30}), &sites);
     assert!(refused.status == 422 && refused.text.starts_with("pod.latency.hard: `30` needs a unit"), "{refused:?}");
     assert_eq!(api.send("PUT", "/api/v1/placement-model", "junk").status, 422);
+}
+
+fn proof(api: &Api) -> String {
+    api.get("/policies").text.split("name=\"proof\" value=\"").nth(1).unwrap()[..32].to_owned()
+}
+
+#[test]
+fn a_reader_changes_nothing_and_a_stranger_reads_nothing() {
+    let (stranger, _demo) = demo(&["--token", "secret", "--read-token", "look"]);
+    let (reader, writer) = (stranger.with("x-trimtab-token", "look"), stranger.with("x-trimtab-token", "secret"));
+    for page in [
+        "/",
+        "/workloads",
+        "/workloads/shop/Deployment/cart",
+        "/nodes",
+        "/policies",
+        "/policies/draft",
+        "/graphs",
+        "/power",
+        "/models",
+        "/journal",
+    ] {
+        assert_eq!([stranger.get(page).status, reader.get(page).status], [303, 200], "{page}");
+    }
+    assert_eq!(["/api/v1/status", "/api/v1/backup"].map(|route| reader.get(route).status), [200, 403]);
+    for (method, route) in
+        [("PUT", "/set-limits"), ("POST", "/feedback"), ("PUT", "/api/v1/backup"), ("PUT", "/api/v1/placement-model")]
+    {
+        assert_eq!(reader.send(method, route, "").status, 403, "{route}");
+    }
+    let form = format!("proof={}&namespace=demo&name=right-size&revert=true&request=x", proof(&reader));
+    for route in ["/policies/delete", "/policies/draft", "/policies/ask", "/workloads/shop/Deployment/cart"] {
+        assert_eq!(
+            [stranger.send("POST", route, &form).status, reader.send("POST", route, &form).status],
+            [303, 403],
+            "{route}"
+        );
+    }
+    let has_it = || writer.get("/api/v1/status").json()["policies"].to_string().contains("right-size");
+    assert!(has_it());
+    writer.send("POST", "/policies/delete", &form);
+    assert!(!has_it());
+}
+
+#[test]
+fn another_site_cannot_send_a_form_or_read_a_page() {
+    let (api, _demo) = demo(&[]);
+    let delete =
+        |api: &Api, proof: &str| api.send("POST", "/policies/delete", format!("proof={proof}&name=cpu-quota")).status;
+    assert_eq!([delete(&api, "guess"), delete(&api.with("sec-fetch-site", "cross-site"), &proof(&api))], [403, 403]);
+    assert_eq!(api.with("host", "rebound.example").get("/").status, 403);
+    assert!(
+        api.get("/policies").text.contains("cpu-quota")
+            && api.get("/").headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'")
+    );
+    assert_eq!(delete(&api, &proof(&api)), 303);
 }

@@ -64,6 +64,11 @@ fn labels_for(selector: &Selector) -> Labels {
     wanted.map(|term| (term.key.clone(), term.values.iter().flatten().next().cloned().unwrap_or_default())).collect()
 }
 
+/// One policy, graph or plan, if nothing is wrong with it.
+pub fn policy(document: &Value) -> Result<Object, String> {
+    Manifests::default().object(document.clone(), "default")?.ok_or("it is no policy".into())
+}
+
 impl Manifests {
     /// Adds the documents of one YAML or JSON file. Objects with no namespace are in `namespace`.
     pub fn read(&mut self, text: &str, namespace: &str) -> Result<(), ManifestError> {
@@ -86,7 +91,12 @@ impl Manifests {
         Ok(())
     }
 
-    fn add(&mut self, mut document: Value, namespace: &str) -> Result<(), String> {
+    fn add(&mut self, document: Value, namespace: &str) -> Result<(), String> {
+        self.object(document, namespace)?.into_iter().for_each(|object| self.cluster.put(object));
+        Ok(())
+    }
+
+    fn object(&mut self, mut document: Value, namespace: &str) -> Result<Option<Object>, String> {
         let kind = document["kind"].as_str().ok_or("it has no kind, so it is not a Kubernetes object")?.to_owned();
         let is_ours = document["apiVersion"].as_str().is_some_and(|version| version.starts_with("trimtab.dev"));
         let is_policy = matches!(kind.as_str(), "WorkloadPolicy" | "NodePolicy" | "ServiceGraph" | "PowerPlan")
@@ -94,7 +104,7 @@ impl Manifests {
         if is_ours && !is_policy && kind != "Pause" {
             return Err("Trimtab's kinds are WorkloadPolicy, NodePolicy, ServiceGraph, PowerPlan and Pause".into());
         } else if !(is_policy || kind == "Node" || WorkloadId::SIZED_KINDS.contains(&kind.as_str())) {
-            return Ok(());
+            return Ok(None);
         } else if is_policy && document["apiVersion"] != API_VERSION {
             return Err(format!("apiVersion must be {API_VERSION}"));
         }
@@ -123,8 +133,7 @@ impl Manifests {
             Some(Object::PowerPlan(plan)) => plan.head.fault.clone().map_or(Ok(()), Err)?,
             _ => {}
         }
-        object.into_iter().for_each(|object| self.cluster.put(object));
-        Ok(())
+        Ok(object)
     }
 
     fn file(&mut self, head: &mut Head) -> Result<(), String> {

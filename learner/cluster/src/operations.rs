@@ -5,7 +5,7 @@ pub(crate) mod pods;
 mod policies;
 
 pub use nodes::release_nodes;
-pub use policies::apply as apply_policy;
+pub use policies::{apply as apply_policy, delete as delete_policy, put as put_policy};
 
 use crate::{
     Client, MANAGER, code,

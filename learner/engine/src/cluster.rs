@@ -252,6 +252,17 @@ pub enum Object {
     Limits((String, String), Limits),
 }
 
+impl Object {
+    /// Of a policy.
+    pub fn head_mut(&mut self) -> Option<&mut Head> {
+        match self {
+            Self::WorkloadPolicy(policy) => Some(&mut policy.head),
+            Self::NodePolicy(policy) => Some(&mut policy.head),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Cluster {
     /// By node, then UID. Of the pods with no node, only replacements are kept.

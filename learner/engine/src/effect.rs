@@ -10,6 +10,7 @@ use crate::{
     resources::{PerResource, Sizes},
     sites::Placed,
     standing::Standing,
+    view::Trend,
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -230,6 +231,8 @@ impl From<&Pod> for PodRef {
 pub enum Record {
     /// Where a step has a sample already, the higher amounts stay.
     Samples(Vec<(SeriesKey, Sample)>),
+    /// Of the quarter of an hour that ends at this time.
+    Trends(Time, Vec<(SeriesKey, Trend)>),
     /// `None` forgets the node.
     Node(String, Option<Facts>),
     Memo(SeriesKey, Memo),

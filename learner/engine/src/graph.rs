@@ -99,4 +99,6 @@ pub struct ServiceStatus {
     pub per_replica: f32,
     /// The highest, also of a model in shadow.
     pub vote: Option<u32>,
+    #[serde(default)]
+    pub calls: Vec<String>,
 }

@@ -101,6 +101,8 @@ pub struct Series {
     pub learned: Duration,
     pub last_seen: Time,
     pub open: OpenStep,
+    /// Since the last trend was stored.
+    pub peak: PerResource<Option<f32>>,
 }
 
 /// What is known so far of one step.
@@ -133,7 +135,14 @@ impl OpenStep {
 impl Series {
     pub fn new(memo: Memo, now: Time) -> Self {
         let sizers = PerResource::from_fn(Sizer::new);
-        Self { sizers, memo, learned: Duration::ZERO, last_seen: now, open: OpenStep::default() }
+        Self {
+            sizers,
+            memo,
+            learned: Duration::ZERO,
+            last_seen: now,
+            open: OpenStep::default(),
+            peak: PerResource::default(),
+        }
     }
 
     /// A sample that is no later than the last is ignored.

@@ -28,6 +28,7 @@ pub mod limits;
 mod machine;
 mod means;
 pub mod moving;
+pub mod notice;
 mod orders;
 mod outlook;
 pub mod policy;
@@ -41,6 +42,9 @@ mod settings;
 pub mod sites;
 pub mod standing;
 pub mod status;
+pub mod view;
 
-pub use machine::{Admitted, Described, Engine, FeedbackError, Inquiry, Prediction, Restored, Shipped, Suggestion};
+pub use machine::{
+    Admitted, Described, Engine, FeedbackError, Inquiry, Prediction, Restored, Shipped, Suggestion, TREND_EVERY,
+};
 pub use settings::{ResizeSupport, Settings};

@@ -29,11 +29,14 @@ mod steps;
 mod suggestions;
 mod surveys;
 mod switching;
+mod trends;
+mod views;
 mod votes;
 
 pub use admission::Admitted;
 pub use specialists::{FeedbackError, Prediction};
 pub use suggestions::{Described, Inquiry, Suggestion};
+pub use trends::TREND_EVERY;
 
 use crate::{
     Settings,
@@ -49,6 +52,7 @@ use crate::{
     resolve::NodeRule,
     resources::PerResource,
     standing::Standing,
+    view::Retraining,
 };
 use admission::Registration;
 use changes::Progress;
@@ -119,6 +123,9 @@ pub struct Engine {
     rollout: Option<Rollout>,
     /// The ID of the last candidate, if it was not taken.
     rolled_back: Option<u32>,
+    retrainings: Vec<Retraining>,
+    /// When the last trends were due.
+    trended: Option<Time>,
     meta: Meta,
     standings: BTreeMap<WorkloadId, Standing>,
     specialists: BTreeMap<WorkloadId, Specialist>,
@@ -215,6 +222,8 @@ impl Engine {
             retiring: false,
             rollout: None,
             rolled_back: None,
+            retrainings: Vec::new(),
+            trended: None,
             next_training: next_training.min(first_training),
             next_expiry: now + HOUR,
             models_pushed: 0,
@@ -224,6 +233,10 @@ impl Engine {
         };
         engine.teach_all();
         engine
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     pub fn handle(&mut self, event: Event, now: Time) -> Vec<Effect> {

@@ -31,6 +31,8 @@ pub struct Head {
     pub latency: Latency,
     /// Why it cannot be acted on. Such a policy only advises.
     pub fault: Option<String>,
+    /// Its spec as JSON, for editing.
+    pub source: String,
 }
 
 impl Head {
@@ -263,6 +265,16 @@ pub struct Hold {
 }
 
 impl Hold {
+    /// Named for what it covers, so that placing it twice leaves one.
+    pub fn new(scope: Reference, node: Option<String>, revert: Option<Revert>) -> Self {
+        const LONGEST_NAME: usize = 253;
+        let parts = [&scope.namespace, &scope.kind, &scope.name].into_iter().flatten().map(|part| part.to_lowercase());
+        let subject = parts.chain(node.iter().map(|node| format!("on.{node}"))).reduce(|a, b| format!("{a}.{b}"));
+        let name = format!("{}.{}", if revert.is_some() { "revert" } else { "pause" }, subject.unwrap_or("all".into()));
+        let name = name[..name.floor_char_boundary(LONGEST_NAME)].trim_end_matches(['.', '-']).to_owned();
+        Self { name, scope, node, revert, uninstall: false }
+    }
+
     pub fn covers(&self, pod: &Pod) -> bool {
         self.scope.matches(&pod.workload) && self.node.as_ref().is_none_or(|node| *node == pod.node)
     }
@@ -303,6 +315,9 @@ pub struct PolicyStatus {
     pub matched: usize,
     /// How often in the last day a change had to be made again.
     pub reapplied: u64,
+    /// Which policy beats it, and over what.
+    #[serde(default)]
+    pub conflict: Option<String>,
     /// Why a quota of its is not met.
     pub unmet: Option<String>,
     /// Which pod needs a restart to get its size, and why.

@@ -6,6 +6,7 @@ use crate::{
     policy::{Hold, PolicyStatus},
     power::PowerStatus,
     resources::PerResource,
+    view::Retraining,
 };
 use serde::{Deserialize, Serialize};
 use trimtab_common::{
@@ -62,6 +63,24 @@ pub struct Totals {
     pub memory: Bytes,
 }
 
+impl std::ops::Add for Totals {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self { cpu: self.cpu + other.cpu, memory: self.memory + other.memory }
+    }
+}
+
+impl std::ops::Add for Reserved {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            declared: self.declared + other.declared,
+            now: self.now + other.now,
+            advised: self.advised + other.advised,
+        }
+    }
+}
+
 impl From<PerResource<u64>> for Totals {
     fn from(amounts: PerResource<u64>) -> Self {
         Self { cpu: Millicores(amounts.cpu).cores(), memory: Bytes(amounts.memory) }
@@ -82,6 +101,9 @@ pub struct ModelStatus {
     pub canary: Option<Canary>,
     /// The ID of the last candidate, if it did worse on its canaries, or none of them could test it.
     pub rolled_back: Option<u32>,
+    /// The last few since the learner started, oldest first.
+    #[serde(default)]
+    pub retrainings: Vec<Retraining>,
 }
 
 /// A retrained forecaster, and the nodes that are testing it.

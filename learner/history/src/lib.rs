@@ -3,6 +3,7 @@
 //! Internal to Trimtab; not a stable API.
 
 pub mod backup;
+mod charts;
 mod reader;
 mod schema;
 mod shift;

@@ -1,7 +1,7 @@
 //! Reading, on a connection of its own, so that a long read never holds up the learner.
 
 use crate::Error;
-use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, params_from_iter};
 use serde_json::from_str as parse;
 use std::{collections::BTreeMap, path::Path};
 use trimtab_common::{
@@ -25,7 +25,7 @@ use trimtab_sizing::trace::{Column, Trace};
 /// Bounds the memory of a start. `revert --since` reaches no further back after one; `revert --all` needs no journal.
 const ENTRIES_RESTORED: usize = 10_000;
 
-pub struct Reader(Connection);
+pub struct Reader(pub(crate) Connection);
 
 impl Reader {
     pub fn open(path: &Path) -> Result<Self, Error> {
@@ -93,10 +93,15 @@ impl Reader {
         Ok(())
     }
 
-    /// The history of at most `most` series, spread evenly over all.
-    pub fn traces(&self, most: usize) -> Result<PerResource<Trace>, Error> {
+    /// In order.
+    pub fn keys(&self) -> Result<Vec<SeriesKey>, Error> {
         let mut keys: Vec<_> = self.series()?.into_values().map(|(key, _)| key).collect();
         keys.sort();
+        Ok(keys)
+    }
+
+    /// The history of at most `most` of these series, spread evenly over them.
+    pub fn traces(&self, keys: &[SeriesKey], most: usize) -> Result<PerResource<Trace>, Error> {
         let chosen = keys.iter().step_by(keys.len().div_ceil(most.max(1)).max(1));
         let mut columns: BTreeMap<_, PerResource<Vec<Option<f32>>>> =
             chosen.map(|key| (key, PerResource::default())).collect();
@@ -129,8 +134,10 @@ impl Reader {
 
     /// The latest entries for the workloads that match, newest first.
     pub fn journal(&self, workload: &Reference, most: usize) -> Result<Vec<Entry>, Error> {
-        let mut query = self.0.prepare("SELECT entry FROM journal ORDER BY id DESC")?;
-        let entries = query.query_and_then(params![], |row| Ok(parse::<Entry>(&row.get::<_, String>(0)?)?))?;
+        let named = if workload.name.is_some() { "WHERE lower(entry ->> '$.workload.name') = lower(?)" } else { "" };
+        let mut query = self.0.prepare(&format!("SELECT entry FROM journal {named} ORDER BY id DESC"))?;
+        let entries = query
+            .query_and_then(params_from_iter(&workload.name), |row| Ok(parse::<Entry>(&row.get::<_, String>(0)?)?))?;
         let matching = entries.filter(|entry: &Result<Entry, Error>| {
             entry.as_ref().map_or(true, |entry| workload.matches(&entry.workload))
         });

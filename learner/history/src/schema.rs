@@ -6,6 +6,9 @@ use rusqlite::Connection;
 /// "Trim", so that another program's database is never written to.
 const APPLICATION_ID: i32 = 0x5472_696d;
 
+/// The tables whose rows are by time and series.
+pub const OVER_TIME: [&str; 2] = ["samples", "trends"];
+
 const MIGRATIONS: [&str; 2] = [VERSION_1, VERSION_2];
 
 const VERSION_1: &str = "
@@ -27,6 +30,11 @@ const VERSION_1: &str = "
 const VERSION_2: &str = "
     CREATE TABLE placements (id INTEGER PRIMARY KEY, placed TEXT NOT NULL);
     CREATE TABLE rhythms (workload TEXT PRIMARY KEY, rhythm TEXT NOT NULL);
+    CREATE TABLE trends (
+        at INTEGER NOT NULL, series INTEGER NOT NULL, cpu REAL, memory REAL, cpu_forecast REAL, memory_forecast REAL,
+        cpu_request REAL, memory_request REAL, cpu_limit REAL, memory_limit REAL, latency REAL, PRIMARY KEY (at, series)
+    ) WITHOUT ROWID;
+    CREATE INDEX journal_by_name ON journal (lower(entry ->> '$.workload.name'));
 ";
 
 /// Zero for an empty file.

@@ -21,8 +21,10 @@ macro_rules! rewrite {
 
 pub fn by(db: &Transaction<'_>, seconds: i64) -> Result<(), Error> {
     // By way of negative times, since no two rows may share one even for a moment.
-    db.execute("UPDATE OR REPLACE samples SET at = -1 - max(at + ?, 0)", [seconds])?;
-    db.execute("UPDATE samples SET at = -1 - at", [])?;
+    for table in crate::schema::OVER_TIME {
+        db.execute(&format!("UPDATE OR REPLACE {table} SET at = -1 - max(at + ?, 0)"), [seconds])?;
+        db.execute(&format!("UPDATE {table} SET at = -1 - at"), [])?;
+    }
     db.execute("UPDATE models SET checked = checked + ?", [seconds])?;
     let shift = |time: &mut Time| time.0 += seconds;
     rewrite!(db, "series", "memo", |memo: Memo| memo.times().for_each(shift));

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 use trimtab_common::units::{DAY, Time};
-use trimtab_engine::{effect::Record, history::SeriesKey, standing::Standing};
+use trimtab_engine::{effect::Record, history::SeriesKey, standing::Standing, view::Trend};
 
 /// The journal is bounded by count: what undoing needs of an old entry is also on its pod.
 const JOURNAL_ENTRIES: i64 = 100_000;
@@ -84,6 +84,14 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
                 insert.execute(params![sample.at.0, series_id(db, key)?, sample.amounts.cpu, sample.amounts.memory])?;
             }
         }
+        Record::Trends(at, trends) => {
+            let mut insert =
+                db.prepare_cached("INSERT OR REPLACE INTO trends VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+            for (key, Trend { usage, forecast, request, limit, latency }) in trends {
+                let [(a, b), (c, d), (e, f), (g, h)] = [usage, forecast, request, limit].map(|it| (it.cpu, it.memory));
+                insert.execute(params![at.0, series_id(db, key)?, a, b, c, d, e, f, g, h, latency])?;
+            }
+        }
         Record::Node(name, Some(facts)) => {
             db.execute("INSERT OR REPLACE INTO nodes VALUES (?, ?)", [name, &json(facts)?])?;
         }
@@ -134,13 +142,15 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
             db.execute("INSERT OR REPLACE INTO standings VALUES (?, ?)", [json(id)?, json(standing)?])?;
         }
         Record::Expiry { before, series } => {
-            db.execute("DELETE FROM samples WHERE at < ?", [before.0])?;
             for key in series {
                 db.execute("DELETE FROM series WHERE key = ?", [json(key)?])?;
             }
-            // A series' number may be used again, so its samples must not stay behind.
-            if !series.is_empty() {
-                db.execute("DELETE FROM samples WHERE series NOT IN (SELECT id FROM series)", [])?;
+            for table in schema::OVER_TIME {
+                db.execute(&format!("DELETE FROM {table} WHERE at < ?"), [before.0])?;
+                // A series' number may be used again, so its rows must not stay behind.
+                if !series.is_empty() {
+                    db.execute(&format!("DELETE FROM {table} WHERE series NOT IN (SELECT id FROM series)"), [])?;
+                }
             }
         }
     }

@@ -17,6 +17,7 @@ use trimtab_engine::{
     resources::{PerResource, Resources},
     sites::Placed,
     standing::{Attempt, Goal, Harm, Plan, Standing, Trial},
+    view::Trend,
 };
 use trimtab_history::{Error, Reader, Writer, backup};
 use trimtab_placement::{fleet, model::Model};
@@ -164,13 +165,18 @@ fn records_2() -> Vec<Record> {
     };
     let model = Model::from_bytes(include_bytes!("../../placement/tests/samples/placement-v1.ttm")).unwrap();
     let switch = Some(Switch::WakeOnLan { mac: [1; 6], to: "192.0.2.255:9".parse().unwrap() });
+    let [usage, forecast, request, limit] =
+        [1.0, 3.0, 5.0, 7.0].map(|cpu| PerResource { cpu: Some(cpu), memory: Some(cpu + 1.0) });
+    let trends =
+        Record::Trends(Time(900), vec![(key("logs"), Trend { usage, forecast, request, limit, latency: Some(9.0) })]);
     let mut rhythm = Rhythm::default();
     (rhythm.replicas, rhythm.requests) = (vec![0, 3], PerResource { cpu: 4, memory: 5 });
     let (node, rhythm) = (
         Record::Node("quiet".into(), Some(Facts { switch, ..Facts::default() })),
         Record::Rhythm(key("a").workload, Some(rhythm)),
     );
-    [records(), vec![node, Record::Placed(placed.into()), Record::PlacementModel(model.into()), rhythm]].concat()
+    [records(), vec![node, Record::Placed(placed.into()), Record::PlacementModel(model.into()), rhythm, trends]]
+        .concat()
 }
 
 struct Database(PathBuf, TempDir);
@@ -185,7 +191,8 @@ fn database(sql: &str) -> Database {
 fn contents(database: &Database) -> Vec<Record> {
     let (reader, mut samples) = (Reader::open(&database.0).unwrap(), Vec::new());
     reader.samples(|key, sample| samples.push((key.clone(), sample))).unwrap();
-    let restored = reader.restore().unwrap();
+    let (restored, chart) =
+        (reader.restore().unwrap(), reader.chart(&key("logs"), Time(1000), 2 * DAY, Duration::from_secs(60)).unwrap());
     let entries = restored.entries.into_iter().map(Record::Entry);
     let memos = restored.memos.into_iter().map(|(key, memo)| Record::Memo(key, memo));
     let rest = [Record::Samples(samples), Record::Baselines(restored.baselines)];
@@ -201,6 +208,12 @@ fn contents(database: &Database) -> Vec<Record> {
         .chain(reader.placements(9).unwrap().into_iter().map(|placed| Record::Placed(placed.into())))
         .chain(restored.placement.map(|model| Record::PlacementModel(model.into())))
         .chain(restored.rhythms.into_iter().map(|(id, rhythm)| Record::Rhythm(id, Some(rhythm))))
+        .chain(
+            chart
+                .into_iter()
+                .filter(|(_, it)| it.latency.is_some())
+                .map(|(at, it)| Record::Trends(at, vec![(key("logs"), it)])),
+        )
         .collect()
 }
 

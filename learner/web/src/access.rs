@@ -2,7 +2,7 @@
 
 use axum::{
     extract::{Request, State},
-    http::{StatusCode, header, uri::Authority},
+    http::{HeaderMap, Method, StatusCode, header, uri::Authority},
     middleware::Next,
     response::Response,
 };
@@ -11,29 +11,61 @@ use subtle::ConstantTimeEq;
 
 /// Beside `Authorization`, which the API server's proxy keeps for itself.
 pub const TOKEN_HEADER: &str = "x-trimtab-token";
+pub(crate) const ONLY_LOCALHOST: &str = "without a token, the learner answers only to localhost";
 
-fn is_loopback(host: &str) -> bool {
-    let Ok(authority) = host.parse::<Authority>() else { return false };
-    authority.host() == "localhost"
-        || authority.host().trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+/// With no `token`, the listener must be on loopback, and whoever reaches it may do anything.
+#[derive(Clone, Default)]
+pub struct Keys {
+    pub token: Option<String>,
+    pub read_token: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Reader,
+    Writer,
+}
+
+pub(crate) fn is_same(secret: &str, given: &str) -> bool {
+    secret.as_bytes().ct_eq(given.as_bytes()).into()
+}
+
+impl Keys {
+    pub(crate) fn role_of(&self, given: &str) -> Option<Role> {
+        let opens = |key: &Option<String>| key.as_ref().is_some_and(|key| is_same(key, given));
+        opens(&self.token).then_some(Role::Writer).or(opens(&self.read_token).then_some(Role::Reader))
+    }
+}
+
+pub(crate) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    str::from_utf8(headers.get(name)?.as_bytes()).ok()
+}
+
+/// A web page can point a name of its own at loopback.
+pub(crate) fn is_to_localhost(headers: &HeaderMap) -> bool {
+    let is_loopback = |host: &str| {
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    };
+    text(headers, header::HOST.as_str())
+        .is_none_or(|host| host.parse().is_ok_and(|it: Authority| is_loopback(it.host())))
+}
+
+pub(crate) fn token_in(headers: &HeaderMap) -> Option<&str> {
+    text(headers, TOKEN_HEADER).or_else(|| text(headers, header::AUTHORIZATION.as_str())?.strip_prefix("Bearer "))
 }
 
 pub async fn check(
-    State(token): State<Arc<Option<String>>>,
+    State(keys): State<Arc<Keys>>,
     request: Request,
     next: Next,
 ) -> Result<Response, (StatusCode, &'static str)> {
-    let (headers, text) = (request.headers(), |value| str::from_utf8(axum::http::HeaderValue::as_bytes(value)).ok());
-    let bearer = headers.get(header::AUTHORIZATION).and_then(text).and_then(|value| value.strip_prefix("Bearer "));
-    let given = headers.get(TOKEN_HEADER).and_then(text).or(bearer).unwrap_or_default();
-    match token.as_deref() {
-        Some(token) if !bool::from(token.as_bytes().ct_eq(given.as_bytes())) => {
-            Err((StatusCode::UNAUTHORIZED, "give the learner's token"))
-        }
-        // A web page can point a name of its own at loopback.
-        None if !headers.get(header::HOST).and_then(text).is_none_or(is_loopback) => {
-            Err((StatusCode::FORBIDDEN, "without a token, the learner answers only to localhost"))
-        }
+    let (headers, path) = (request.headers(), request.uri().path());
+    // A backup has the addresses of power switches in it, which may hold passwords.
+    let only_reads = if request.method() == Method::GET { path != "/api/v1/backup" } else { path == "/api/v1/suggest" };
+    match keys.role_of(token_in(headers).unwrap_or_default()) {
+        _ if keys.token.is_none() && !is_to_localhost(headers) => Err((StatusCode::FORBIDDEN, ONLY_LOCALHOST)),
+        None if keys.token.is_some() => Err((StatusCode::UNAUTHORIZED, "give the learner's token")),
+        Some(Role::Reader) if !only_reads => Err((StatusCode::FORBIDDEN, "this token may only read")),
         _ => Ok(next.run(request).await),
     }
 }

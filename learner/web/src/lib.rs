@@ -1,19 +1,27 @@
-//! The learner's HTTP API. What it changes, it changes through a policy or a specialist.
+//! The learner's HTTP API and dashboard. What they change, they change through a policy, a hold or a model.
 //!
 //! Internal to Trimtab; not a stable API.
 
 mod access;
 mod backup;
+mod dashboard;
+mod draft;
 mod graphs;
+mod language;
 mod metrics;
+mod pages;
 mod placement;
 mod reading;
 mod remedies;
 
-pub use access::TOKEN_HEADER;
+pub use access::{Keys, TOKEN_HEADER};
 pub use backup::Upload;
+pub use dashboard::STYLE;
+pub use draft::Draft;
+pub use language::{Endpoint, NO_ENDPOINT};
+pub use pages::{Change, Detail, Masthead};
 pub use placement::{Material, PlacedList};
-pub use reading::{AdviceList, EntryList, History};
+pub use reading::{AdviceList, EntryList, History, Selection};
 pub use remedies::Policy;
 
 use axum::{
@@ -24,13 +32,21 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post, put},
 };
-use std::sync::Arc;
+use serde_json::Value;
+use std::{sync::Arc, time::Duration};
 use tokio::{
     net::TcpListener,
     sync::{mpsc, oneshot},
 };
 use trimtab_common::remedy::{Action, Squeeze};
-use trimtab_engine::{Inquiry, Prediction, Suggestion, policy::Reference, power::Outlook, status::Status};
+use trimtab_engine::{
+    Inquiry, Prediction, Suggestion,
+    cluster::WorkloadId,
+    policy::Reference,
+    power::Outlook,
+    status::Status,
+    view::{Capacity, PolicyView, Preview, WorkloadRow},
+};
 use trimtab_placement::model::Model;
 use trimtab_scaling::shadow::{GraphModel, Simulation};
 use utoipa::OpenApi;
@@ -53,7 +69,16 @@ pub enum Question {
     Status(Reply<Status>),
     Advice(Reply<AdviceList>),
     Journal(Reference, Reply<EntryList>),
-    History(Reply<History>),
+    History(Selection, Reply<History>),
+    Masthead(Reply<Masthead>),
+    Capacity(Reply<Capacity>),
+    Workloads(Reply<Vec<WorkloadRow>>),
+    /// With the container and the span for its charts.
+    Workload(WorkloadId, usize, Duration, Reply<Detail>),
+    Policies(Reply<Vec<PolicyView>>),
+    /// Of a manifest.
+    Preview(Value, Reply<Preview>),
+    Change(Change, Reply<()>),
     Predict(String, Squeeze, Reply<Prediction>),
     /// With the right action, and the reward.
     Feedback(String, Action, f64, Reply<Prediction>),
@@ -81,6 +106,7 @@ type Learner = State<mpsc::Sender<Question>>;
         reading::journal,
         reading::history,
         reading::power,
+        reading::preview,
         reading::alive,
         reading::ready,
         backup::download,
@@ -99,14 +125,15 @@ type Learner = State<mpsc::Sender<Question>>;
 )]
 struct Api;
 
-/// Serves until the runtime ends. With no token, the listener must be on loopback.
-pub fn serve(listener: TcpListener, token: Option<String>) -> mpsc::Receiver<Question> {
-    let (learner, questions) = mpsc::channel(64);
+/// Serves until the runtime ends.
+pub fn serve(listener: TcpListener, keys: Keys, endpoint: Option<Endpoint>) -> mpsc::Receiver<Question> {
+    let ((learner, questions), keys) = (mpsc::channel(64), Arc::new(keys));
     let router = Router::new()
         .route("/api/v1/status", get(reading::status))
         .route("/api/v1/advice", get(reading::advice))
         .route("/api/v1/history", get(reading::history))
         .route("/api/v1/power-outlook", get(reading::power))
+        .route("/api/v1/preview", get(reading::preview))
         .route("/api/v1/journal", get(reading::journal))
         .route("/api/v1/backup", get(backup::download).put(backup::upload))
         .route("/api/v1/graphs/{namespace}/{name}/simulation", get(graphs::simulation))
@@ -124,25 +151,30 @@ pub fn serve(listener: TcpListener, token: Option<String>) -> mpsc::Receiver<Que
         .route("/set-limits", put(remedies::set_limits))
         .route("/predict", post(remedies::predict))
         .route("/feedback", post(remedies::feedback))
-        .route_layer(middleware::from_fn_with_state(Arc::new(token), access::check))
+        .route_layer(middleware::from_fn_with_state(keys.clone(), access::check))
         .route("/healthz", get(reading::alive))
         .route("/readyz", get(reading::ready))
         .route("/openapi.json", get(|| async { Json(Api::openapi()) }))
-        .route("/", get(|| async { "Trimtab's learner. Its routes are in /openapi.json.\n" }))
-        .layer(DefaultBodyLimit::max(MAX_BODY))
-        .with_state(learner);
+        .with_state(learner.clone())
+        .merge(dashboard::router(learner, keys, endpoint))
+        .layer(DefaultBodyLimit::max(MAX_BODY));
     tokio::spawn(async { axum::serve(listener, router).await });
     questions
 }
 
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
+impl Refusal {
+    fn into_parts(self) -> (StatusCode, String) {
         match self {
             Self::Invalid(why) => (StatusCode::UNPROCESSABLE_ENTITY, why),
             Self::NotFound(why) => (StatusCode::NOT_FOUND, why),
             Self::Unavailable(why) => (StatusCode::SERVICE_UNAVAILABLE, why),
         }
-        .into_response()
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        self.into_parts().into_response()
     }
 }
 

@@ -5,6 +5,7 @@ use axum::{Json, extract::Query};
 use serde::{Deserialize, Serialize};
 use trimtab_engine::{
     advice::Advice, journal::Entry, policy::Reference, power::Outlook, resources::PerResource, status::Status,
+    view::Preview,
 };
 use trimtab_sizing::trace::Trace;
 
@@ -19,7 +20,43 @@ pub struct EntryList {
     pub entries: Vec<Entry>,
 }
 
-pub type History = PerResource<Trace>;
+#[derive(Serialize, Deserialize)]
+pub struct History {
+    #[serde(flatten)]
+    pub traces: PerResource<Trace>,
+    /// How many containers match, but did not fit.
+    #[serde(default)]
+    pub left_out: usize,
+}
+
+/// Chooses containers by names such as `shop/cart/app`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Selection {
+    pub namespace: Option<String>,
+    /// Any part of the name.
+    pub workload: Option<String>,
+}
+
+impl Selection {
+    pub fn selects(&self, name: &str) -> bool {
+        self.namespace.as_ref().is_none_or(|namespace| name.split('/').next() == Some(namespace))
+            && self.workload.as_ref().is_none_or(|part| name.contains(part))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Proposed {
+    policy: String,
+}
+
+/// What would follow from a policy. It changes nothing
+#[utoipa::path(get, path = "/api/v1/preview", params(("policy" = String, Query, description = "Its manifest, as JSON")),
+    responses((status = OK, body = Object, description = "Its `status`, the `others` that it would change, and its `workloads`"),
+        (status = UNPROCESSABLE_ENTITY, body = String, description = "What is wrong with it")))]
+pub async fn preview(learner: Learner, Query(Proposed { policy }): Query<Proposed>) -> Result<Json<Preview>, Refusal> {
+    let manifest = serde_json::from_str(&policy).map_err(|error| Refusal::Invalid(format!("policy: {error}")))?;
+    ask(learner, |reply| Question::Preview(manifest, reply)).await.map(Json)
+}
 
 /// What is saved and what is at risk
 #[utoipa::path(get, path = "/api/v1/status", responses((status = OK, body = Object, description = "As `trimtab status -o json`")))]
@@ -42,9 +79,11 @@ pub async fn journal(learner: Learner, Query(workload): Query<Reference>) -> Res
 }
 
 /// Samples of use
-#[utoipa::path(get, path = "/api/v1/history", responses((status = OK, body = Object, description = "`times` and `columns`, for `cpu` and `memory`")))]
-pub async fn history(learner: Learner) -> Result<Json<History>, Refusal> {
-    ask(learner, Question::History).await.map(Json)
+#[utoipa::path(get, path = "/api/v1/history",
+    params(("namespace" = Option<String>, Query), ("workload" = Option<String>, Query)),
+    responses((status = OK, body = Object, description = "`times` and `columns`, for `cpu` and `memory`")))]
+pub async fn history(learner: Learner, Query(selection): Query<Selection>) -> Result<Json<History>, Refusal> {
+    ask(learner, |reply| Question::History(selection, reply)).await.map(Json)
 }
 
 /// The next day as `trimtab plan` solves it

@@ -3,6 +3,7 @@
 
 mod agents;
 mod cluster;
+mod pages;
 
 use agents::Tally;
 use std::{
@@ -56,18 +57,31 @@ fn restart_with_history(lab: &mut Lab, days: usize) {
 }
 
 fn main() {
-    let numbers: Vec<usize> = std::env::args().skip(1).map(|text| text.parse().unwrap()).collect();
+    let numbers: Vec<usize> = std::env::args().skip(1).take(3).map(|text| text.parse().unwrap()).collect();
     let [nodes, replicas, days] = numbers.try_into().expect("NODES REPLICAS DAYS");
+    let times_pages = std::env::args().nth(4).is_some_and(|word| word == "pages");
     let (mut lab, port) = (Lab::bare("fleet", Broker::secured()), free_port());
     let proxy = Process::start(Command::new("kubectl").args(["proxy", "--port", &port.to_string()]));
     eventually(|| proxy.log(), |log| log.contains("serve"));
     let api = Api::at(&format!("http://127.0.0.1:{port}"));
-    let agents = cluster::fill(&api, &lab.namespace, nodes, replicas);
-    lab.env =
-        vec![("TRIMTAB_STEP", "1m".into()), ("TRIMTAB_WARM_UP", "15m".into()), ("TRIMTAB_RETRAIN_EVERY", "8m".into())];
+    let agents = cluster::fill(
+        &api,
+        &lab.namespace,
+        nodes,
+        replicas,
+        if times_pages { &["app"] } else { &["application", "proxy"] },
+    );
+    let (step, retrain) = if times_pages { ("5m", "1d") } else { ("1m", "8m") };
+    let env = [
+        ("TRIMTAB_STEP", step),
+        ("TRIMTAB_WARM_UP", "15m"),
+        ("TRIMTAB_RETRAIN_EVERY", retrain),
+        ("TRIMTAB_RETENTION", "30d"),
+    ];
+    lab.env = env.map(|(name, value)| (name, value.into())).into();
     lab.start_secured();
     thread::sleep(Duration::from_secs(20));
-    restart_with_history(&mut lab, days);
+    restart_with_history(&mut lab, if times_pages { 1 } else { days });
     pin(&lab);
 
     let secret =
@@ -83,10 +97,24 @@ fn main() {
     });
     eventually(|| tally.lock().unwrap().connected, |connected| *connected >= nodes);
     tally.lock().unwrap().reporting = true;
-    lab.apply_policy("NodePolicy", "{mode: Enforce, quota: {cpu: {limit: 7}}}");
-    thread::sleep(Duration::from_secs(60));
+    // With no resizes, the pages are timed on a cluster at rest.
+    let allow = if times_pages { "allow: [], " } else { "" };
+    lab.apply_policy("NodePolicy", &format!("{{mode: Enforce, {allow}quota: {{cpu: {{limit: 7}}}}}}"));
+    if times_pages {
+        pages::measure(&lab, &api, days);
+    } else {
+        measure(&lab, &api, &tally, nodes);
+    }
+    lab.learner = None;
+    lab.broker.stop();
+    // The cluster is thrown away whole, which is much quicker than emptying it.
+    std::fs::remove_dir_all(lab.data.path()).unwrap();
+    std::mem::forget(lab);
+}
 
-    let (before, started, mut delays) = (processes(&lab).map(cost), Instant::now(), Vec::new());
+fn measure(lab: &Lab, api: &Api, tally: &Mutex<Tally>, nodes: usize) {
+    thread::sleep(Duration::from_secs(60));
+    let (before, started, mut delays) = (processes(lab).map(cost), Instant::now(), Vec::new());
     for quota in 6000..6000 + ORDERS {
         let route = "/apis/trimtab.dev/v1alpha1/nodepolicies/test";
         let mut policy = api.get(route).json();
@@ -98,7 +126,7 @@ fn main() {
         delays
             .extend(arrivals.into_iter().filter(|(seen, _)| *seen == Some(Millicores(quota))).map(|(_, at)| at - sent));
     }
-    let (after, seconds) = (processes(&lab).map(cost), started.elapsed().as_secs_f64());
+    let (after, seconds) = (processes(lab).map(cost), started.elapsed().as_secs_f64());
     tally.lock().unwrap().reporting = false;
     thread::sleep(Duration::from_secs(5));
 
@@ -109,9 +137,9 @@ fn main() {
         );
     }
     // It saves every hour, and this signal makes it save now.
-    processes(&lab)[1].signal("USR1");
+    processes(lab)[1].signal("USR1");
     thread::sleep(Duration::from_secs(2));
-    println!("mosquitto saves {:.2} MB each hour", cost(processes(&lab)[1])[2] - after[1][2]);
+    println!("mosquitto saves {:.2} MB each hour", cost(processes(lab)[1])[2] - after[1][2]);
     let status = lab.trimtab(&["status"]);
     let heard: u64 = status["nodes"].as_array().unwrap().iter().map(|node| node["reports"].as_u64().unwrap()).sum();
     println!(
@@ -129,10 +157,5 @@ fn main() {
         at(0.99),
         at(1.0)
     );
-    println!("retrainings: {}", processes(&lab)[0].log().matches("retrained the forecaster").count());
-    lab.learner = None;
-    lab.broker.stop();
-    // The cluster is thrown away whole, which is much quicker than emptying it.
-    std::fs::remove_dir_all(lab.data.path()).unwrap();
-    std::mem::forget(lab);
+    println!("retrainings: {}", processes(lab)[0].log().matches("retrained the forecaster").count());
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod admission;
+mod dashboard;
 mod faults;
 mod fleet;
 mod graphs;

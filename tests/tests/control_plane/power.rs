@@ -1,19 +1,13 @@
 //! Power plans, with the real control plane and agents. The test is each node's host, kubelet and power switch.
 
 use crate::stage::*;
-use std::{
-    io::{BufRead, BufReader, Write},
-    net::TcpListener,
-    sync::mpsc,
-};
+use trimtab_e2e::http::Stub;
 
 const TERMS: &str = "mode: Enforce, spare: 0, quietFor: 2s, minOn: 0s, minOff: 0s, shutdownGrace: 1s, wakeTimeout: 12s, drainTimeout: 15s";
 
 struct Rack {
     stage: Stage,
-    port: u16,
-    /// The paths that the switch was called with.
-    calls: mpsc::Receiver<String>,
+    switch: Stub,
     cut: Vec<usize>,
     /// So many more of the nodes that are switched on fail to start.
     failures: usize,
@@ -23,28 +17,19 @@ struct Rack {
 impl Rack {
     /// With `web` on the last node.
     fn new(test: &str, nodes: usize) -> Self {
-        let (mut stage, switch) = (Stage::new(test), TcpListener::bind("127.0.0.1:0").unwrap());
+        let mut stage = Stage::new(test);
         let last = (1..nodes).map(|_| stage.add_node()).last().unwrap();
         let mut web =
             movable(trimtab_e2e::lab::workload("Deployment", "web", &last, json!({"requests": {"cpu": "1500m"}}), ""));
         let pod = &mut web["spec"]["template"]["spec"];
         (pod["tolerations"], pod["terminationGracePeriodSeconds"]) = (json!([]), json!(0));
         stage.run(&web);
-        let (port, (called, calls)) = (switch.local_addr().unwrap().port(), mpsc::channel());
-        std::thread::spawn(move || {
-            for mut stream in switch.incoming().flatten() {
-                let head: Vec<_> =
-                    BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-                drop(called.send(head[0].split(' ').nth(1).unwrap().to_owned()));
-                drop(stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n"));
-            }
-        });
-        Self { stage, port, calls, cut: Vec::new(), failures: 0, broken: Vec::new() }
+        Self { stage, switch: Stub::answering(200, String::new()), cut: Vec::new(), failures: 0, broken: Vec::new() }
     }
 
     /// The first node has no switch.
     fn plan(&self) {
-        let call = |index, to| format!("{{url: 'http://127.0.0.1:{}/{index}/{to}'}}", self.port);
+        let call = |index, to| format!("{{url: '{}/{index}/{to}'}}", self.switch.url);
         let nodes = self.stage.nodes.iter().enumerate().skip(1);
         let nodes = nodes.map(|(index, it)| {
             format!("{{name: {}, http: {{powerOn: {}, powerOff: {}}}}}", it.name, call(index, "on"), call(index, "off"))
@@ -75,7 +60,7 @@ impl Rack {
                 self.set_ready(index, "False");
             }
         }
-        for call in self.calls.try_iter().collect::<Vec<_>>() {
+        for (call, _) in self.switch.requests.try_iter().collect::<Vec<_>>() {
             let (index, is_on) = (call[1..2].parse::<usize>().unwrap(), call.ends_with("on"));
             let node = &mut self.stage.nodes[index];
             if !is_on {

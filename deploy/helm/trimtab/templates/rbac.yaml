@@ -18,8 +18,8 @@ rules:
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods, pods/resize], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [trimtab.dev], resources: [pauses, servicegraphs, powerplans], verbs: [list, watch]}
-  - {apiGroups: [trimtab.dev], resources: [workloadpolicies, nodepolicies], verbs: [list, watch, create, patch]}
+  - {apiGroups: [trimtab.dev], resources: [servicegraphs, powerplans], verbs: [list, watch]}
+  - {apiGroups: [trimtab.dev], resources: [workloadpolicies, nodepolicies, pauses], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [trimtab.dev], resources: [workloadpolicies/status, nodepolicies/status, servicegraphs/status, powerplans/status], verbs: [get, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - apiGroups: [apiextensions.k8s.io]

@@ -1,7 +1,9 @@
 //! `trimtab advise`: sizes from history, changing nothing.
 
-mod patch;
+mod git;
+pub mod patch;
 mod replay;
+mod report;
 
 use crate::{
     chart,
@@ -9,7 +11,8 @@ use crate::{
     source::Source,
 };
 use anyhow::{Result, ensure};
-use std::{path::PathBuf, time::Duration};
+use serde_json::json;
+use std::{cell::LazyCell, path::PathBuf, time::Duration};
 use trimtab_engine::advice::Advice;
 use trimtab_sizing::backtest::Strategy;
 use trimtab_usage::file::spreadsheet_text;
@@ -22,38 +25,61 @@ pub struct Args {
     /// Draw use against size for the largest workloads, as SVG
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
+    /// Write one HTML file with the advice, and what Enforce would have done last week
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Write a Kustomize component that sets the sizes
+    #[arg(long, value_name = "DIR")]
+    kustomize: Option<PathBuf>,
+    /// Write the sizes as Helm values
+    #[arg(long, value_name = "FILE")]
+    helm: Option<PathBuf>,
 }
 
-pub async fn run(Args { source, chart }: Args, format: Format) -> Result<()> {
+pub async fn run(Args { source, chart, report, kustomize, helm }: Args, format: Format) -> Result<()> {
     let model = trimtab_sizing::shipped_forecaster()?;
-    let usage = if source.is_the_learner() && chart.is_none() { None } else { Some(source.load().await?) };
+    let usage =
+        if source.is_the_learner() && chart.is_none() && report.is_none() { None } else { Some(source.load().await?) };
     let workloads = match usage.as_ref().filter(|_| !source.is_the_learner()) {
         Some(usage) => replay::advice(usage, &model),
         None => {
             let AdviceList { mut workloads } = source.remote.find().await?.get("advice").await?;
             let any = !workloads.is_empty();
-            workloads.retain(|advice| source.selects(&advice.name));
+            workloads.retain(|advice| source.selection().selects(&advice.name));
             ensure!(!(any && workloads.is_empty()), "no running workload matches --namespace and --workload");
             workloads
         }
     };
-    if let Some((path, usage)) = chart.zip(usage) {
+    if let Some((path, usage)) = chart.zip(usage.as_ref()) {
         chart::write(&path, &chart::usage(&usage.traces, Strategy::Trimtab, &model))?;
     }
+    if let Some((path, usage)) = report.zip(usage.as_ref()) {
+        git::write(&path, report::html(&workloads, usage, &model)?)?;
+    }
+    let sizes = LazyCell::new(|| patch::sizes(&workloads));
+    kustomize.iter().try_for_each(|folder| git::kustomize(folder, &sizes))?;
+    helm.iter().try_for_each(|path| git::helm(path, &sizes))?;
     match format {
         Format::Table => print(table(&workloads)).and_then(|()| section("Notes", notes(&workloads))),
-        Format::Json => output::json(&AdviceList { workloads }),
+        Format::Json => output::json(&json!({"workloads": workloads})),
         Format::Csv => print(csv(&workloads)?.trim_end()),
-        Format::Patch => print(patch::documents(&workloads)?.trim_end()),
+        Format::Patch => print(patch::documents(&sizes)?.trim_end()),
     }
 }
 
 pub fn table(workloads: &[Advice]) -> String {
+    output::table(
+        ["WORKLOAD", "CPU REQUEST", "MEMORY REQUEST", "MEMORY LIMIT", "CONFIDENCE", "HISTORY"],
+        rows(workloads),
+    )
+}
+
+fn rows(workloads: &[Advice]) -> impl Iterator<Item = [String; 6]> {
     let change = |current: Option<String>, advised: Option<String>| match current {
         Some(current) => format!("{current} → {}", or_dash(advised)),
         None => or_dash(advised),
     };
-    let rows = workloads.iter().map(|advice| {
+    workloads.iter().map(move |advice| {
         let (current, text) =
             (advice.current.unwrap_or_default(), |amount: Option<_>| amount.as_ref().map(ToString::to_string));
         // Two units are enough to judge it by.
@@ -66,8 +92,7 @@ pub fn table(workloads: &[Advice]) -> String {
             advice.confidence.to_string(),
             history.split(' ').take(2).collect::<Vec<_>>().join(" "),
         ]
-    });
-    output::table(["WORKLOAD", "CPU REQUEST", "MEMORY REQUEST", "MEMORY LIMIT", "CONFIDENCE", "HISTORY"], rows)
+    })
 }
 
 /// What holds for every workload alike is said once.

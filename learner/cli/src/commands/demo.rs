@@ -3,6 +3,7 @@
 mod broker;
 mod fleet;
 mod lockstep;
+mod showcase;
 mod summary;
 
 use crate::{learner::database_in, output, source::Files};
@@ -29,7 +30,7 @@ pub struct Args {
     seed: u64,
     #[command(flatten)]
     files: Files,
-    /// Where to serve the learner's API; port 0 takes a free one
+    /// Where to serve the API and the dashboard; port 0 takes a free one
     #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDR")]
     listen: SocketAddr,
     /// The API's token, which any address but loopback needs
@@ -41,6 +42,8 @@ pub struct Args {
     /// Exit after the summary, instead of serving until interrupted
     #[arg(long)]
     exit: bool,
+    #[command(flatten)]
+    serving: crate::serving::Args,
 }
 
 fn parse_hours(text: &str) -> Result<Duration> {
@@ -55,15 +58,14 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
         true => fleet::from_traces(args.files.read()?, args.nodes, wanted)?,
         false => fleet::generated(args.nodes, wanted, args.seed)?,
     };
-    let listener = super::run::listen(args.listen, args.token.as_deref()).await?;
-    let url = format!("http://{}", listener.local_addr()?);
-    let mut questions = trimtab_web::serve(listener, args.token);
+    let (bound, mut questions) = args.serving.serve(args.listen, args.token).await?;
 
     let (span, pods) = (plan.span, plan.world.pods().count());
     eprintln!("Simulating {:.1} hours of {pods} pods on {} nodes.", span.div_duration_f64(HOUR), args.nodes);
     let folder = tempfile::tempdir()?;
     let mut demo =
         Lockstep::start(plan.world, plan.policies, args.data_dir.as_deref().unwrap_or(folder.path())).await?;
+    demo.learner.notifier = args.serving.notifier.start("demo".into())?;
     if args.data_dir.is_none() {
         demo.learner.writer.stop_waiting_for_the_disk()?;
     }
@@ -73,10 +75,10 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
             let summary = simulate(&mut demo, span, &mut questions).await?;
             if json { output::json(&summary)? } else { summary.print()? }
             if !args.exit {
-                eprintln!("\nStill serving; try `trimtab status --learner {url}`, or advise or explain. Ctrl-C stops.");
-                while let Some(question) = questions.recv().await {
-                    demo.learner.answer(question, demo.world.now);
-                }
+                showcase::open(&mut demo).await?;
+                eprintln!("\nThe dashboard is at http://{bound} and the simulation goes on, with a shop that nobody has sized yet.");
+                eprintln!("Try `trimtab status --learner http://{bound}` too, or advise or explain. Ctrl-C stops.");
+                showcase::serve(&mut demo, &mut questions).await?;
             }
             Ok(())
         } => ended,

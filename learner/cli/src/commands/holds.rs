@@ -16,9 +16,6 @@ use trimtab_engine::{
     status::Status,
 };
 
-/// The most that Kubernetes allows.
-const LONGEST_NAME: usize = 253;
-
 #[derive(clap::Args)]
 pub struct ResumeArgs {
     #[arg(help = workload::HELP)]
@@ -84,19 +81,12 @@ pub async fn revert(args: RevertArgs, json: bool) -> Result<()> {
 async fn hold(args: &PauseArgs, revert: Option<Revert>, json: bool) -> Result<Result<()>> {
     let client = setup::connect().await?;
     let scope = scope(&client, &args.scope).await?;
-    let parts = [&scope.namespace, &scope.kind, &scope.name].into_iter().flatten().map(|part| part.to_lowercase());
     let node = args.scope.node.clone();
     if let Some(node) = &node {
         check_node_name(node)?;
         ensure!(holds::has_node(&client, node).await?, "the cluster has no node named {node}");
     }
-    let subject = parts
-        .chain(node.iter().map(|node| format!("on.{node}")))
-        .reduce(|a, b| format!("{a}.{b}"))
-        .unwrap_or("all".into());
-    let name = format!("{}.{subject}", if revert.is_some() { "revert" } else { "pause" });
-    let name = name[..name.floor_char_boundary(LONGEST_NAME)].trim_end_matches(['.', '-']).to_owned();
-    let hold = Hold { name, scope, node, revert, uninstall: false };
+    let hold = Hold::new(scope, node, revert);
     holds::place(&client, &hold).await?;
 
     let confirmed = confirm(&args.remote, args.wait, &hold).await.map(|status| status.changed);

@@ -23,7 +23,6 @@ use std::{
     time::Duration,
 };
 use tokio::{
-    net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::mpsc,
 };
@@ -58,7 +57,7 @@ pub struct Args {
     /// Where history, the journal and the model are kept
     #[arg(long, env = "TRIMTAB_DATA_DIR", default_value = "trimtab-data", value_name = "DIR")]
     data_dir: PathBuf,
-    /// Where to serve the API; port 0 takes a free one
+    /// Where to serve the API and the dashboard; port 0 takes a free one
     #[arg(long, env = "TRIMTAB_LISTEN", default_value = "127.0.0.1:0", value_name = "ADDR")]
     listen: SocketAddr,
     /// The URL at which commands reach that API, if not the --listen address
@@ -92,6 +91,8 @@ pub struct Args {
     retrain_every: humantime::Duration,
     #[command(flatten)]
     placement: placement::Args,
+    #[command(flatten)]
+    serving: crate::serving::Args,
 }
 
 impl Args {
@@ -137,15 +138,6 @@ pub fn now() -> Time {
     Time(jiff::Timestamp::now().as_second())
 }
 
-pub async fn listen(address: SocketAddr, token: Option<&str>) -> Result<TcpListener> {
-    ensure!(token != Some(""), "--token is empty");
-    ensure!(
-        address.ip().is_loopback() || token.is_some(),
-        "--listen {address} needs a --token, since the API can change policies"
-    );
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
-}
-
 /// Random, and kept with the data: a learner that starts again takes its Lease back at once, and its token still works.
 fn lasting_text(folder: &Path, name: &str) -> Result<String> {
     let path = folder.join(name);
@@ -162,19 +154,16 @@ pub async fn run(args: Args) -> Result<()> {
     let (settings, mut broker, poller) = (args.settings()?, args.broker()?, latency::Poller::new(&args.latency)?);
     let made_up = args.pod.as_ref().filter(|_| args.token.is_none()).map(|_| lasting_text(&args.data_dir, "api.token"));
     let token = made_up.transpose()?.or(args.token.clone());
-    let (listener, namespace) = (listen(args.listen, token.as_deref()).await?, &args.home.learner_namespace);
-    let announcement =
-        Announcement { address: args.address(listener.local_addr()?), token: token.clone().unwrap_or_default() };
+    let (bound, mut questions) = args.serving.serve(args.listen, token.clone()).await?;
+    let (namespace, notifier) = (&args.home.learner_namespace, args.serving.notifier.start(args.cluster.to_string())?);
+    let announcement = Announcement { address: args.address(bound), token: token.unwrap_or_default() };
     let client = setup::connect().await?;
     let resize = setup::resize_support(&client).await?;
     if resize == ResizeSupport::None {
         tracing::warn!("this Kubernetes cannot resize pods in place; that needs 1.33 or later");
     }
     setup::try_to_create_namespace(&client, namespace).await;
-    let (lease, mut questions) = (
-        Lease::new(&client, namespace, lasting_text(&args.data_dir, "learner.id")?),
-        trimtab_web::serve(listener, token),
-    );
+    let lease = Lease::new(&client, namespace, lasting_text(&args.data_dir, "learner.id")?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut signalled = pin!(async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
@@ -195,7 +184,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (folder, clocks) = (args.data_dir.clone(), (now(), tokio::time::Instant::now()));
     let open = move || Learner::open(&folder, Settings { resize, ..settings }, broker, clocks.0);
     let mut learner = tokio::task::spawn_blocking(open).await??;
-    learner.client = Some((client.clone(), namespace.clone()));
+    (learner.client, learner.notifier) = (Some((client.clone(), namespace.clone())), notifier);
     setup::install_definitions(&client).await?;
     let (registration, admissions) = args.webhook.serve(namespace).await?;
     let placements = args.placement.serve().await?;

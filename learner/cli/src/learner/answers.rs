@@ -1,11 +1,11 @@
 //! Answers the questions of the HTTP API.
 
 use super::Learner;
-use trimtab_cluster::operations::apply_policy;
+use trimtab_cluster::{manifests, operations::apply_policy};
 use trimtab_common::{remedy::Action, units::Time};
 use trimtab_engine::{FeedbackError, Prediction};
 use trimtab_history::Reader;
-use trimtab_web::{AdviceList, EntryList, PlacedList, Policy, Question, Refusal, Reply};
+use trimtab_web::{AdviceList, EntryList, History, Masthead, PlacedList, Policy, Question, Refusal, Reply};
 
 /// Bounds on what one answer holds in memory.
 const MOST_ENTRIES: usize = 1000;
@@ -21,7 +21,27 @@ impl Learner {
             Question::Restore(upload, reply) => self.stage_restore(upload, reply),
             Question::Status(reply) => drop(reply.send(Ok(self.engine.status(now)))),
             Question::Advice(reply) => drop(reply.send(Ok(AdviceList { workloads: self.engine.advice(now) }))),
-            Question::History(reply) => self.read(reply, |reader| reader.traces(MOST_SERIES)),
+            Question::History(selection, reply) => self.read(reply, move |reader| {
+                let mut keys = reader.keys()?;
+                keys.retain(|key| selection.selects(&key.to_string()));
+                let traces = reader.traces(&keys, MOST_SERIES)?;
+                Ok(History { left_out: keys.len() - traces.cpu.columns.len(), traces })
+            }),
+            Question::Masthead(reply) => {
+                let (paused, is_demo, awaits) = (self.engine.is_paused(), self.client.is_none(), self.engine.awaits());
+                drop(reply.send(Ok(Masthead { now, paused, is_demo, awaits })));
+            }
+            Question::Capacity(reply) => drop(reply.send(Ok(self.engine.capacity(now)))),
+            Question::Workloads(reply) => drop(reply.send(Ok(self.engine.workloads(now)))),
+            Question::Workload(id, container, span, reply) => self.detail(id, container, span, now, reply),
+            Question::Policies(reply) => drop(reply.send(Ok(self.engine.policies(now)))),
+            Question::Preview(manifest, reply) => {
+                let preview = |policy| {
+                    self.engine.preview(policy, now).ok_or("only a WorkloadPolicy or NodePolicy has a preview".into())
+                };
+                drop(reply.send(manifests::policy(&manifest).and_then(preview).map_err(Refusal::Invalid)));
+            }
+            Question::Change(change, reply) => self.change(change, now, reply),
             Question::Journal(workload, reply) => {
                 self.read(reply, move |reader| Ok(EntryList { entries: reader.journal(&workload, MOST_ENTRIES)? }));
             }
@@ -70,14 +90,11 @@ impl Learner {
         };
         tokio::spawn(async move {
             let applied = apply_policy(&client, namespace.as_deref(), &name, spec).await;
-            reply.send(applied.map_err(|error| match error {
-                trimtab_cluster::Error::Refused(why) => Refusal::Invalid(why),
-                error => Refusal::Unavailable(error.to_string()),
-            }))
+            reply.send(applied.map_err(super::pages::refusal))
         });
     }
 
-    fn read<T: Send + 'static>(
+    pub(super) fn read<T: Send + 'static>(
         &self,
         reply: Reply<T>,
         query: impl FnOnce(&Reader) -> Result<T, trimtab_history::Error> + Send + 'static,

@@ -3,7 +3,7 @@
 use super::{head, quantity, time};
 use crate::crd;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
-use serde_json::Value;
+use serde_json::{Value, json};
 use trimtab_common::{
     units::{Bytes, DAY, Resource},
     wire::Ceiling,
@@ -213,23 +213,23 @@ fn reference(crd::Reference { namespace, kind, name }: crd::Reference) -> Refere
 }
 
 pub fn workload_policy(crd::WorkloadPolicy { metadata, spec, .. }: crd::WorkloadPolicy) -> Option<Object> {
-    let mut reader = Reader::default();
+    let (mut reader, source) = (Reader::default(), json!(spec).to_string());
     let (rules, target) = (reader.rules(&spec), spec.target.unwrap_or_default());
     Some(Object::WorkloadPolicy(Box::new(WorkloadPolicy {
         selector: reader.selector(spec.selector.iter().chain(&target.selector)),
         target: Reference { namespace: None, kind: target.kind, name: target.name },
         rules,
-        head: reader.head(metadata, spec.common)?,
+        head: Head { source, ..reader.head(metadata, spec.common)? },
     })))
 }
 
 pub fn node_policy(crd::NodePolicy { metadata, spec, .. }: crd::NodePolicy) -> Option<Object> {
-    let mut reader = Reader::default();
+    let (mut reader, source) = (Reader::default(), json!(spec).to_string());
     Some(Object::NodePolicy(Box::new(NodePolicy {
         selector: reader.selector(&spec.node_selector),
         node: spec.node_name,
         ceiling: reader.ceiling(spec.ceiling.unwrap_or_default()).unwrap_or_default(),
-        head: reader.head(metadata, spec.common)?,
+        head: Head { source, ..reader.head(metadata, spec.common)? },
     })))
 }
 

@@ -7,8 +7,8 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::{
-    Api, Resource,
-    api::{Patch, PatchParams},
+    Api, Resource, ResourceExt,
+    api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams},
     core::object::HasStatus,
     runtime::events::Recorder,
 };
@@ -99,22 +99,56 @@ where
     Ok(())
 }
 
+/// With no namespace, of `NodePolicy`.
+fn api(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
+    match namespace {
+        Some(namespace) => {
+            Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<crd::WorkloadPolicy>(&()))
+        }
+        None => Api::all_with(client.clone(), &ApiResource::erase::<crd::NodePolicy>(&())),
+    }
+}
+
+fn refused(error: kube::Error) -> Error {
+    match code(&error) {
+        Some(404 | 409 | 422) => Error::Refused(message(&error)),
+        _ => failed("write the policy")(error),
+    }
+}
+
 /// Creates or replaces a `WorkloadPolicy`, or with no namespace a `NodePolicy`.
 pub async fn apply(client: &Client, namespace: Option<&str>, name: &str, spec: Value) -> Result<(), Error> {
     let kind = if namespace.is_some() { "WorkloadPolicy" } else { "NodePolicy" };
     let patch = Patch::Apply(
         json!({"apiVersion": "trimtab.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}),
     );
-    let params = PatchParams::apply(&format!("{MANAGER}-api")).force();
-    match namespace {
-        Some(namespace) => Api::<crd::WorkloadPolicy>::namespaced(client.clone(), namespace)
-            .patch(name, &params, &patch)
+    api(client, namespace)
+        .patch(name, &PatchParams::apply(&format!("{MANAGER}-api")).force(), &patch)
+        .await
+        .map(drop)
+        .map_err(refused)
+}
+
+/// Creates a policy that does not exist, or replaces the whole spec of one that still has this `generation`.
+pub async fn put(client: &Client, manifest: &Value, generation: Option<i64>) -> Result<(), Error> {
+    let invalid = |error: serde_json::Error| Error::Refused(error.to_string());
+    let policy: DynamicObject = serde_json::from_value(manifest.clone()).map_err(invalid)?;
+    let api = api(client, policy.metadata.namespace.as_deref());
+    let Some(generation) = generation else {
+        return api
+            .create(&PostParams { field_manager: params().field_manager, dry_run: false }, &policy)
             .await
-            .map(drop),
-        None => Api::<crd::NodePolicy>::all(client.clone()).patch(name, &params, &patch).await.map(drop),
-    }
-    .map_err(|error| match code(&error) {
-        Some(404 | 422) => Error::Refused(message(&error)),
-        _ => failed("write the policy")(error),
-    })
+            .map(drop)
+            .map_err(refused);
+    };
+    let steps = json!([
+        {"op": "test", "path": "/metadata/generation", "value": generation},
+        {"op": "replace", "path": "/spec", "value": manifest["spec"]},
+    ]);
+    let patch = Patch::<()>::Json(serde_json::from_value(steps).map_err(invalid)?);
+    api.patch(&policy.name_any(), &params(), &patch).await.map(drop).map_err(refused)
+}
+
+pub async fn delete(client: &Client, namespace: Option<&str>, name: &str) -> Result<(), Error> {
+    api(client, namespace).delete(name, &DeleteParams::default()).await.map(drop).map_err(refused)
 }

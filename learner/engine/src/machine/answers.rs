@@ -20,8 +20,12 @@ use trimtab_sizing::sizer::Basis;
 impl Engine {
     /// Advice for every container that is running, whatever the policies say.
     pub fn advice(&self, now: Time) -> Vec<Advice> {
+        self.advice_for(self.all_cases(now), now)
+    }
+
+    pub(super) fn advice_for<'a>(&self, cases: impl Iterator<Item = Case<'a>>, now: Time) -> Vec<Advice> {
         let mut all = BTreeMap::new();
-        for case in self.all_cases(now) {
+        for case in cases {
             for (part, series) in case.parts.iter().filter_map(|part| Some((part, part.series?))) {
                 let key = SeriesKey::of(case.pod, part.container, case.node);
                 let sizers = PerResource::from_fn(|resource| Some(&series.sizers[resource]));
@@ -46,6 +50,11 @@ impl Engine {
             }
         }
         all.into_values().collect()
+    }
+
+    /// Whether a hold covers every workload.
+    pub fn is_paused(&self) -> bool {
+        self.cluster.holds.values().any(Hold::covers_all)
     }
 
     pub fn status(&self, now: Time) -> Status {
@@ -105,7 +114,7 @@ impl Engine {
         Status {
             synced: self.synced,
             broker_connected: self.connected,
-            paused: self.cluster.holds.values().any(|hold| hold.covers_all()),
+            paused: self.is_paused(),
             holds: self.cluster.holds.values().cloned().collect(),
             pods: self.cluster.pod_count(),
             managed_pods,
@@ -119,6 +128,7 @@ impl Engine {
                 pushed: self.models_pushed,
                 canary: self.rollout.as_ref().map(Rollout::canary),
                 rolled_back: self.rolled_back,
+                retrainings: self.retrainings.clone(),
             },
             meta_model: self.meta.id(),
             specialists: self.specialists.len(),
@@ -136,7 +146,7 @@ impl Engine {
     }
 
     /// A pod's request as declared, as it is, and as advised.
-    fn reserved(&self, case: &Case<'_>, resource: Resource) -> [u64; 3] {
+    pub(super) fn reserved(&self, case: &Case<'_>, resource: Resource) -> [u64; 3] {
         let advised = |name: &str| {
             let series = case.parts.iter().find(|part| part.container.name == name)?.series?;
             advice::of_series(series, self.settings.warm_up, case.now, Span::Now).get(Field::Request(resource))
@@ -150,7 +160,7 @@ impl Engine {
     }
 
     /// What concerns a workload as a whole.
-    fn troubles(&self, group: &Group<'_>) -> impl Iterator<Item = String> + use<> {
+    pub(super) fn troubles(&self, group: &Group<'_>) -> impl Iterator<Item = String> + use<> {
         let (case, id) = (group.first(), &group.first().pod.workload);
         let unmet = match self.quota_trouble(group) {
             Some(Wait::Unmet(why)) => Some(format!("its quota is not met: {why}")),
@@ -177,7 +187,7 @@ impl Engine {
             .flatten()
     }
 
-    fn risks_of(&self, case: &Case<'_>) -> Vec<String> {
+    pub(super) fn risks_of(&self, case: &Case<'_>) -> Vec<String> {
         let mut risks: Vec<_> = case.parts.iter().flat_map(|part| dangers(case, part)).collect();
         if case.governance.right_sized != PerResource::default() && case.is_resized_in_place() {
             risks.extend(case.parts.iter().flat_map(|part| limitations(case, part)));

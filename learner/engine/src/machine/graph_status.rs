@@ -81,6 +81,7 @@ impl Engine {
             load: decision.load,
             per_replica: decision.view.profile.per_replica,
             vote: sighting.vote,
+            calls: member.calls.iter().map(|(callee, _)| callee.clone()).collect(),
         });
         let pilot = flight.map(|flight| &flight.pilot);
         GraphStatus {

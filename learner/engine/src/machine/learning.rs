@@ -7,6 +7,8 @@ use crate::{
     fleet,
     history::{Memo, Sample, Series, SeriesKey},
     lessons::Witness,
+    resources::PerResource,
+    view::Retraining,
 };
 use std::time::Duration;
 use trimtab_common::{
@@ -17,6 +19,7 @@ use trimtab_common::{
 
 /// A model that has not been tested against this fleet for so long gives way to the rule.
 const STALE_AFTER: Duration = Duration::from_secs(30 * DAY.as_secs());
+const RETRAININGS_KEPT: usize = 30;
 /// Past this, new containers get no history, so that churning names cannot fill memory or disk.
 pub const MOST_SERIES: usize = 40_000;
 
@@ -62,6 +65,8 @@ impl Engine {
         for (key, series) in &mut self.series {
             if let Some(sample) = series.open.close(self.settings.step_of(at)) {
                 series.learn(sample, step, self.model.usable(now));
+                series.peak =
+                    PerResource::from_fn(|it| series.peak[it].into_iter().chain(sample.amounts[it]).reduce(f32::max));
                 samples.push((key.clone(), sample));
             }
         }
@@ -125,6 +130,8 @@ impl Engine {
             return;
         };
         self.model.checked = now;
+        self.retrainings.push(Retraining { at: now, loss: candidate.loss, current_loss: candidate.current_loss });
+        self.retrainings.drain(..self.retrainings.len().saturating_sub(RETRAININGS_KEPT));
         if candidate.loss < candidate.current_loss {
             self.start_rollout(candidate.model, now);
         }

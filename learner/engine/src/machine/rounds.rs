@@ -42,6 +42,7 @@ impl Engine {
             due.for_each(|(_, pass)| pass(engine, now));
         };
         self.close_step(now);
+        self.close_trends(now);
         self.expire(now);
         self.retrain(now);
         self.judge_rollout(now);

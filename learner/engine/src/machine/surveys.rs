@@ -1,7 +1,7 @@
 //! How far each site is from each user: measured by a few of its agents, or else as its nodes declare.
 
 use super::Engine;
-use crate::{cluster::Pod, effect::Effect};
+use crate::{cluster::Pod, effect::Effect, policy::Hold};
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -67,7 +67,7 @@ impl Engine {
         *last = now;
         readings.retain(|address, _| addresses.contains(address));
         unanswered.retain(|node, _| self.cluster.nodes.contains_key(node));
-        if addresses.is_empty() || self.cluster.holds.values().any(|hold| hold.covers_all()) {
+        if addresses.is_empty() || self.cluster.holds.values().any(Hold::covers_all) {
             return;
         }
         for address in &addresses {

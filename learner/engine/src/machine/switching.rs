@@ -86,7 +86,7 @@ impl Engine {
             self.planning.unneeded.get(&node.name).is_some_and(|since| now.since(*since) >= plan.terms.quiet_for);
         let waits = [
             (!quiet, "it has not been unneeded for long enough"),
-            (self.cluster.holds.values().any(|hold| hold.covers_all()), "Trimtab is paused"),
+            (self.is_paused(), "Trimtab is paused"),
             (node.closed, "it is cordoned or not ready"),
             (self.is_fresh(&plan.terms, node, now), "it has not been on for long enough"),
         ];

@@ -52,7 +52,17 @@ impl Tally {
             _ => in_force(Phase::Applied, "in force"),
         };
         let Head { uid, namespace, name, generation, .. } = head.clone();
-        PolicyStatus { uid, namespace, name, generation, phase, reason, matched: self.won, ..PolicyStatus::default() }
+        PolicyStatus {
+            uid,
+            namespace,
+            name,
+            generation,
+            phase,
+            reason,
+            conflict,
+            matched: self.won,
+            ..PolicyStatus::default()
+        }
     }
 }
 

@@ -357,7 +357,7 @@ fn restore(records: &[Record], now: Time) -> Engine {
             Record::GraphModel(key, model) => restored.graph_models.extend(model.map(|model| (key, model))),
             Record::PlacementModel(model) => restored.placement = Some(*model),
             Record::Rhythm(id, rhythm) => restored.rhythms.extend(rhythm.map(|rhythm| (id, rhythm))),
-            Record::Entry(_) | Record::Placed(_) | Record::Expiry { .. } => {}
+            Record::Entry(_) | Record::Trends(..) | Record::Placed(_) | Record::Expiry { .. } => {}
         }
     }
     let mut engine = Engine::new(settings(), restored, Shipped::load().unwrap(), now);

@@ -25,8 +25,11 @@ fn size(advice: &Advice, target: &Target) -> Resources {
     }
 }
 
-pub fn documents(workloads: &[Advice]) -> Result<String> {
-    let mut all = BTreeMap::<WorkloadId, BTreeMap<(bool, String), Resources>>::new();
+/// By whether it is a sidecar, and its name.
+pub type Containers = BTreeMap<(bool, String), Resources>;
+
+pub fn sizes(workloads: &[Advice]) -> BTreeMap<WorkloadId, Containers> {
+    let mut all = BTreeMap::<WorkloadId, Containers>::new();
     let mut guessed = 0;
     for advice in workloads {
         let by_name = || Target { workload: advice.name.clone(), container: advice.name.clone(), ..Target::default() };
@@ -44,11 +47,15 @@ pub fn documents(workloads: &[Advice]) -> Result<String> {
     if guessed > 0 {
         eprintln!("The history does not give the kind of {guessed} workloads; their patches assume a Deployment.");
     }
+    all
+}
+
+pub fn documents(all: &BTreeMap<WorkloadId, Containers>) -> Result<String> {
     let documents: Vec<_> = all.iter().map(|(id, containers)| document(id, containers)).collect();
     Ok(serde_saphyr::to_string_multiple(&documents)?)
 }
 
-fn document(id: &WorkloadId, containers: &BTreeMap<(bool, String), Resources>) -> Value {
+pub fn document(id: &WorkloadId, containers: &Containers) -> Value {
     let mut lists = BTreeMap::<_, Vec<_>>::new();
     for ((sidecar, name), size) in containers {
         let list = lists.entry(if *sidecar { "initContainers" } else { "containers" }).or_default();

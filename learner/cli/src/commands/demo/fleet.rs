@@ -1,11 +1,12 @@
 //! The demo's cluster: one pod for each workload of a history.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use serde_json::{Value, json};
 use std::{collections::BTreeMap, rc::Rc, time::Duration};
+use trimtab_cluster::manifests;
 use trimtab_common::units::{Bytes, MINUTE, Millicores, Resource, Time};
 use trimtab_engine::{
     cluster::{self, Container, Object, WorkloadId},
-    policy::{Head, NodePolicy, Quota, WorkloadPolicy},
     resources::{Amounts, PerResource, RESOURCES, Resources},
 };
 use trimtab_sim::{Demand, Load, Moment, Node, Pod, World};
@@ -27,10 +28,10 @@ pub struct Plan {
     pub span: Duration,
 }
 
-struct Workload {
-    name: String,
-    declared: Resources,
-    load: Load,
+pub struct Workload {
+    pub name: String,
+    pub declared: Resources,
+    pub load: Load,
 }
 
 /// Seconds from the start, with the use from then on.
@@ -49,7 +50,7 @@ pub fn from_traces(traces: PerResource<Trace>, nodes: u16, wanted: Duration) -> 
     plan(replayed(&traces, span).collect(), nodes, span)
 }
 
-/// Each trace starts when the demo does, and a missing sample repeats the one before.
+/// Each trace starts when the demo does and again after the `span`, and a missing sample repeats the one before.
 fn replayed(traces: &PerResource<Trace>, span: Duration) -> impl Iterator<Item = Workload> {
     let mut all = BTreeMap::<&str, PerResource<Samples>>::new();
     for (resource, trace) in RESOURCES.map(|resource| (resource, &traces[resource])) {
@@ -58,7 +59,7 @@ fn replayed(traces: &PerResource<Trace>, span: Duration) -> impl Iterator<Item =
             all.entry(&column.name).or_default()[resource] = samples.filter(|(at, _)| *at <= span.as_secs()).collect();
         }
     }
-    all.into_iter().filter(|(_, samples)| *samples != PerResource::default()).map(|(name, samples)| {
+    all.into_iter().filter(|(_, samples)| *samples != PerResource::default()).map(move |(name, samples)| {
         let peak = |resource: Resource| samples[resource].iter().map(|(_, value)| *value).reduce(f64::max);
         let memory = |factor: f64| Some(Bytes((peak(Resource::Memory)? * factor) as u64 + 1).ceil_to(Bytes::mib(16)));
         let declared = Resources {
@@ -70,7 +71,8 @@ fn replayed(traces: &PerResource<Trace>, span: Duration) -> impl Iterator<Item =
         };
         let load = Rc::new(move |moment: Moment| {
             let at = |samples: &Samples| {
-                let passed = samples.partition_point(|(at, _)| *at <= moment.now.0.unsigned_abs());
+                let passed =
+                    samples.partition_point(|(at, _)| *at <= moment.now.0.unsigned_abs() % (span + MINUTE).as_secs());
                 samples.get(passed.saturating_sub(1)).map_or(0.0, |(_, value)| *value)
             };
             Demand { cores: at(&samples.cpu), held: Bytes(at(&samples.memory) as u64), ..Demand::default() }
@@ -102,45 +104,59 @@ fn plan(mut workloads: Vec<Workload>, nodes: u16, span: Duration) -> Result<Plan
     let mut placed: Vec<Vec<Pod>> = (0..nodes).map(|_| Vec::new()).collect();
     for (index, workload) in workloads.into_iter().enumerate() {
         let place = index % placed.len();
-        placed[place].push(pod(workload, index, place));
+        placed[place].push(pod(NAMESPACE, workload, &format!("pod-{index}"), &node_name(place)));
     }
     let world = World::new(Time(0), placed.into_iter().enumerate().map(|(place, pods)| node(place, pods)));
-    Ok(Plan { world, policies: policies(), span })
+    Ok(Plan { world, policies: policies()?, span })
 }
 
 fn node_name(place: usize) -> String {
     format!("node-{}", place + 1)
 }
 
-fn pod(Workload { name, declared, load }: Workload, index: usize, place: usize) -> Pod {
+pub fn pod(namespace: &str, Workload { name, declared, load }: Workload, uid: &str, node: &str) -> Pod {
     let object = cluster::Pod {
-        uid: format!("pod-{index}"),
+        uid: uid.into(),
         name: format!("{name}-0"),
-        workload: WorkloadId { namespace: NAMESPACE.into(), kind: "Deployment".into(), name },
-        node: node_name(place),
+        workload: WorkloadId { namespace: namespace.into(), kind: "Deployment".into(), name },
+        node: node.into(),
         containers: vec![Container { name: "app".into(), spec: declared, ..Container::default() }],
         ..cluster::Pod::default()
     };
     Pod::new(object, vec![load])
 }
 
-fn node(place: usize, pods: Vec<Pod>) -> Node {
-    let needed = |resource| 3 * pods.iter().map(|pod| pod.object.containers[0].spec.request(resource)).sum::<u64>() / 2;
+/// Makes a board large enough for its pods.
+pub fn grow(node: &mut Node) {
+    let needed = |resource| {
+        3 * node.pods.iter().map(|pod| pod.object.declared(&pod.object.containers[0]).request(resource)).sum::<u64>()
+            / 2
+    };
     let cpu = BOARD.cpu.max(Millicores(needed(Resource::Cpu)));
     let capacity = Amounts { cpu, memory: BOARD.memory.max(Bytes(needed(Resource::Memory))) };
-    let object = cluster::Node { name: node_name(place), capacity, allocatable: capacity, ..cluster::Node::default() };
-    let mut node = Node::new(object);
+    (node.object.capacity, node.object.allocatable) = (capacity, capacity);
+}
+
+fn node(place: usize, pods: Vec<Pod>) -> Node {
+    let mut node = Node::new(cluster::Node { name: node_name(place), ..cluster::Node::default() });
     node.pods = pods;
+    grow(&mut node);
     node
 }
 
+/// A cluster-wide kind ignores the `namespace`.
+pub fn object(kind: &str, namespace: &str, name: &str, spec: Value) -> Result<Object> {
+    let metadata =
+        json!({"name": name, "namespace": namespace, "generation": 1, "creationTimestamp": "1970-01-01T00:00:01Z"});
+    let manifest = json!({"apiVersion": "trimtab.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec});
+    manifests::policy(&manifest).map_err(|why| anyhow!(why))
+}
+
 /// Right-size the namespace, and keep a fifth of each node's CPU free.
-fn policies() -> Vec<Object> {
-    let head = |name: &str| Head { uid: name.into(), name: name.into(), enforce: true, ..Head::default() };
-    let right_size = Head { namespace: Some(NAMESPACE.into()), ..head("right-size") };
-    let quota = PerResource { cpu: Some(Quota::OfCapacity(0.8)), memory: None };
-    vec![
-        Object::WorkloadPolicy(Box::new(WorkloadPolicy { head: right_size, ..WorkloadPolicy::default() })),
-        Object::NodePolicy(Box::new(NodePolicy { head: Head { quota, ..head("cpu-quota") }, ..NodePolicy::default() })),
-    ]
+fn policies() -> Result<Vec<Object>> {
+    let quota = json!({"mode": "Enforce", "quota": {"cpu": {"ofCapacity": 0.8}}, "exclude": [{"namespace": super::showcase::NAMESPACE}]});
+    Ok(vec![
+        object("WorkloadPolicy", NAMESPACE, "right-size", json!({"mode": "Enforce"}))?,
+        object("NodePolicy", "", "cpu-quota", quota)?,
+    ])
 }

@@ -20,6 +20,8 @@ use trimtab_sim::World;
 pub struct Lockstep {
     pub world: World,
     pub learner: Learner,
+    /// People are watching: replicas follow their Deployments, and time does not wait for training.
+    pub is_live: bool,
     cluster: ClusterName,
     /// Each agent's own connection.
     links: BTreeMap<String, Link>,
@@ -63,12 +65,18 @@ impl Lockstep {
         }
         let listed = world.list().into_iter().chain(policies.into_iter().map(Event::Put));
         let events = listed.chain([Event::Synced, Event::Connected]).collect();
-        let mut demo = Self { world, learner, cluster, links };
+        let mut demo = Self { world, learner, is_live: false, cluster, links };
         demo.settle(events).await?;
         Ok(demo)
     }
 
     pub async fn step(&mut self, span: Duration) -> Result<()> {
+        self.take_changes().await?;
+        if self.is_live {
+            let now = self.world.now;
+            self.world.control(&|pod| self.learner.engine.admit(pod, now));
+            self.world.events.clear();
+        }
         let mut sent = 0;
         for (node, message) in self.world.step(span) {
             let (topic, retain) = (self.cluster.topic(&node, message.channel()), message.channel().is_retained());
@@ -85,6 +93,11 @@ impl Lockstep {
         self.settle(events).await
     }
 
+    pub async fn take_changes(&mut self) -> Result<()> {
+        let changes = std::mem::take(&mut self.learner.changes);
+        self.settle(changes.into()).await
+    }
+
     /// Handles the events, and all that follow from them.
     async fn settle(&mut self, mut events: VecDeque<Event>) -> Result<()> {
         while let Some(event) = events.pop_front() {
@@ -97,8 +110,10 @@ impl Lockstep {
                 let (topic, payload) = message(link).await?;
                 node.deliver(self.cluster.parse_topic(&topic).context("a foreign topic")?.1, &payload);
             }
-            while let Some(trained) = self.learner.training.join_next().await {
-                events.extend(trained?);
+            for jobs in [&mut self.learner.training, &mut self.learner.jobs] {
+                while let Some(done) = if self.is_live { jobs.try_join_next() } else { jobs.join_next().await } {
+                    events.extend(done?);
+                }
             }
         }
         Ok(())

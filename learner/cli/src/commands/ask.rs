@@ -1,0 +1,82 @@
+//! `trimtab ask`: a policy from plain language, applied only on confirmation.
+
+use crate::{
+    language,
+    output::{self, cores, plain, print, section},
+    remote,
+};
+use anyhow::{Context, Result, anyhow};
+use serde_json::{Value, json};
+use std::io::{IsTerminal, stdin};
+use trimtab_cluster::{manifests, operations, setup};
+use trimtab_engine::{status::Totals, view::Preview};
+use trimtab_web::{Draft, NO_ENDPOINT};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Such as "cut CPU in the shop namespace by 15%"
+    #[arg(required = true)]
+    text: Vec<String>,
+    /// For a request that names none
+    #[arg(long, short)]
+    namespace: Option<String>,
+    /// Draft it in Enforce mode, not Advise
+    #[arg(long)]
+    enforce: bool,
+    /// Apply it without asking
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    remote: remote::Args,
+    #[command(flatten)]
+    language: language::Args,
+}
+
+async fn preview(remote: &remote::Args, manifest: &Value) -> Result<Preview> {
+    let query = serde_urlencoded::to_string([("policy", manifest.to_string())])?;
+    remote.find().await?.get(&format!("preview?{query}")).await
+}
+
+fn effect(preview: &Preview) -> Vec<String> {
+    let both = |it: Totals| format!("{} CPU and {}", cores(it.cpu), it.memory);
+    let own = [
+        format!("It would be {:?}: {}", preview.status.phase, preview.status.reason),
+        format!(
+            "Enforced, it manages {} workloads, which reserve {} and use {}",
+            preview.count,
+            both(preview.reserved.now),
+            both(preview.used)
+        ),
+    ];
+    own.into_iter()
+        .chain(preview.others.iter().map(|it| format!("The policy {} would be {:?}: {}", it.name, it.phase, it.reason)))
+        .collect()
+}
+
+fn is_confirmed() -> Result<bool> {
+    let mut answer = String::new();
+    if stdin().is_terminal() {
+        eprint!("\nApply it? [y/N] ");
+        stdin().read_line(&mut answer)?;
+    }
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+pub async fn run(args: Args, json: bool) -> Result<()> {
+    let (endpoint, refused) = (args.language.endpoint()?.context(NO_ENDPOINT)?, |why: String| anyhow!(plain(&why)));
+    let draft = endpoint.draft(&args.text.join(" ")).await.map_err(refused)?;
+    let namespace = Some(draft.namespace.clone()).filter(|it| !it.is_empty()).or(args.namespace).unwrap_or_default();
+    let manifest = Draft { enforce: args.enforce, namespace, ..draft }.manifest(json!({})).map_err(refused)?;
+    manifests::policy(&manifest).map_err(refused)?;
+    let preview = preview(&args.remote, &manifest).await.inspect_err(|error| eprintln!("No preview: {error:#}")).ok();
+    if !json {
+        print(serde_saphyr::to_string(&manifest)?.trim_end())?;
+        section("# Preview", preview.iter().flat_map(effect).map(|line| format!("# {line}")))?;
+    }
+    let applied = args.yes || (!json && is_confirmed()?);
+    if applied {
+        operations::put_policy(&setup::connect().await?, &manifest, None).await?;
+    }
+    eprintln!("{}", if applied { "Applied." } else { "Nothing was changed. --yes applies it." });
+    if json { output::json(&json!({"policy": manifest, "preview": preview, "applied": applied})) } else { Ok(()) }
+}

@@ -1,0 +1,101 @@
+//! `trimtab ask`, against endpoints that behave and that do not.
+#![allow(clippy::unwrap_used)]
+
+use serde_json::{Value, json};
+use std::process::Command;
+use trimtab_e2e::{free_port, http::Stub, program, refusal, stdout};
+
+const REQUEST: &str = "Cut CPU in the Shop namespace by 15 %.";
+
+fn ask(url: &str, request: &str) -> Command {
+    let mut command = Command::new(program("trimtab"));
+    command.env("KUBECONFIG", "/nonexistent").args([
+        "ask",
+        request,
+        "-o",
+        "json",
+        "--llm-timeout",
+        "2s",
+        "--llm-url",
+        url,
+    ]);
+    command
+}
+
+fn completion(content: impl ToString) -> String {
+    json!({"choices": [{"message": {"content": content.to_string()}}]}).to_string()
+}
+
+fn reading([action, resource, amount, scope, namespace, name]: [&str; 6]) -> String {
+    completion(
+        json!({"action": action, "resource": resource, "amount": amount, "scope": scope, "namespace": namespace, "name": name}),
+    )
+}
+
+#[test]
+fn a_reading_becomes_a_valid_draft_that_only_advises_and_is_not_applied() {
+    for (request, read, kind, spec) in [
+        (
+            REQUEST,
+            ["cut", "cpu", "15%", "namespace", "shop", ""],
+            "WorkloadPolicy",
+            json!({"quota": {"cpu": {"ofUsage": 0.85}}}),
+        ),
+        (
+            "limit shop/cart to 2 GiB",
+            ["limit", "memory", "2 GiB", "workload", "shop", "cart"],
+            "WorkloadPolicy",
+            json!({"target": {"name": "cart"}, "quota": {"memory": {"limit": "2048Mi"}}}),
+        ),
+        (
+            "keep pi-1 at 80%",
+            ["share", "cpu", "80%", "node", "", "pi-1"],
+            "NodePolicy",
+            json!({"nodeName": "pi-1", "quota": {"cpu": {"ofCapacity": 0.8}}}),
+        ),
+    ] {
+        let endpoint = Stub::answering(200, reading(read));
+        let mut answer: Value = serde_json::from_str(&stdout(&mut ask(&endpoint.url, request))).unwrap();
+        assert_eq!(answer["policy"]["spec"].as_object_mut().unwrap().remove("mode").unwrap(), "Advise");
+        assert_eq!(
+            [&answer["policy"]["kind"], &answer["policy"]["spec"], &answer["applied"]],
+            [&json!(kind), &spec, &json!(false)]
+        );
+        let (path, body) = endpoint.requests.recv().unwrap();
+        let schema = &serde_json::from_str::<Value>(&body).unwrap()["response_format"]["json_schema"]["schema"];
+        assert_eq!(
+            (path.as_str(), &schema["properties"]["amount"]["enum"]),
+            ("/chat/completions", &json!(["", read[2]]))
+        );
+    }
+}
+
+#[test]
+fn an_absent_slow_or_nonsensical_endpoint_is_a_clear_error() {
+    assert!(refusal(Command::new(program("trimtab")).args(["ask", REQUEST])).contains("TRIMTAB_LLM_URL"));
+    assert!(
+        refusal(&mut ask(&format!("http://127.0.0.1:{}", free_port()), REQUEST))
+            .contains("cannot reach the language model")
+    );
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    assert!(
+        refusal(&mut ask(&format!("http://{}", silent.local_addr().unwrap()), REQUEST))
+            .contains("did not answer within 2s")
+    );
+    for (status, reply, why) in [
+        (401, "no key".into(), "401 Unauthorized: no key"),
+        (200, "<html>".into(), "not a chat completion"),
+        (200, completion("Sure!\u{1b}[2J"), "not the JSON that was asked for: Sure!\u{fffd}"),
+        (
+            200,
+            reading(["cut", "cpu", "15%", "namespace", "kube-system", ""]),
+            "\"kube-system\", which is not in the request",
+        ),
+        (200, reading(["cut", "cpu", "95%", "namespace", "shop", ""]), "\"95%\", which is not in the request"),
+        (200, reading(["cut", "cpu", "15%", "workload", "shop", ""]), "no name of a workload"),
+        (200, reading(["none", "cpu", "", "namespace", "", ""]), "not understood"),
+    ] {
+        let error = refusal(ask(&Stub::answering(status, reply).url, REQUEST).arg("--yes"));
+        assert!(error.contains(why), "{error}");
+    }
+}

@@ -1,0 +1,152 @@
+//! Creating and editing a policy. What is applied is what was previewed, not what the fields hold by then.
+
+use super::{
+    frame::{self, Page, Trouble},
+    policies::{Named, scope},
+    session::{Posted, Visitor},
+    words::{self, both, cores, count, or_dash},
+};
+use crate::{Change, Draft, Question, Refusal};
+use axum::{extract::Query, response::Redirect};
+use maud::{Markup, html};
+use serde_json::{Value, json};
+use trimtab_engine::{cluster::WorkloadId, view::Preview};
+
+fn choice(name: &str, chosen: &str, options: &[(&str, &str)]) -> Markup {
+    let is_listed = options.iter().any(|(value, _)| *value == chosen);
+    html! { select name=(name) {
+        @for (value, label) in options.iter().copied().chain((!is_listed).then_some((chosen, chosen))) { option value=(value) selected[value == chosen] { (label) } }
+    } }
+}
+
+fn quota(title: &str, name: &str, by: &str, amount: &str, example: &str) -> Markup {
+    let options = [
+        ("", "None: right-size it"),
+        ("ofUsage", "Percent of its present use"),
+        ("ofCapacity", "Percent of the node"),
+        ("limit", "A fixed amount"),
+    ];
+    html! {
+        label { (title) " quota" (choice(&format!("{name}_by"), by, &options)) }
+        label { (title) " amount" input name=(name) value=(amount) placeholder={ "85, or " (example) }; }
+    }
+}
+
+fn form(draft: &Draft) -> Markup {
+    let is_old = draft.generation.is_some();
+    let kinds: Vec<_> = [("", "Any")].into_iter().chain(WorkloadId::SIZED_KINDS.map(|kind| (kind, kind))).collect();
+    let allowed = [
+        ("resize", draft.resize, "Resize pods in place"),
+        ("moves", draft.moves, "Move pods"),
+        ("scale", draft.scale, "Change replicas"),
+        ("restart", draft.restart, "Restart pods"),
+    ];
+    html! { form.card.fields action="/policies/draft#preview" {
+        input type="hidden" name="for_nodes" value=(draft.for_nodes);
+        @if let Some(generation) = draft.generation { input type="hidden" name="generation" value=(generation); }
+        @if draft.for_nodes { label { "Node" input name="target" value=(draft.target) placeholder="every node"; } } @else {
+            label { "Namespace" input name="namespace" value=(draft.namespace) required readonly[is_old]; }
+            label { "Workload" input name="target" value=(draft.target) placeholder="the whole namespace"; }
+            label { "Kind" (choice("target_kind", &draft.target_kind, &kinds)) }
+        }
+        label { "Policy name" input name="name" value=(draft.name) placeholder=(draft.name()) readonly[is_old]; }
+        (quota("CPU", "cpu", &draft.cpu_by, &draft.cpu, "500m"))
+        (quota("Memory", "memory", &draft.memory_by, &draft.memory, "512Mi"))
+        label { "Mode" (choice("enforce", &draft.enforce.to_string(), &[("false", "Advise: change nothing"), ("true", "Enforce")])) }
+        label { "Priority" input name="priority" value=(draft.priority) placeholder="0" inputmode="numeric"; }
+        fieldset { legend { "It may" } @for (name, is, label) in allowed { label.inline { input type="checkbox" name=(name) value="true" checked[is]; (label) } } }
+        .row { button { "Preview" } a href="/policies" { "Cancel" } }
+    } }
+}
+
+fn effect(preview: &Preview, manifest: &Value) -> Markup {
+    let (spec, reserved) = (&manifest["spec"], preview.reserved);
+    let rows = html! { @for row in &preview.workloads { tr {
+        th scope="row" { (words::workload(&row.id)) }
+        td.number { (or_dash(row.used.map(|used| cores(used.cpu)))) }
+        td.number { (cores(row.reserved.now.cpu)) " → " (cores(row.reserved.advised.cpu)) }
+        td.number { (or_dash(row.used.map(|used| used.memory))) }
+        td.number { (row.reserved.now.memory) " → " (row.reserved.advised.memory) }
+    } } };
+    let share = |resource: &str| spec["quota"][resource]["ofUsage"].as_f64();
+    html! {
+        p { "Its phase would be " (frame::phase(preview.status.phase)) " " @if preview.status.conflict.is_some() { span.badge.warn { "Conflict" } " " } (words::sentence(&preview.status.reason)) }
+        @for other in preview.others.iter().take(frame::ROWS) {
+            p.notice.warn { "The policy " strong { (other.name) } " (" (scope(other)) ") would be " (format!("{:?}", other.phase)) ": " (other.reason) "." }
+        }
+        @if preview.count > 0 {
+            p {
+                "Enforced, it manages " (count(preview.count, "workload")) ". They reserve " (both(reserved.now)) " and use " (both(preview.used))
+                "; right-sized, they would reserve " strong { (both(reserved.advised)) } ". "
+                @if let Some(share) = share("cpu") { "Their CPU would be held to about " (cores(preview.used.cpu * share)) ". " }
+                @if let Some(share) = share("memory") { "Their memory would be held to about " (preview.used.memory.times(share)) ", but never below what they hold. " }
+            }
+            (frame::table("The largest of them", frame::columns(&["Workload", "#CPU used", "#CPU reserved", "#Memory used", "#Memory reserved"]), rows))
+        } @else { p { "It would manage no running workload." } }
+        (frame::copyable("manifest", &serde_saphyr::to_string(manifest).unwrap_or_default()))
+    }
+}
+
+async fn manifest(visitor: &Visitor, draft: &Draft) -> Result<Value, Refusal> {
+    let named = Named { namespace: draft.namespace(), name: draft.name() };
+    let spec = match (named.find(visitor).await?, draft.generation) {
+        (None, None) => json!({}),
+        (Some((old, spec)), generation) if old.generation == generation => spec,
+        (None, Some(_)) => return Err(named.missing()),
+        (Some(_), None) => {
+            return Err(Refusal::Invalid(format!(
+                "there is a policy {} already; give this one another name, or edit that",
+                named.name
+            )));
+        }
+        (Some(_), Some(_)) => {
+            return Err(Refusal::Invalid("someone has changed the policy in the meantime; open it again".into()));
+        }
+    };
+    draft.manifest(spec).map_err(Refusal::Invalid)
+}
+
+pub async fn edit(visitor: Visitor, Query(named): Query<Named>) -> Result<Redirect, Trouble> {
+    let (draft, _) = named.find(&visitor).await?.ok_or_else(|| named.missing())?;
+    Ok(Redirect::to(&frame::link("/policies/draft", draft)))
+}
+
+pub async fn preview(visitor: Visitor, Query(draft): Query<Draft>) -> Page {
+    let previewed = async {
+        let manifest = manifest(&visitor, &draft).await?;
+        Ok::<_, Refusal>((visitor.ask(|reply| Question::Preview(manifest.clone(), reply)).await?, manifest))
+    };
+    let previewed = if draft == Draft::new() { None } else { Some(previewed.await) };
+    let fields: Vec<(String, String)> = serde_urlencoded::to_string(&draft)
+        .ok()
+        .and_then(|it| serde_urlencoded::from_str(&it).ok())
+        .unwrap_or_default();
+    let content = html! {
+        (form(&draft))
+        h2 #preview { "Preview" }
+        @match previewed {
+            None => (frame::empty(html! { "Give a namespace, and press Preview." })),
+            Some(Err(refusal)) => p.notice.bad role="alert" { (words::sentence(&refusal.into_parts().1)) },
+            Some(Ok((preview, manifest))) => {
+                (effect(&preview, &manifest))
+                form.row method="post" action="/policies/draft" {
+                    (visitor.proof())
+                    @for (name, value) in fields { input type="hidden" name=(name) value=(value); }
+                    button.primary disabled[!visitor.may_write] { "Apply in " (if draft.enforce { "Enforce" } else { "Advise" }) " mode" }
+                }
+            },
+        }
+    };
+    let title = if draft.generation.is_some() {
+        format!("Policy {}", draft.name)
+    } else {
+        format!("New policy for {}", if draft.for_nodes { "nodes" } else { "workloads" })
+    };
+    visitor.page("Policies", &title, content)
+}
+
+pub async fn apply(Posted(visitor, draft): Posted<Draft>) -> Result<Redirect, Trouble> {
+    let change = Change::Put { manifest: manifest(&visitor, &draft).await?, generation: draft.generation };
+    visitor.ask(|reply| Question::Change(change, reply)).await?;
+    Ok(Redirect::to("/policies"))
+}

@@ -1,0 +1,62 @@
+//! The power plan's next day, node by node.
+
+use super::{
+    frame::{self, Page},
+    nodes::Asked,
+    session::Visitor,
+    words::{self, or_dash},
+};
+use crate::Question;
+use axum::extract::Query;
+use maud::{Markup, html};
+use trimtab_engine::power::{NodePower, PowerStatus, State};
+
+fn timeline(node: &NodePower, periods: &[u64]) -> Markup {
+    let (day, percent) = (periods.iter().sum::<u64>().max(1), |share: f64| format!("{:.2}%", 100.0 * share));
+    let periods: Vec<_> = node.on.iter().zip(periods).collect();
+    let runs = periods.chunk_by(|a, b| a.0 == b.0).scan(0, |end, run| {
+        let length: u64 = run.iter().map(|(_, seconds)| **seconds).sum();
+        *end += length;
+        Some((*run[0].0, *end - length, length))
+    });
+    let on: Vec<_> = runs.filter(|(is_on, ..)| *is_on).collect();
+    let spans: Vec<_> = on
+        .iter()
+        .map(|(_, start, length)| format!("for {} from {} ahead", words::span(*length), words::span(*start)))
+        .collect();
+    html! { svg.timeline height="16" role="img" aria-label=(if on.is_empty() { "Off all day".into() } else { format!("On {}", spans.join(", and ")) }) {
+        rect.track width="100%" height="16" rx="3" {}
+        @for (_, start, length) in on { rect.bar-1 x=(percent(start as f64 / day as f64)) width=(percent(length as f64 / day as f64)) height="16" rx="3" {} }
+    } }
+}
+
+fn plan(power: &PowerStatus, page: usize) -> Markup {
+    let (shown, pager) = frame::paged(&power.nodes, page, |page| format!("/power?page={page}"));
+    let head = html! {
+        (frame::columns(&["Node", "Now", "#Power"]))
+        th.wide scope="col" { .axis { span { "On: now" } span { "in 12 h" } span { "in 24 h" } } }
+        (frame::columns(&["Why it stays on"]))
+    };
+    let rows = html! { @for node in shown { tr {
+        th scope="row" { (node.name) }
+        td { span.badge.good[node.state.is_none()].bad[node.state == Some(State::Failed)] { (node.state.map_or("On".into(), |state| format!("{state:?}"))) } }
+        td.number { (or_dash(node.watts.map(|watts| format!("{watts:.1} W")))) }
+        td.wide { @if node.on.is_empty() { span.quiet { "not in the plan" } } @else { (timeline(node, &power.periods)) } }
+        td.text.quiet { (node.reason.as_deref().unwrap_or_default()) }
+    } } };
+    html! {
+        p { (frame::phase(power.status.phase)) " " strong { (power.status.name) } ": " (power.status.reason) "." }
+        @if let Some((planned, all_on)) = power.watt_hours.zip(power.all_on_watt_hours) {
+            p { (format!("The next day takes {planned:.0} Wh by this plan, and {all_on:.0} Wh with all nodes on.")) }
+        }
+        (frame::table("Nodes over the next day", head, rows)) (pager)
+    }
+}
+
+pub async fn page(visitor: Visitor, Query(asked): Query<Asked>) -> Page {
+    let content = html! { #power data-live { @match visitor.ask(Question::Status).await?.power {
+        Some(power) => (plan(&power, asked.page)),
+        None => (frame::empty(html! { "There is no " code { "PowerPlan" } ", so every node stays on. " code { "trimtab plan" } " shows what one could save." })),
+    } } };
+    visitor.page("Power", "Power", content)
+}

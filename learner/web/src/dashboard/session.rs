@@ -1,0 +1,199 @@
+//! Who is looking, and whether a form that was sent is their own.
+
+use super::{
+    Site,
+    frame::{self, Trouble},
+};
+use crate::{
+    Masthead, Question, Refusal, Reply,
+    access::{self, ONLY_LOCALHOST, Role},
+};
+use axum::{
+    body::Bytes,
+    extract::{Form, FromRequest, FromRequestParts, Request, State},
+    http::{HeaderMap, StatusCode, header, request::Parts},
+    response::{IntoResponse, Redirect, Response},
+};
+use maud::{Markup, html};
+use rand::distr::{Alphanumeric, SampleString};
+use serde::{Deserialize, de::DeserializeOwned};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+const COOKIE: &str = "trimtab-session";
+const LASTS: Duration = Duration::from_secs(12 * 3600);
+/// For each role, so that readers cannot push writers out. The oldest ends first.
+const MOST: usize = 500;
+const AFTER_A_WRONG_TOKEN: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+struct Session {
+    id: String,
+    role: Role,
+    /// Each of its forms carries this, which no other site can read.
+    proof: String,
+    began: Instant,
+}
+
+/// They end with the process.
+pub struct Sessions {
+    open: Mutex<VecDeque<Session>>,
+    /// For those who need no sign-in.
+    common_proof: String,
+}
+
+fn secret() -> String {
+    Alphanumeric.sample_string(&mut rand::rng(), 32)
+}
+
+impl Sessions {
+    pub fn new() -> Self {
+        Self { open: Mutex::default(), common_proof: secret() }
+    }
+
+    fn open(&self) -> MutexGuard<'_, VecDeque<Session>> {
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        open.retain(|session| session.began.elapsed() < LASTS);
+        open
+    }
+
+    fn of(&self, headers: &HeaderMap) -> Option<Session> {
+        let cookies = access::text(headers, header::COOKIE.as_str())?.split(';');
+        let id = cookies.filter_map(|cookie| cookie.trim().split_once('=')).find(|(name, _)| *name == COOKIE)?.1;
+        self.open().iter().find(|session| access::is_same(&session.id, id)).cloned()
+    }
+}
+
+/// Someone who may read, with what every page needs.
+pub struct Visitor {
+    pub site: Arc<Site>,
+    pub may_write: bool,
+    pub is_signed_in: bool,
+    pub masthead: Masthead,
+    proof: String,
+}
+
+impl FromRequestParts<Arc<Site>> for Visitor {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, Response> {
+        let (session, common) = (site.sessions.of(&parts.headers), || site.sessions.common_proof.clone());
+        let by_token = access::token_in(&parts.headers).and_then(|token| site.keys.role_of(token));
+        let (role, proof) = match (&session, by_token, &site.keys.token) {
+            (.., None) if access::is_to_localhost(&parts.headers) => (Role::Writer, common()),
+            (.., None) => return Err((StatusCode::FORBIDDEN, ONLY_LOCALHOST).into_response()),
+            (Some(session), ..) => (session.role, session.proof.clone()),
+            (_, Some(role), _) => (role, common()),
+            _ => return Err(Redirect::to("/sign-in").into_response()),
+        };
+        let masthead = crate::ask(State(site.learner.clone()), Question::Masthead)
+            .await
+            .map_err(|it| Trouble::from(it).into_response())?;
+        Ok(Self {
+            site: site.clone(),
+            may_write: role == Role::Writer,
+            is_signed_in: session.is_some(),
+            masthead,
+            proof,
+        })
+    }
+}
+
+impl Visitor {
+    pub async fn ask<T>(&self, question: impl FnOnce(Reply<T>) -> Question) -> Result<T, Refusal> {
+        crate::ask(State(self.site.learner.clone()), question).await
+    }
+
+    /// Goes into every form that is posted.
+    pub fn proof(&self) -> Markup {
+        html! { input type="hidden" name="proof" value=(self.proof); }
+    }
+}
+
+fn is_from_elsewhere(headers: &HeaderMap) -> bool {
+    access::text(headers, "sec-fetch-site").is_some_and(|site| !matches!(site, "same-origin" | "none"))
+}
+
+/// A form of the visitor's own. With `WRITES`, only one who may write gets this far.
+pub struct Posted<T, const WRITES: bool = true>(pub Visitor, pub T);
+
+impl<T: DeserializeOwned, const WRITES: bool> FromRequest<Arc<Site>> for Posted<T, WRITES> {
+    type Rejection = Response;
+
+    async fn from_request(request: Request, site: &Arc<Site>) -> Result<Self, Response> {
+        #[derive(Deserialize)]
+        struct Proof {
+            proof: String,
+        }
+        let (mut parts, body) = request.into_parts();
+        let (visitor, is_foreign) =
+            (Visitor::from_request_parts(&mut parts, site).await?, is_from_elsewhere(&parts.headers));
+        let body =
+            Bytes::from_request(Request::from_parts(parts, body), site).await.map_err(IntoResponse::into_response)?;
+        let refuse = |status, why: &str| Trouble(status, why.into()).into_response();
+        if is_foreign
+            || !serde_urlencoded::from_bytes(&body).is_ok_and(|Proof { proof }| access::is_same(&visitor.proof, &proof))
+        {
+            return Err(refuse(
+                StatusCode::FORBIDDEN,
+                "the form is from another site, or from before a restart; reload its page and try again",
+            ));
+        } else if WRITES && !visitor.may_write {
+            return Err(refuse(StatusCode::FORBIDDEN, "you are signed in with a token that may only read"));
+        }
+        let form = serde_urlencoded::from_bytes(&body)
+            .map_err(|why| refuse(StatusCode::UNPROCESSABLE_ENTITY, &why.to_string()))?;
+        Ok(Self(visitor, form))
+    }
+}
+
+fn form(is_wrong: bool) -> Markup {
+    let content = html! {
+        @if is_wrong { p.notice.bad role="alert" { "That is not the learner's token." } }
+        form.card.narrow method="post" action="/sign-in" {
+            label { "Token" input type="password" name="token" required autofocus autocomplete="current-password"; }
+            button.primary { "Sign in" }
+            p.quiet { "With the chart, it is shown by:" }
+            pre tabindex="0" { "kubectl get secret trimtab-learner -n trimtab-system \\\n  -o jsonpath='{.data.token}' | base64 -d" }
+        }
+    };
+    frame::bare("Sign in", content)
+}
+
+pub async fn page(State(site): State<Arc<Site>>) -> Response {
+    if site.keys.token.is_some() { form(false).into_response() } else { Redirect::to("/").into_response() }
+}
+
+#[derive(Deserialize)]
+pub struct Token {
+    token: String,
+}
+
+pub async fn sign_in(
+    State(site): State<Arc<Site>>,
+    headers: HeaderMap,
+    Form(Token { token }): Form<Token>,
+) -> Response {
+    let Some(role) = site.keys.role_of(token.trim()).filter(|_| !is_from_elsewhere(&headers)) else {
+        tokio::time::sleep(AFTER_A_WRONG_TOKEN).await;
+        return (StatusCode::UNAUTHORIZED, form(true)).into_response();
+    };
+    let (id, mut open) = (secret(), site.sessions.open());
+    let same: Vec<_> = (0..open.len()).filter(|at| open[*at].role == role).collect();
+    same.first().filter(|_| same.len() >= MOST).and_then(|oldest| open.remove(*oldest));
+    open.push_back(Session { id: id.clone(), role, proof: secret(), began: Instant::now() });
+    let secure = if access::text(&headers, "x-forwarded-proto") == Some("https") { "; Secure" } else { "" };
+    ([(header::SET_COOKIE, format!("{COOKIE}={id}; Path=/; HttpOnly; SameSite=Strict{secure}"))], Redirect::to("/"))
+        .into_response()
+}
+
+#[derive(Deserialize)]
+pub struct Nothing {}
+
+pub async fn sign_out(Posted(visitor, Nothing {}): Posted<Nothing, false>) -> Redirect {
+    visitor.site.sessions.open().retain(|session| session.proof != visitor.proof);
+    Redirect::to("/sign-in")
+}

@@ -1,0 +1,190 @@
+//! One workload: its charts, its advice and its changes.
+
+use super::{
+    frame::{self, Page, Trouble},
+    journal,
+    session::{Posted, Visitor},
+    words::{self, both, cores, count, or_dash},
+};
+use crate::{Change, Detail, Draft, Question};
+use axum::{
+    extract::{Path, Query},
+    response::Redirect,
+};
+use maud::{Markup, html};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use trimtab_common::units::{HOUR, Resource, Time};
+use trimtab_engine::{
+    advice::Advice,
+    cluster::WorkloadId,
+    policy::{Hold, Reference, Revert},
+    view::Trend,
+};
+
+const SPANS: [(u32, &str); 5] = [(1, "1 hour"), (6, "6 hours"), (24, "1 day"), (168, "7 days"), (720, "30 days")];
+const MOST_POINTS: usize = 480;
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Asked {
+    hours: u32,
+    container: usize,
+}
+
+impl Default for Asked {
+    fn default() -> Self {
+        Self { hours: 24, container: 0 }
+    }
+}
+
+type Line<'a> = (&'a str, &'a dyn Fn(&Trend) -> Option<f32>);
+
+/// Where points are merged the highest stays, so that no peak is lost. Times are seconds from now.
+fn chart(title: &str, unit: &str, points: &[(Time, Trend)], now: Time, lines: &[Line<'_>]) -> Option<Markup> {
+    let merged = || points.chunks(points.len().div_ceil(MOST_POINTS).max(1));
+    let values = |of: &dyn Fn(&Trend) -> Option<f32>| {
+        merged().map(|part| part.iter().filter_map(|(_, it)| of(it)).reduce(f32::max)).collect::<Vec<_>>()
+    };
+    let drawn: Vec<_> = lines
+        .iter()
+        .map(|(label, of)| (label, values(of)))
+        .filter(|(_, values)| values.iter().any(Option::is_some))
+        .collect();
+    let times: Vec<_> = merged().map(|part| part[part.len() - 1].0.0 - now.0).collect();
+    // Not through `json!`, which would write each number with the digits of a double.
+    let data = format!(
+        r#"{{"unit":{},"times":{},"lines":{}}}"#,
+        json!(unit),
+        json!(times),
+        serde_json::to_string(&drawn).ok()?
+    );
+    let labels: Vec<_> = drawn.iter().map(|(label, _)| **label).collect();
+    (!drawn.is_empty()).then(|| html! {
+        figure.card { figcaption { (title) } .chart id=(unit) data-chart=(data) role="img" aria-label={ (title) " over time: " (labels.join(", ")) } {} }
+    })
+}
+
+fn charts(detail: &Detail, now: Time) -> Markup {
+    let of = |title, unit, it: Resource| {
+        let lines: [Line<'_>; 4] = [
+            ("usage", &|at| at.usage[it]),
+            ("request", &|at| at.request[it]),
+            ("limit", &|at| at.limit[it]),
+            ("forecast", &|at| at.forecast[it]),
+        ];
+        chart(title, unit, &detail.points, now, &lines)
+            .unwrap_or_else(|| frame::empty(html! { "There is no " (title) " history yet." }))
+    };
+    html! {
+        (of("CPU", "cores", Resource::Cpu))
+        (of("Memory", "bytes", Resource::Memory))
+        @match chart("Latency", "seconds", &detail.points, now, &[("latency", &|at| at.latency)]) {
+            Some(chart) => (chart),
+            None => p.quiet { "Its latency is not measured. A policy's " code { "latency" } " can name a probe or a query." },
+        }
+    }
+}
+
+fn advice(advice: &Advice) -> Markup {
+    let current = advice.current.unwrap_or_default();
+    html! { tr {
+        th scope="row" { (advice.name.rsplit('/').next().unwrap_or_default()) }
+        td.number { (or_dash(current.cpu_request.map(cores))) " → " (or_dash(advice.cpu_request.map(cores))) }
+        td.number { (or_dash(current.memory_request)) " → " (or_dash(advice.memory_request)) }
+        td.number { (or_dash(current.memory_limit)) " → " (or_dash(advice.memory_limit)) }
+        td { (advice.reason.clone().unwrap_or_else(|| format!("{}, from {}", advice.confidence, words::span(advice.history_seconds)))) }
+    } }
+}
+
+fn actions(visitor: &Visitor, Detail { view, .. }: &Detail) -> Markup {
+    let id = &view.row.id;
+    let draft = Draft {
+        namespace: id.namespace.clone(),
+        target_kind: id.kind.clone(),
+        target: id.name.clone(),
+        enforce: true,
+        ..Draft::new()
+    };
+    html! { .row {
+        a.button.primary href=(frame::link("/policies/draft", draft)) { "Create a policy" }
+        @if visitor.may_write { form method="post" {
+            (visitor.proof())
+            @if view.holds.is_empty() { button name="revert" value="true" { "Revert" } " " span.quiet { "puts back what was declared, and keeps off until you resume." } }
+            @else { button name="revert" value="false" { "Resume" } }
+        } }
+    } }
+}
+
+pub async fn page(
+    visitor: Visitor,
+    Path((namespace, kind, name)): Path<(String, String, String)>,
+    Query(asked): Query<Asked>,
+) -> Page {
+    let (id, now) = (WorkloadId { namespace, kind, name }, visitor.masthead.now);
+    let detail = visitor
+        .ask(|reply| Question::Workload(id.clone(), asked.container, asked.hours.clamp(1, 90 * 24) * HOUR, reply))
+        .await?;
+    let (view, row, to) = (&detail.view, &detail.view.row, |asked: Asked| frame::link(&words::path_of(&id), asked));
+    let content = html! {
+        #summary data-live {
+            p {
+                (id.kind) " with " (count(row.pods, "pod")) ". It reserves " strong { (both(row.reserved.now)) }
+                @if row.reserved.now != row.reserved.declared { ", where it declared " (both(row.reserved.declared)) }
+                @if let Some(used) = row.used { ", and uses " (both(used)) } ". "
+                @match &row.policy {
+                    _ if row.held => span.badge.warn { "Held" },
+                    Some(policy) => span.badge.good { "Managed by " (policy) },
+                    None => span.badge { "Advice only" },
+                }
+            }
+            @if !view.risks.is_empty() { ul.findings { @for risk in view.risks.iter().take(frame::ROWS) { li { (risk) } } } }
+            (actions(&visitor, &detail))
+        }
+        h2 { "Use and sizes" }
+        nav.tabs aria-label="Time span and container" {
+            @for (hours, label) in SPANS { a href=(to(Asked { hours, ..asked })) aria-current=[(hours == asked.hours).then_some("true")] { (label) } }
+            @if view.series.len() > 1 { @for (container, (key, _)) in view.series.iter().enumerate() {
+                a href=(to(Asked { container, ..asked })) aria-current=[(container == asked.container).then_some("true")] {
+                    (key.container) @if let Some(class) = &key.node_class { " on " (class) }
+                }
+            } }
+        }
+        #charts data-live { (charts(&detail, now)) }
+        h2 { "Advice for its manifest" }
+        #advice data-live {
+            (frame::table("Advice", frame::columns(&["Container", "#CPU request", "#Memory request", "#Memory limit", "Confidence"]), html! { @for it in &view.advice { (advice(it)) } }))
+            @if !detail.patch.trim().is_empty() { (frame::copyable("patch", &detail.patch)) }
+        }
+        h2 { "Changes" }
+        #changes data-live {
+            @if detail.entries.is_empty() { (frame::empty(html! { "Trimtab has not changed it." })) }
+            @else { (journal::table(&detail.entries, now, false)) p { a href=(frame::link("/journal", [("name", &id.name)])) { "More in the journal" } } }
+        }
+    };
+    visitor.page("Workloads", &format!("{}/{}", id.namespace, id.name), content)
+}
+
+#[derive(Deserialize)]
+pub struct Act {
+    revert: bool,
+}
+
+pub async fn act(
+    Path((namespace, kind, name)): Path<(String, String, String)>,
+    Posted(visitor, act): Posted<Act>,
+) -> Result<Redirect, Trouble> {
+    let id = WorkloadId { namespace, kind, name };
+    let holds = visitor.ask(|reply| Question::Workload(id.clone(), 0, HOUR, reply)).await?.view.holds;
+    let scope =
+        Reference { namespace: Some(id.namespace.clone()), kind: Some(id.kind.clone()), name: Some(id.name.clone()) };
+    let changes = if act.revert {
+        vec![Change::Hold(Hold::new(scope, None, Some(Revert::All)))]
+    } else {
+        holds.into_iter().map(Change::Lift).collect()
+    };
+    for change in changes {
+        visitor.ask(|reply| Question::Change(change, reply)).await?;
+    }
+    Ok(Redirect::to(&words::path_of(&id)))
+}

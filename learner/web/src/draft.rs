@@ -1,0 +1,199 @@
+//! A policy as the form and `ask` hold it: flat text, which becomes a manifest.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use trimtab_common::{topic::check_node_name, units::Resource};
+use trimtab_scenario::quantity;
+
+pub const OPERATIONS: [&str; 4] = ["Resize", "Move", "Scale", "Restart"];
+
+/// An empty text is a field that is left out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Draft {
+    /// Otherwise it is a `WorkloadPolicy`.
+    pub for_nodes: bool,
+    pub name: String,
+    pub namespace: String,
+    pub target_kind: String,
+    /// A workload, or a node.
+    pub target: String,
+    pub enforce: bool,
+    pub priority: String,
+    /// `ofUsage` or `ofCapacity` with a percentage, or `limit` with an amount.
+    pub cpu_by: String,
+    pub cpu: String,
+    pub memory_by: String,
+    pub memory: String,
+    pub resize: bool,
+    pub moves: bool,
+    pub scale: bool,
+    pub restart: bool,
+    /// Of the policy that is being edited. A new one has none.
+    pub generation: Option<i64>,
+}
+
+fn quota(resource: Resource, by: &str, amount: &str) -> Result<Value, String> {
+    let (amount, fault) =
+        (amount.trim(), |why: &dyn ToString| format!("The {resource} quota `{amount:.40}` {}.", why.to_string()));
+    let share = |most: f64| {
+        let percent =
+            amount.trim_end_matches('%').trim().replace(',', ".").parse().ok().filter(|it| (1.0..=most).contains(it));
+        percent
+            .map(|percent: f64| (percent * 1e4).round() / 1e6)
+            .ok_or_else(|| fault(&format!("is not a percentage from 1 to {most}, such as 85")))
+    };
+    Ok(match (by, resource) {
+        ("", _) if amount.is_empty() => Value::Null,
+        ("ofUsage", _) => json!({by: share(1000.0)?}),
+        ("ofCapacity", _) => json!({by: share(100.0)?}),
+        ("limit", Resource::Cpu) => json!({by: quantity::cpu(amount).map_err(|why| fault(&why))?.to_string()}),
+        ("limit", Resource::Memory) => match quantity::memory(amount).map_err(|why| fault(&why))?.0 {
+            bytes if bytes.is_multiple_of(1 << 20) => json!({by: format!("{}Mi", bytes >> 20)}),
+            bytes => json!({by: bytes.to_string()}),
+        },
+        _ => return Err(fault(&"needs a choice of what it means")),
+    })
+}
+
+fn prune(value: &mut Value) {
+    value.as_array_mut().into_iter().flatten().for_each(prune);
+    if let Value::Object(fields) = value {
+        fields.values_mut().for_each(prune);
+        fields.retain(|_, field| !field.is_null() && field.as_object().is_none_or(|fields| !fields.is_empty()));
+    }
+}
+
+impl Draft {
+    pub fn new() -> Self {
+        Self { resize: true, ..Self::default() }
+    }
+
+    pub fn of(namespace: Option<&str>, name: &str, generation: i64, spec: &Value) -> Self {
+        let text = |value: &Value| {
+            value.as_str().map_or_else(|| value.as_number().map(ToString::to_string).unwrap_or_default(), Into::into)
+        };
+        let quota = |resource: &str| {
+            let given = ["ofUsage", "ofCapacity", "limit"]
+                .into_iter()
+                .map(|by| (by, &spec["quota"][resource][by]))
+                .find(|(_, it)| !it.is_null());
+            given.map_or_else(Default::default, |(by, amount)| match amount.as_f64().filter(|_| by != "limit") {
+                Some(share) => (by.to_owned(), ((share * 1e6).round() / 1e4).to_string()),
+                None => (by.to_owned(), text(amount)),
+            })
+        };
+        let ((cpu_by, cpu), (memory_by, memory)) = (quota("cpu"), quota("memory"));
+        let [resize, moves, scale, restart] =
+            OPERATIONS.map(|it| spec["allow"].as_array().map_or(it == "Resize", |all| all.contains(&json!(it))));
+        Self {
+            for_nodes: namespace.is_none(),
+            name: name.into(),
+            namespace: namespace.unwrap_or_default().into(),
+            target_kind: text(&spec["target"]["kind"]),
+            target: text(if namespace.is_some() { &spec["target"]["name"] } else { &spec["nodeName"] }),
+            enforce: spec["mode"] == "Enforce",
+            priority: text(&spec["priority"]),
+            generation: Some(generation),
+            cpu_by,
+            cpu,
+            memory_by,
+            memory,
+            resize,
+            moves,
+            scale,
+            restart,
+        }
+    }
+
+    pub fn namespace(&self) -> Option<String> {
+        (!self.for_nodes).then(|| self.namespace.trim().to_lowercase())
+    }
+
+    /// The one given, or else one that says what it is for.
+    pub fn name(&self) -> String {
+        let what = match (self.cpu_by.is_empty(), self.memory_by.is_empty()) {
+            (true, true) => "right-size",
+            (false, true) => "cpu-quota",
+            (true, false) => "memory-quota",
+            (false, false) => "quota",
+        };
+        let made_up = format!("{}-{what}", self.target.trim());
+        Some(self.name.trim()).filter(|name| !name.is_empty()).unwrap_or(made_up.trim_start_matches('-')).to_lowercase()
+    }
+
+    /// The fields of `spec` that a draft does not have stay as they are.
+    pub fn manifest(&self, mut spec: Value) -> Result<Value, String> {
+        let (name, namespace, target) =
+            (self.name(), self.namespace(), Some(self.target.trim().to_lowercase()).filter(|it| !it.is_empty()));
+        for (what, given) in [("namespace", namespace.as_ref()), ("target", target.as_ref()), ("name", Some(&name))] {
+            match given {
+                Some(given) if given.is_empty() => return Err(format!("A policy for workloads needs a {what}.")),
+                Some(given) if check_node_name(given).is_err() => {
+                    return Err(format!(
+                        "The {what} `{given:.60}` is not a Kubernetes name of letters, digits, dashes and dots."
+                    ));
+                }
+                _ => {}
+            }
+        }
+        let priority = Some(self.priority.trim()).filter(|it| !it.is_empty()).map(str::parse::<i32>).transpose();
+        let allowed =
+            OPERATIONS.into_iter().zip([self.resize, self.moves, self.scale, self.restart]).filter(|(_, is)| *is);
+        let allowed: Vec<_> = allowed.map(|(operation, _)| operation).collect();
+        spec["mode"] = json!(if self.enforce { "Enforce" } else { "Advise" });
+        spec["priority"] = json!(priority.map_err(|_| "The priority is not a whole number.")?.filter(|it| *it != 0));
+        // A list that is spelt out also withholds what a node's policy or a power plan would allow.
+        if allowed != ["Resize"] || spec["allow"] == json!(["Resize"]) {
+            spec["allow"] = json!(allowed);
+        } else {
+            spec["allow"] = Value::Null;
+        }
+        spec["quota"] = json!({"cpu": quota(Resource::Cpu, &self.cpu_by, &self.cpu)?, "memory": quota(Resource::Memory, &self.memory_by, &self.memory)?});
+        if self.for_nodes {
+            spec["nodeName"] = json!(target);
+        } else {
+            (spec["target"]["kind"], spec["target"]["name"]) =
+                (json!(Some(&self.target_kind).filter(|it| !it.is_empty())), json!(target));
+        }
+        let kind = if self.for_nodes { "NodePolicy" } else { "WorkloadPolicy" };
+        let mut manifest = json!({"apiVersion": "trimtab.dev/v1alpha1", "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec});
+        prune(&mut manifest);
+        Ok(manifest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn editing_a_policy_changes_nothing_that_was_not_touched() {
+        let spec = json!({
+            "mode": "Enforce", "priority": 3, "allow": ["Resize", "Move"], "bounds": {"memory": {"max": "1Gi"}},
+            "target": {"name": "cart", "selector": {"matchLabels": {"a": "b"}}},
+            "quota": {"cpu": {"ofUsage": 0.855}, "memory": {"limit": "512Mi"}},
+        });
+        assert_eq!(Draft::of(Some("shop"), "a", 1, &spec).manifest(spec.clone()).unwrap()["spec"], spec);
+    }
+
+    #[test]
+    fn amounts_are_read_as_people_type_them_or_refused_with_the_cause() {
+        let read = |by: &str, cpu: &str| {
+            let draft = Draft { namespace: " Shop ".into(), cpu_by: by.into(), cpu: cpu.into(), ..Draft::new() };
+            draft.manifest(json!({})).map(|it| it["spec"]["quota"]["cpu"][by].clone())
+        };
+        for text in ["85", " 85 % ", "85,0"] {
+            assert_eq!(read("ofUsage", text), Ok(json!(0.85)));
+        }
+        assert_eq!(read("limit", "1.5 cores"), Ok(json!("1500m")));
+        for (by, text, why) in [
+            ("ofUsage", "0.85", "percentage"),
+            ("ofCapacity", "120", "1 to 100"),
+            ("", "85", "a choice"),
+            ("limit", "", "number"),
+        ] {
+            assert!(read(by, text).unwrap_err().contains(why), "{text}");
+        }
+    }
+}

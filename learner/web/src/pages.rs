@@ -1,0 +1,42 @@
+//! What the dashboard gets from the learner, and asks of it, beyond what the API does.
+
+use serde_json::Value;
+use trimtab_common::units::Time;
+use trimtab_engine::{
+    journal::Entry,
+    policy::Hold,
+    view::{Trend, WorkloadView},
+};
+
+/// What every page shows.
+pub struct Masthead {
+    pub now: Time,
+    pub paused: bool,
+    pub is_demo: bool,
+    pub awaits: Option<&'static str>,
+}
+
+pub struct Detail {
+    pub view: WorkloadView,
+    /// Its advice as YAML.
+    pub patch: String,
+    /// Of one container, oldest first.
+    pub points: Vec<(Time, Trend)>,
+    /// Newest first.
+    pub entries: Vec<Entry>,
+}
+
+pub enum Change {
+    /// With the generation of the policy that it replaces.
+    Put {
+        manifest: Value,
+        generation: Option<i64>,
+    },
+    /// With no namespace, a `NodePolicy`.
+    Delete {
+        namespace: Option<String>,
+        name: String,
+    },
+    Hold(Hold),
+    Lift(Hold),
+}
