@@ -33,3 +33,12 @@ install_tools() { from_conda "$LAB/tools" kubernetes-helm=4.2.0 actionlint; }
 install_node_packages() {
   from_debian npm && { [[ learner/web/node_modules -nt learner/web/package-lock.json ]] || npm ci --silent --prefix learner/web; }
 }
+
+# HiGHS ready built, and the libclang that its Rust bindings are generated with.
+install_highs() { from_debian pkg-config && from_conda "$LAB/highs" highs=1.15.1 libclang; }
+
+# Runs a command that builds or uses the `highs` feature. That libclang comes without C's own headers.
+with_highs() {
+  PKG_CONFIG_PATH=$LAB/highs/lib/pkgconfig LD_LIBRARY_PATH=$LAB/highs/lib LIBCLANG_PATH=$LAB/highs/lib \
+    BINDGEN_EXTRA_CLANG_ARGS=-I$(cc -print-file-name=include) "$@"
+}

@@ -22,7 +22,7 @@ use trimtab_sizing::{
 const MOST_WORKLOADS: usize = 6;
 const PANEL: (u32, u32) = (1100, 260);
 /// Told apart with any common colour blindness.
-const COLOURS: [RGBColor; 4] =
+pub const COLOURS: [RGBColor; 4] =
     [RGBColor(170, 170, 170), RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115)];
 
 /// `None` breaks it.

@@ -12,6 +12,7 @@ pub mod export;
 pub mod fleet;
 pub mod holds;
 pub mod place;
+pub mod plan;
 pub mod run;
 pub mod simulate;
 pub mod status;

@@ -15,8 +15,8 @@ mod workload;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    advise, ask, backtest, backup, check, crds, demo, explain, export, fleet, holds, place, run, simulate, status,
-    train, uninstall,
+    advise, ask, backtest, backup, check, crds, demo, explain, export, fleet, holds, place, plan, run, simulate,
+    status, train, uninstall,
 };
 use std::{io, process::ExitCode};
 use tracing::Level;
@@ -74,6 +74,8 @@ enum Command {
     Simulate(simulate::Args),
     /// Place the pods of a scenario file on its sites and nodes
     Place(place::Args),
+    /// Plan which nodes are on in each period, and where pods run
+    Plan(plan::Args),
     /// Print Trimtab's CustomResourceDefinitions
     Crds,
     /// Print completions for a shell, as in `source <(trimtab completions bash)`
@@ -122,6 +124,7 @@ async fn dispatch(Cli { output, command }: Cli) -> anyhow::Result<()> {
             clap_complete::generate(shell, &mut Cli::command(), "trimtab", &mut script);
             output::print(String::from_utf8(script)?)
         }
+        Command::Plan(args) => plan::run(args, output.is_json()?).await,
         Command::Crds => crds::run(output.is_json()?),
     }
 }

@@ -9,7 +9,9 @@ use std::{
     time::{Duration, Instant},
 };
 use trimtab_common::units::{Bytes, HOUR, Millicores};
-use trimtab_power::{Demand, Goal, Method, Node, Objective, Period, Plan, PlanError, Pod, Problem, Settings, Size, Solver, solve};
+use trimtab_power::{
+    Demand, Method, Node, Objective, Period, Plan, PlanError, Pod, Problem, Settings, Size, Solver, solve,
+};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -38,7 +40,8 @@ fn draw(data: &[Vec<Size>; 2], [nodes, pods, periods]: [usize; 3], movable: bool
     };
     let runs: Vec<_> = (0..pods).map(&mut run).collect();
     let demand = |period| sizes.iter().zip(&runs).filter(|it| it.1.contains(&period)).map(|it| it.0.cpu.cores()).sum();
-    let scale = 0.8 * nodes.iter().map(|it| it.capacity.cpu.cores()).sum::<f64>() / (0..periods).map(demand).fold(0.0, f64::max);
+    let scale = 0.8 * nodes.iter().map(|it| it.capacity.cpu.cores()).sum::<f64>()
+        / (0..periods).map(demand).fold(0.0, f64::max);
     let pod = |(index, (size, run)): (usize, (&Size, &std::ops::RangeInclusive<usize>))| {
         let demand = Demand::Steady(Size { cpu: size.cpu.times(scale), memory: size.memory.times(scale) });
         Pod { periods: Some(run.clone().collect()), movable, ..Pod::new(format!("pod-{index}"), demand) }
@@ -65,7 +68,8 @@ fn main() -> Result<()> {
         return Err("bench/power shows how to run this".into());
     };
     let (data, shape) = ([sizes(node_file)?, sizes(pod_file)?], [nodes.parse()?, pods.parse()?, periods.parse()?]);
-    let ours = Settings { time_limit: Duration::from_secs(seconds.parse()?), solver: Solver::Microlp, ..Settings::default() };
+    let ours =
+        Settings { time_limit: Duration::from_secs(seconds.parse()?), solver: Solver::Microlp, ..Settings::default() };
     let mut rng = ChaCha8Rng::seed_from_u64(seed.parse()?);
     // Scaling can make a pod larger than every node. Only a draw that is proven to have no plan is repeated.
     let (problem, first_fit) = loop {
@@ -78,13 +82,18 @@ fn main() -> Result<()> {
     let settings = match who.as_str() {
         "trimtab" => ours,
         #[cfg(feature = "highs")]
-        "highs" => Settings { goal: Goal::ordered(&[Objective::Energy]), solver: Solver::Highs, method: Method::PlainModel, ..ours },
+        "highs" => Settings {
+            goal: trimtab_power::Goal::ordered(&[Objective::Energy]),
+            solver: Solver::Highs,
+            method: Method::PlainModel,
+            ..ours
+        },
         _ => return Err(format!("this build has no planner called {who}").into()),
     };
     let (plan, seconds) = timed(&problem, &settings);
     // Both planners are measured against the same bound: the cover's.
-    let above = |plan: &Plan| format!("{:.3}", 100.0 * (plan.figures.objectives[Objective::Energy] / first_fit.bound - 1.0));
+    let above =
+        |plan: &Plan| format!("{:.3}", 100.0 * (plan.figures.objectives[Objective::Energy] / first_fit.bound - 1.0));
     println!("{} {} {seconds:.1} {}", above(&first_fit), plan.as_ref().map_or("none".into(), above), peak_mebibytes()?);
-    if let Ok(p) = &plan { eprintln!("  sw {} mv {} ffd sw {} mv {}", p.figures.objectives[Objective::Switches], p.figures.objectives[Objective::Moves], first_fit.figures.objectives[Objective::Switches], first_fit.figures.objectives[Objective::Moves]); }
     Ok(())
 }

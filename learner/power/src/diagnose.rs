@@ -37,7 +37,8 @@ pub fn diagnose(instance: &Instance, deadline: Deadline) -> Option<Misfit> {
 fn short_window(instance: &Instance, item: usize) -> Option<Misfit> {
     let pod = instance.pod(item);
     let hours = pod.duration.filter(|_| instance.spans(item).is_empty())?.as_secs_f64() / 3600.0;
-    let detail = format!("it needs {} hours without a break, and its window has no such run", (hours * 1e4).round() / 1e4);
+    let detail =
+        format!("it needs {} hours without a break, and its window has no such run", (hours * 1e4).round() / 1e4);
     Some(misfit(instance, Who::Pod(pod.name.clone()), instance.items[item].reach.start, Lack::Time, detail))
 }
 
@@ -71,7 +72,11 @@ fn homeless(instance: &Instance, item: usize) -> Option<Misfit> {
             nodes.retain(|node| room(node) >= load[resource]);
             if nodes.is_empty() {
                 let [needed, most] = [load[resource], most].map(|it| amount(resource, it));
-                return fault(period, LACKS[resource], format!("it needs {needed}, and no node that it could otherwise use has more than {most}"));
+                return fault(
+                    period,
+                    LACKS[resource],
+                    format!("it needs {needed}, and no node that it could otherwise use has more than {most}"),
+                );
             }
         }
     }
@@ -81,7 +86,8 @@ fn homeless(instance: &Instance, item: usize) -> Option<Misfit> {
 fn over_cap(instance: &Instance) -> Option<Misfit> {
     let first = instance.nodes * instance.periods;
     let mut used = vec![[0.0; 2]; instance.cells.len() - first];
-    let mut items: Vec<_> = (0..instance.items.len()).filter_map(|it| Some((it, instance.items[it].cap_row?))).collect();
+    let mut items: Vec<_> =
+        (0..instance.items.len()).filter_map(|it| Some((it, instance.items[it].cap_row?))).collect();
     // A job with a choice is weighed against all that has none, and adds nothing itself.
     items.sort_by_key(|it| instance.spans(it.0).len() > 1);
     let mut found = None;
@@ -89,19 +95,24 @@ fn over_cap(instance: &Instance) -> Option<Misfit> {
         let cells = |span| instance.footprint(item, Spot { node, span });
         let spans = instance.spans(item);
         let over = |span: &(usize, usize)| {
-            let is_over = |(cell, load, it): &(usize, &[f64; 4], usize)| used[cell - first][*it] + load[*it] > instance.cells[*cell].room[*it];
+            let is_over = |(cell, load, it): &(usize, &[f64; 4], usize)| {
+                used[cell - first][*it] + load[*it] > instance.cells[*cell].room[*it]
+            };
             cells(*span).flat_map(|(cell, load)| [(cell, load, 0), (cell, load, 1)]).find(is_over)
         };
         if found.is_none() && spans.iter().all(|span| over(span).is_some()) {
-            found = over(&spans[0]).map(|(cell, load, it)| (item, cell, it, if spans.len() > 1 { load[it] } else { 0.0 }));
+            found =
+                over(&spans[0]).map(|(cell, load, it)| (item, cell, it, if spans.len() > 1 { load[it] } else { 0.0 }));
         }
         if let [span] = spans {
             cells(*span).for_each(|(cell, load)| (0..2).for_each(|it| used[cell - first][it] += load[it]));
         }
     }
     let (item, cell, resource, job) = found?;
-    let [needed, cap] = [used[cell - first][resource] + job, instance.cells[cell].room[resource]].map(|it| amount(resource, it));
-    let (who, detail) = (Who::Tenant(instance.pod(item).tenant.clone()?), format!("its pods need {needed}, and its cap is {cap}"));
+    let [needed, cap] =
+        [used[cell - first][resource] + job, instance.cells[cell].room[resource]].map(|it| amount(resource, it));
+    let (who, detail) =
+        (Who::Tenant(instance.pod(item).tenant.clone()?), format!("its pods need {needed}, and its cap is {cap}"));
     Some(misfit(instance, who, cell % instance.periods, LACKS[resource], detail))
 }
 
@@ -115,7 +126,9 @@ pub fn leftover(layout: &Layout) -> Option<Misfit> {
     let short = amount(resource, layout.over[cell][resource]);
     let detail = match instance.problem.nodes.get(cell / instance.periods) {
         None => format!("the closest packing puts its tenant {short} over its cap"),
-        Some(node) if resource == CLASHES => format!("the closest packing has it on node {} with a pod that it must be apart from", node.name),
+        Some(node) if resource == CLASHES => {
+            format!("the closest packing has it on node {} with a pod that it must be apart from", node.name)
+        }
         Some(node) => format!("the closest packing leaves node {} short by {short}", node.name),
     };
     Some(misfit(instance, Who::Pod(pod.name.clone()), period, LACKS[resource], detail))

@@ -152,6 +152,14 @@ impl Goal {
         unequal.next().map_or(Ordering::Equal, |(a, b)| a.total_cmp(&b))
     }
 
+    /// The first level to which a node adds by being on, or else the first of all.
+    pub(crate) fn priced_level(&self) -> usize {
+        use Objective::*;
+        let is_priced =
+            |level: &PerObjective| [Energy, SharedNodes, IdleCpu, IdleMemory].iter().any(|it| level[*it] > 0.0);
+        self.levels.iter().position(is_priced).unwrap_or(0)
+    }
+
     pub(crate) fn weighs(&self, objective: Objective) -> bool {
         self.levels.iter().any(|level| level[objective] > 0.0)
     }

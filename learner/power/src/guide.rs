@@ -40,7 +40,8 @@ impl Guide {
             if instance.tenants[instance.items[item].pod].is_some() {
                 let spots = instance.spots(item).step_by(instance.nodes.div_ceil(8));
                 let shared = |spot: &Spot| instance.cells[instance.cell(spot.node, spot.span.0)].tenant.is_none();
-                let values = spots.take(8).find(shared).map(|spot| instance.item_values(item, spot)).unwrap_or_default();
+                let values =
+                    spots.take(8).find(shared).map(|spot| instance.item_values(item, spot)).unwrap_or_default();
                 // The floor is for a tenant whose shared nodes were all missed.
                 [CpuSpill, MemorySpill].into_iter().for_each(|it| typical[it] = typical[it].max(values[it]).max(1e-3));
             }

@@ -3,8 +3,11 @@
 //! A *cell* is one node in one period. An *item* is what gets one node: a pinned pod or a job for all its life, or a
 //! movable pod for one period. A tenant's cap is one more row of cells, which its jobs fill.
 
+mod values;
+
 use crate::{
-    goal::{Goal, Objective::*, PerObjective},
+    deadline::Deadline,
+    goal::Goal,
     plan::Step,
     problem::{Pod, Problem, Size},
 };
@@ -87,7 +90,8 @@ impl Spot {
 }
 
 impl<'a> Instance<'a> {
-    pub fn new(problem: &'a Problem, goal: &'a Goal) -> Self {
+    /// `None` if time runs out.
+    pub fn new(problem: &'a Problem, goal: &'a Goal, deadline: Deadline) -> Option<Self> {
         let (nodes, periods) = (problem.nodes.len(), problem.periods.len());
         let (mut ids, mut rented, mut cells) = (HashMap::new(), HashMap::new(), Vec::new());
         for (node, period) in problem.nodes.iter().flat_map(|node| (0..periods).map(move |period| (node, period))) {
@@ -111,10 +115,13 @@ impl<'a> Instance<'a> {
             problem, goal, nodes, periods, hours, all_hours, cells, items, tenants, groups, demand, floor, loads, spans,
             rented: Vec::new(),
         };
-        (0..problem.pods.len()).for_each(|pod| instance.add_pod(pod, &rented));
+        for pod in 0..problem.pods.len() {
+            (pod % 256 > 0 || !deadline.passed()).then(|| instance.add_pod(pod, &rented))?;
+        }
         instance.add_caps();
-        instance.floor = (0..periods).map(|period| [0, 1].map(|resource| instance.floor_of(period, resource))).collect();
-        instance
+        instance.floor =
+            (0..periods).map(|period| [0, 1].map(|resource| instance.floor_of(period, resource))).collect();
+        Some(instance)
     }
 
     fn add_pod(&mut self, index: usize, rented: &HashMap<(Option<usize>, usize), f32>) {
@@ -125,7 +132,8 @@ impl<'a> Instance<'a> {
         for period in reach.clone() {
             let load = if pod.lists(period) { load_of(pod.size(period), 1.0) } else { Load::default() };
             self.loads.push(load);
-            self.rented.push(self.tenants[index].and_then(|it| rented.get(&(Some(it), period)).copied()).unwrap_or(0.0));
+            self.rented
+                .push(self.tenants[index].and_then(|it| rented.get(&(Some(it), period)).copied()).unwrap_or(0.0));
             if pod.duration.is_none() && load[PODS] > 0.0 {
                 self.demand[period] = [0, 1].map(|resource| self.demand[period][resource] + load[resource]);
                 if let Some([only]) = pod.allowed.as_deref() {
@@ -148,7 +156,8 @@ impl<'a> Instance<'a> {
     fn add_caps(&mut self) {
         let mut caps = HashMap::new();
         for cap in &self.problem.caps {
-            let [cpu, memory] = [cap.cpu.map(|it| it.0), cap.memory.map(|it| it.0)].map(|it| it.map_or(PLENTY, |it| it as f64));
+            let [cpu, memory] =
+                [cap.cpu.map(|it| it.0), cap.memory.map(|it| it.0)].map(|it| it.map_or(PLENTY, |it| it as f64));
             let (room, _): &mut (Load, _) = caps.entry(&cap.tenant).or_insert(([PLENTY; 4], None));
             (room[0], room[1]) = (room[0].min(cpu), room[1].min(memory));
         }
@@ -165,7 +174,9 @@ impl<'a> Instance<'a> {
 
     fn floor_of(&self, period: usize, resource: usize) -> f64 {
         let usable = self.column(period).map(|cell| &self.cells[cell]).filter(|cell| cell.fixed != Some(false));
-        ((1.0 + self.problem.spare) * self.demand[period][resource]).round().min(usable.map(|it| it.room[resource]).sum())
+        ((1.0 + self.problem.spare) * self.demand[period][resource])
+            .round()
+            .min(usable.map(|it| it.room[resource]).sum())
     }
 
     pub fn cell(&self, row: usize, period: usize) -> usize {
@@ -210,6 +221,18 @@ impl<'a> Instance<'a> {
         (self.cell(spot.node, spot.span.0)..).zip(self.loads(item, spot.span)).filter(|it| it.1[PODS] > 0.0)
     }
 
+    /// By period, the items that run in it under any plan.
+    pub fn sure_items(&self) -> Vec<Vec<usize>> {
+        let mut by_period = vec![Vec::new(); self.periods];
+        for item in 0..self.items.len() {
+            // Whichever start a job takes, it runs from the last start to the first end.
+            let Some((first, last)) = self.spans(item).first().zip(self.spans(item).last()) else { continue };
+            let span = (last.0.min(first.1), first.1);
+            self.footprint(item, Spot { node: 0, span }).for_each(|(period, _)| by_period[period].push(item));
+        }
+        by_period
+    }
+
     /// Whether dedication and a forced state let the pod into the cell.
     pub fn admits(&self, cell: usize, pod: usize) -> bool {
         let Cell { tenant, fixed, .. } = self.cells[cell];
@@ -230,34 +253,10 @@ impl<'a> Instance<'a> {
         nodes.flat_map(move |node| self.spans(item).iter().map(move |span| Spot { node, span: *span }))
     }
 
-    /// What the cell adds to the objectives by being on, switches apart.
-    pub fn on_values(&self, cell: usize) -> PerObjective {
-        let (mut values, hours) = (PerObjective::default(), self.hours[cell % self.periods]);
-        values[Energy] = self.problem.nodes[cell / self.periods].watts * hours;
-        if self.cells[cell].tenant.is_none() {
-            values[SharedNodes] = hours / self.all_hours;
-            [values[IdleCpu], values[IdleMemory]] = [0, 1].map(|it| hours * self.cells[cell].room[it] / PER_UNIT[it]);
-        }
-        values
-    }
-
-    /// What the item adds to the objectives by being there, moves apart.
-    pub fn item_values(&self, item: usize, spot: Spot) -> PerObjective {
-        let (mut values, Item { offset, reach, .. }) = (PerObjective::default(), &self.items[item]);
-        for period in spot.periods().filter(|it| self.cells[self.cell(spot.node, *it)].tenant.is_none()) {
-            let slot = offset + period - reach.start;
-            for (it, (idle, spill)) in [(IdleCpu, CpuSpill), (IdleMemory, MemorySpill)].into_iter().enumerate() {
-                let used = self.hours[period] * self.loads[slot][it] / PER_UNIT[it];
-                values[idle] -= used;
-                values[spill] += used * f64::from(self.rented[slot]);
-            }
-        }
-        values
-    }
-
     /// The plan in which these cells are on, and the items at these spots.
     pub fn steps(&self, on: impl Fn(usize) -> bool, spots: impl Iterator<Item = Option<Spot>>) -> Vec<Step> {
-        let step = |period| Step { on: self.column(period).map(&on).collect(), placement: vec![None; self.tenants.len()] };
+        let step =
+            |period| Step { on: self.column(period).map(&on).collect(), placement: vec![None; self.tenants.len()] };
         let mut steps: Vec<_> = (0..self.periods).map(step).collect();
         for (item, spot) in spots.enumerate().filter_map(|(item, spot)| Some((item, spot?))) {
             for (cell, _) in self.footprint(item, spot) {

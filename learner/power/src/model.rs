@@ -53,14 +53,17 @@ impl<'a> Model<'a> {
             self.constraints.push(choices.iter().map(|it| it.1).sum::<Expression>().eq(1));
             for (spot, at) in choices {
                 for node in [spot.node].into_iter().chain(instance.items[item].cap_row) {
-                    instance.footprint(item, Spot { node, ..*spot }).for_each(|(cell, load)| held[cell].push((item, load, *at)));
+                    instance
+                        .footprint(item, Spot { node, ..*spot })
+                        .for_each(|(cell, load)| held[cell].push((item, load, *at)));
                 }
             }
         }
         for (cell, held) in held.into_iter().enumerate() {
             let (on, is_free) = (self.on[cell], instance.cells[cell].fixed.is_none());
             for resource in 0..=PODS {
-                let (all, room) = (held.iter().map(|it| it.1[resource]).sum::<f64>(), instance.cells[cell].room[resource]);
+                let (all, room) =
+                    (held.iter().map(|it| it.1[resource]).sum::<f64>(), instance.cells[cell].room[resource]);
                 if all > room || (is_free && all > 0.0) {
                     let unit = room.min(all).max(1.0);
                     let used: Expression = held.iter().map(|it| it.1[resource] / unit * it.2).sum();
@@ -73,7 +76,9 @@ impl<'a> Model<'a> {
             }
             let mut by_group = BTreeMap::<_, Expression>::new();
             for (item, _, at) in held.iter().filter(|_| cell < instance.nodes * instance.periods) {
-                instance.groups[instance.items[*item].pod].iter().for_each(|it| *by_group.entry(it).or_default() += *at);
+                instance.groups[instance.items[*item].pod]
+                    .iter()
+                    .for_each(|it| *by_group.entry(it).or_default() += *at);
             }
             self.constraints.extend(by_group.into_values().map(|members| members.leq(on)));
         }
@@ -84,7 +89,7 @@ impl<'a> Model<'a> {
         for (period, floors) in instance.floor.iter().enumerate() {
             for (resource, floor) in floors.iter().enumerate().filter(|it| *it.1 > 0.0) {
                 let share = |cell: usize| (instance.cells[cell].room[resource] / floor).min(1.0) * self.on[cell];
-                self.constraints.push(instance.column(period).map(share).sum::<Expression>().geq(1.0 - 1e-9));
+                self.constraints.push(instance.column(period).map(share).sum::<Expression>().geq(1));
             }
         }
     }
@@ -101,7 +106,8 @@ impl<'a> Model<'a> {
     }
 
     fn count_moves(&mut self) {
-        let on_node = |item: usize, node| self.at[item].iter().filter(|it| it.0.node == node).map(|it| it.1).sum::<Expression>();
+        let on_node =
+            |item: usize, node| self.at[item].iter().filter(|it| it.0.node == node).map(|it| it.1).sum::<Expression>();
         for item in 0..self.at.len() {
             if let Some(before) = self.instance.before(item) {
                 for (spot, at) in &self.at[item] {

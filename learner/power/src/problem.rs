@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use trimtab_common::units::{Bytes, HOUR, Millicores};
 
-pub const MOST_POD_PERIODS: usize = 2_400_000;
-pub const MOST_NODE_PERIODS: usize = 240_000;
+const MOST_POD_PERIODS: usize = 2_400_000;
+const MOST_NODE_PERIODS: usize = 240_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
@@ -139,14 +139,19 @@ impl Problem {
         self.nodes.iter().map(|node| node.watts).sum::<f64>() * self.periods.iter().map(Period::hours).sum::<f64>()
     }
 
-    /// Says what makes it malformed or too large. Whether it has a plan is another matter.
-    pub fn validate(&self) -> Result<(), String> {
-        let (periods, nodes, pods) = (self.periods.len(), self.nodes.len(), self.pods.len());
+    pub fn validate_size(nodes: usize, pods: usize, periods: usize) -> Result<(), String> {
         for (kind, count, most) in [("pods", pods, MOST_POD_PERIODS), ("nodes", nodes, MOST_NODE_PERIODS)] {
             if count.saturating_mul(periods) > most {
                 return Err(format!("{count} {kind} × {periods} periods is over the limit of {most}"));
             }
         }
+        Ok(())
+    }
+
+    /// Says what makes it malformed or too large. Whether it has a plan is another matter.
+    pub fn validate(&self) -> Result<(), String> {
+        let (periods, nodes, pods) = (self.periods.len(), self.nodes.len(), self.pods.len());
+        Self::validate_size(nodes, pods, periods)?;
         if periods == 0 || nodes == 0 || self.periods.iter().any(|period| period.length.is_zero()) {
             return Err("a plan needs a node and a period, and each period a length".into());
         } else if !(0.0..=1e3).contains(&self.spare) {

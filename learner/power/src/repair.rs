@@ -1,7 +1,7 @@
 //! Empties overfull cells by shifting and swapping items among the nodes that are on.
 //!
-//! Each step takes the change that most lowers the weighted excess. A cell that no change helps weighs more from then
-//! on, which pushes its excess elsewhere until some cell has room for it.
+//! Each step finds an item whose going lowers the weighted excess, and makes its best change. A cell that no
+//! change helps weighs more from then on, which pushes its excess elsewhere until some cell has room for it.
 
 use crate::{
     deadline::Deadline,
@@ -34,7 +34,6 @@ struct Change {
 pub struct Repair {
     weights: Vec<f64>,
     raised: Vec<usize>,
-    k: [f64; 5],
 }
 
 /// At most `most` in a row from a random place, going round.
@@ -45,7 +44,7 @@ pub fn window(length: usize, most: usize, rng: &mut ChaCha8Rng) -> impl Iterator
 
 impl Repair {
     pub fn new(layout: &Layout) -> Self {
-        Self { weights: vec![1.0; layout.on.len()], raised: Vec::new(), k: [("NODES",64.0),("ITEMS",8.0),("GROWTH",1.5),("TASTE",1e-4),("X",0.0)].map(|k| crate::search::knob(k.0,k.1)) }
+        Self { weights: vec![1.0; layout.on.len()], raised: Vec::new() }
     }
 
     /// Whether nothing is overfull in the end. It gives up after `patience` steps with no new low.
@@ -58,7 +57,7 @@ impl Repair {
                 layout.put(item, Some(to));
                 partner.into_iter().for_each(|(partner, to)| layout.put(partner, Some(to)));
             } else {
-                self.weights[cell] = (self.weights[cell] * self.k[2]).min(1e9);
+                self.weights[cell] = (self.weights[cell] * GROWTH).min(1e9);
                 self.raised.push(cell);
             }
             let excess: f64 = layout.overfull.iter().map(|cell| layout.excess(&layout.over[*cell])).sum();
@@ -116,16 +115,16 @@ impl Repair {
         let (instance, period) = (layout.instance, cell % layout.instance.periods);
         let (mut best, mut work) = (None, 20);
         let is_troubled = |node: usize| layout.troubles[node] > 0;
-        for item in window(layout.held[cell].len(), self.k[1] as usize, rng).map(|it| layout.held[cell][it]) {
+        for item in window(layout.held[cell].len(), ITEMS, rng).map(|it| layout.held[cell][it]) {
             let Some(from) = layout.spots[item] else { continue };
             let (relief, load) = (self.relief(layout, item, from), instance.load(item, period));
             let listed = instance.pod(item).allowed.as_deref();
             let nodes = window(listed.map_or(instance.nodes, <[_]>::len), usize::MAX, rng);
             let nodes = nodes.map(|it| listed.map_or(it, |listed| listed[it]));
             if instance.spans(item).len() > 1 {
-                work += self.restart(layout, (item, from, relief), nodes.clone().take(self.k[0] as usize), rng, &mut best);
+                work += self.restart(layout, (item, from, relief), nodes.clone().take(NODES), rng, &mut best);
             }
-            for node in nodes.filter(|it| *it != from.node && layout.on[instance.cell(*it, period)]).take(self.k[0] as usize) {
+            for node in nodes.filter(|it| *it != from.node && layout.on[instance.cell(*it, period)]).take(NODES) {
                 let to = Spot { node, ..from };
                 let cost = self.strain(layout, item, to, None, limit(&best) + relief) - relief;
                 consider(layout, Change { cost, item, to, partner: None }, &mut best);
@@ -137,7 +136,9 @@ impl Repair {
                     let (here, there) = (&layout.over[cell], &layout.over[instance.cell(node, period)]);
                     let helps = here[CLASHES] > 0.0 || (0..2).any(|it| here[it] > 0.0 && other[it] < load[it]);
                     let spills = layout.excess(&array::from_fn(|it| there[it] + load[it] - other[it]));
-                    if !helps || (!is_troubled && spills * self.weights[instance.cell(node, period)] > relief + limit(&best)) {
+                    if !helps
+                        || (!is_troubled && spills * self.weights[instance.cell(node, period)] > relief + limit(&best))
+                    {
                         continue;
                     }
                     let Some(left) = layout.spots[partner] else { continue };
@@ -152,7 +153,7 @@ impl Repair {
                 }
                 work += 4 + there.len().min(PARTNERS);
             }
-            if best.is_some_and(|best| best.cost < self.k[4] * -relief) && self.k[4] > 0.0 {
+            if best.is_some() {
                 break;
             }
         }
@@ -173,7 +174,8 @@ impl Repair {
         for span in window(spans.len(), SPANS, rng).map(|it| spans[it]).filter(|span| *span != from.span) {
             let capped = layout.instance.items[item].cap_row.map_or(0.0, |node| {
                 let old = Spot { node, ..from };
-                self.strain(layout, item, Spot { node, span }, Some((item, old)), f64::INFINITY) - self.relief(layout, item, old)
+                self.strain(layout, item, Spot { node, span }, Some((item, old)), f64::INFINITY)
+                    - self.relief(layout, item, old)
             });
             for to in nodes.clone().map(|node| Spot { node, span }) {
                 let gone = (to.node == from.node).then_some((item, from));
@@ -199,7 +201,8 @@ fn consider(layout: &Layout, mut change: Change, best: &mut Option<Change>) {
         return;
     }
     let taste = |item, spot| layout.guide.taste.dot(&layout.values_at(item, spot));
-    change.cost += TASTE * parts.map(|(item, to)| taste(item, to) - layout.spots[item].map_or(0.0, |it| taste(item, it))).sum::<f64>();
+    change.cost += TASTE
+        * parts.map(|(item, to)| taste(item, to) - layout.spots[item].map_or(0.0, |it| taste(item, it))).sum::<f64>();
     if best.is_none_or(|best| change.cost < best.cost) {
         *best = Some(change);
     }

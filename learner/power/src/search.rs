@@ -14,9 +14,12 @@ use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
 /// A stretch of work that closes less than this share of the gap ends a search.
-const STALL: f64 = 0.02;
+const STALL: f64 = 0.01;
 
-#[derive(Clone, Copy, Debug)]
+/// A larger neighbourhood is not tried, so that one attempt cannot overrun the time limit.
+const MOST_ITEMS: usize = 2_000;
+
+#[derive(Clone, Copy)]
 enum Neighbourhood {
     /// Switch off a few nodes in one period, perhaps for cheaper ones.
     Exchange,
@@ -39,10 +42,6 @@ pub struct Search<'a, 'b> {
     repair: Repair,
 }
 
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |it| it.parse().unwrap())
-}
-
 impl<'a, 'b> Search<'a, 'b> {
     pub fn new(layout: &'b mut Layout<'a>, covers: &'b [Cover], rng: &'b mut ChaCha8Rng) -> Self {
         let (instance, price) = (layout.instance, &layout.guide.price);
@@ -55,48 +54,66 @@ impl<'a, 'b> Search<'a, 'b> {
         Self { repair: Repair::new(layout), layout, covers, least, rng }
     }
 
-    /// Works on the goal's first level, which cannot go below `bound`.
-    pub fn shrink(&mut self, bound: f64, stretch: u64, deadline: Deadline) {
+    /// Works on the levels up to the priced one, more patiently after each stall. Returns whether they met `bounds`.
+    pub fn shrink(&mut self, bounds: &[f64], stretch: u64, deadline: Deadline) -> bool {
         use Neighbourhood::*;
-        let shares = [(Exchange, knob("EX", 8.0)), (Aim, knob("AIM", 1.0)), (Rebuild, knob("RE", 1.0)), (Trade, knob("TR", 1.0)), (Relocate, knob("REL", 0.5))];
-        let first = self.layout.instance.goal.levels[0];
-        self.run(&shares, &[(first, bound)], knob("PAT", 60.0) as u32, stretch, deadline);
+        let shares = [(Exchange, 8.0), (Aim, 1.0), (Rebuild, 1.0), (Trade, 1.0), (Relocate, 1.0)];
+        let goal = self.layout.instance.goal;
+        let first: Vec<_> =
+            goal.levels.iter().copied().zip(bounds.iter().copied()).take(goal.priced_level() + 1).collect();
+        [(8, 1), (40, 2), (200, 5)]
+            .into_iter()
+            .any(|(patience, times)| self.run(&shares, &first, patience, times * stretch, deadline))
     }
 
     /// Works on the other levels.
-    pub fn polish(&mut self, stretch: u64, deadline: Deadline) {
+    pub fn polish(&mut self, bounds: &[f64], stretch: u64, deadline: Deadline) {
         use Neighbourhood::*;
-        let levels: Vec<_> = self.layout.instance.goal.levels[1..].iter().map(|level| (*level, 0.0)).collect();
-        self.run(&[(Relocate, 4.0), (Trade, 2.0), (Rebuild, 1.0), (Exchange, 1.0)], &levels, 4, stretch, deadline);
+        let levels: Vec<_> =
+            self.layout.instance.goal.levels.iter().copied().zip(bounds.iter().copied()).skip(1).collect();
+        self.run(&[(Relocate, 4.0), (Trade, 2.0), (Rebuild, 1.0), (Exchange, 1.0)], &levels, 3, stretch, deadline);
     }
 
-    /// Shares its work among the neighbourhoods, until every level in `watched` is at its bound or has stalled.
-    fn run(&mut self, shares: &[(Neighbourhood, f64)], watched: &[(PerObjective, f64)], patience: u32, stretch: u64, deadline: Deadline) {
+    /// Shares its work among the neighbourhoods, until the levels in `watched` stall.
+    /// Returns whether all reached their bounds.
+    fn run(
+        &mut self,
+        shares: &[(Neighbourhood, f64)],
+        watched: &[(PerObjective, f64)],
+        patience: u32,
+        stretch: u64,
+        deadline: Deadline,
+    ) -> bool {
         let gaps = |layout: &Layout| -> Vec<f64> {
             watched.iter().map(|(level, bound)| level.dot(&layout.values) - bound * (1.0 + 1e-9)).collect()
         };
-        let (mut spent, mut mark) = (vec![0.0; shares.len()], (self.layout.work, gaps(self.layout)));
-        let mut gain = vec![(0.0, 0, 0); shares.len()];
-        while gaps(self.layout).iter().any(|gap| *gap > TIE) && !deadline.passed() {
-            let due = (0..shares.len()).min_by(|a, b| (spent[*a] / shares[*a].1).total_cmp(&(spent[*b] / shares[*b].1)));
-            let (due, before) = (due.unwrap_or(0), self.layout.work);
-            let g = gaps(self.layout)[0];
-            self.attempt(shares[due].0, patience, deadline);
-            gain[due].0 += g - gaps(self.layout)[0]; gain[due].1 += 1; gain[due].2 += (g > gaps(self.layout)[0] + TIE) as u32;
+        let (mut charged, mut wasted) = (vec![0.0_f64; shares.len()], vec![0.0; shares.len()]);
+        let mut mark = (self.layout.work, gaps(self.layout));
+        while gaps(self.layout).iter().any(|gap| *gap > TIE) {
+            if deadline.passed() {
+                return false;
+            }
+            let due = (0..shares.len()).min_by(|a, b| charged[*a].total_cmp(&charged[*b])).unwrap_or(0);
+            let before = self.layout.work;
+            let has_gained = self.attempt(shares[due].0, patience, deadline);
             self.layout.work += 100;
-            spent[due] += (self.layout.work - before) as f64;
+            // The longer a neighbourhood has gone without a gain, the more its work is held against it.
+            let work = (self.layout.work - before) as f64 / stretch as f64;
+            wasted[due] = if has_gained { 0.0 } else { wasted[due] + work };
+            charged[due] += work * (1.0 + 20.0 * wasted[due]) / shares[due].1;
             if self.layout.work - mark.0 > stretch {
                 let now = gaps(self.layout);
-                if knob("LOG", 0.0) > 1.0 { eprintln!("  {:?} {:.3?} {gain:.0?}", deadline.left(), now.iter().map(|g| 100.0 * g / watched[0].1.max(100.0)).collect::<Vec<_>>()); }
                 if now.iter().zip(&mark.1).all(|(now, then)| then - now <= STALL * now.abs() + TIE) {
-                    break;
+                    return false;
                 }
                 mark = (self.layout.work, now);
             }
         }
+        true
     }
 
-    fn attempt(&mut self, neighbourhood: Neighbourhood, patience: u32, deadline: Deadline) {
+    /// Returns whether the layout is now better.
+    fn attempt(&mut self, neighbourhood: Neighbourhood, patience: u32, deadline: Deadline) -> bool {
         let proposed = match neighbourhood {
             Neighbourhood::Exchange => self.exchange(),
             Neighbourhood::Aim => self.aim(),
@@ -113,7 +130,13 @@ impl<'a, 'b> Search<'a, 'b> {
         if is_sound {
             self.trim();
         }
-        if is_sound && self.layout.trend().is_le() { self.layout.commit() } else { self.layout.roll_back() }
+        let trend = self.layout.trend();
+        if is_sound && trend.is_le() {
+            self.layout.commit()
+        } else {
+            self.layout.roll_back()
+        }
+        is_sound && trend.is_lt()
     }
 
     fn trim(&mut self) {

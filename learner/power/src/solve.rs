@@ -4,7 +4,7 @@ use crate::{
     best::Best,
     cover::{self, Cover},
     deadline::Deadline,
-    diagnose::{diagnose, leftover},
+    diagnose::diagnose,
     exact::Exact,
     goal::Goal,
     guide::Guide,
@@ -13,7 +13,7 @@ use crate::{
     milp::Solver,
     plan::{Lack, Misfit, Plan, PlanError, Who},
     problem::Problem,
-    search::{Search, knob},
+    search::Search,
     start::{self, Start},
 };
 use rand::SeedableRng;
@@ -22,8 +22,11 @@ use serde::{Deserialize, Serialize};
 use std::{cell::Cell, time::Duration};
 
 /// Fresh starts are tried until there have been this many, or this much work.
-const STARTS: usize = 12;
-const WORK: u64 = 1_000_000_000;
+const ROUNDS: usize = 6;
+const WORK: u64 = 200_000_000;
+/// While there is no plan at all, so many times more are tried.
+const PERSISTENCE: usize = 50;
+const LONGEST_STRETCH: u64 = 50_000_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
@@ -56,11 +59,12 @@ impl Default for Settings {
 pub fn solve(problem: &Problem, settings: &Settings, elapsed: &dyn Fn() -> Duration) -> Result<Plan, PlanError> {
     let began = elapsed();
     problem.validate().and_then(|()| settings.goal.validate()).map_err(PlanError::Invalid)?;
-    let instance = Instance::new(problem, &settings.goal);
-    // Checking and handing over a plan take about as long as laying out the problem did.
-    let reserve = 3 * elapsed().saturating_sub(began) + (settings.time_limit / 20).min(Duration::from_millis(300));
     let timed_out = Cell::new(false);
-    let deadline = Deadline::new(elapsed, settings.time_limit, &timed_out).earlier_by(reserve);
+    let margin = (settings.time_limit / 20).min(Duration::from_millis(300));
+    let deadline = Deadline::new(elapsed, settings.time_limit, &timed_out).earlier_by(margin);
+    let instance = Instance::new(problem, &settings.goal, deadline.share(0.1)).ok_or(PlanError::NotFound(None))?;
+    // The steps that cannot be interrupted, such as checking a plan, grow as laying out the problem does.
+    let deadline = deadline.earlier_by(7 * elapsed().saturating_sub(began));
     if deadline.passed() {
         return Err(PlanError::NotFound(None));
     } else if let Some(misfit) = diagnose(&instance, deadline.share(0.2)) {
@@ -94,14 +98,8 @@ struct Run<'a> {
 
 impl<'a> Run<'a> {
     fn start(&mut self, start: Start, deadline: Deadline) -> Option<Layout<'a>> {
-        let mut layout = (!deadline.passed()).then(|| Layout::new(self.instance, self.guide))?;
-        let left = start::place(&mut layout, start, &mut self.rng, deadline)?;
-        if !start::squeeze(&mut layout, &left, &mut self.rng, deadline) {
-            self.misfit = self.misfit.take().or_else(|| leftover(&layout));
-            return None;
-        }
-        start::finish(&mut layout);
-        Some(layout)
+        let built = start::build(self.instance, self.guide, start, &mut self.rng, deadline);
+        built.map_err(|misfit| self.misfit = self.misfit.take().or(misfit)).ok()
     }
 
     fn first_fit(&mut self, deadline: Deadline) -> bool {
@@ -128,59 +126,83 @@ impl<'a> Run<'a> {
     }
 
     fn bound(&mut self, deadline: Deadline) -> Vec<Cover> {
-        let (instance, weights) = (self.instance, &self.settings.goal.levels[0]);
+        let (instance, level) = (self.instance, self.settings.goal.priced_level());
+        let weights = &instance.goal.levels[level];
         let covers = cover::covers(instance, weights, self.settings.solver, deadline);
-        self.best.bound = (covers.iter().map(|it| it.bound).sum::<f64>() + cover::least_of_items(instance, weights)).max(0.0);
+        let bound = covers.iter().map(|it| it.bound).sum::<f64>() + cover::least_of_items(instance, weights);
+        self.best.bounds[level] = bound.max(0.0);
         covers
     }
 
     /// Returns whether it proved that there is no plan.
     fn search(&mut self, deadline: Deadline) -> bool {
         let (instance, solver) = (self.instance, self.settings.solver);
-        let first_fit = self.start(Start::FirstFit, deadline);
+        let mut first_fit = self.start(Start::FirstFit, deadline);
         first_fit.iter().for_each(|layout| _ = self.best.offer(layout.steps()));
         if deadline.passed() {
             return false;
         }
         let covers = self.bound(deadline.share(0.25));
-        let choices: usize = (0..instance.items.len()).map(|it| instance.spans(it).len() * instance.pod(it).allowed.as_ref().map_or(instance.nodes, Vec::len)).sum();
+        let choices: usize = (0..instance.items.len())
+            .map(|it| instance.spans(it).len() * instance.pod(it).allowed.as_ref().map_or(instance.nodes, Vec::len))
+            .sum();
         let (is_small, branches) = solver.reach(choices + instance.cells.len());
-        self.improve(first_fit, &covers, if is_small { deadline.share(0.5) } else { deadline });
-        is_small && Exact { instance, solver, branches, covers: Some(&covers) }.run(&mut self.best, deadline)
+        let size = (instance.items.iter().map(|it| it.reach.len()).sum::<usize>() * instance.nodes) as u64;
+        if is_small {
+            self.improve(first_fit.take(), &covers, (1, size * 30), deadline.share(0.2));
+            let exact = Exact { instance, solver, branches, covers: Some(&covers) };
+            if exact.run(&mut self.best, deadline.share(0.7)) {
+                return true;
+            }
+        }
+        if self.best.open_level().is_some() {
+            self.improve(first_fit, &covers, (ROUNDS, (size * 300).min(LONGEST_STRETCH)), deadline);
+        }
+        false
     }
 
-    fn improve(&mut self, first_fit: Option<Layout<'a>>, covers: &[Cover], deadline: Deadline) {
-        let (instance, bound) = (self.instance, self.best.bound);
-        let size = (instance.items.iter().map(|it| it.reach.len()).sum::<usize>() * instance.nodes) as u64;
-        let stretch = (size * knob("STR", 1000.0) as u64).clamp(20_000, knob("MAX", 2e8) as u64);
-        let (goal, shrinking) = (instance.goal, deadline.share(0.8));
+    fn better(&self, one: Option<Layout<'a>>, other: Option<Layout<'a>>) -> Option<Layout<'a>> {
+        one.into_iter().chain(other).min_by(|a, b| self.instance.goal.compare(&a.values, &b.values))
+    }
+
+    /// Searches from at most `rounds` starts, and polishes the best result.
+    /// Progress is judged after each `stretch` of work.
+    fn improve(
+        &mut self,
+        mut first_fit: Option<Layout<'a>>,
+        covers: &[Cover],
+        (rounds, stretch): (usize, u64),
+        deadline: Deadline,
+    ) {
+        let (instance, bounds, shrinking) = (self.instance, self.best.bounds.clone(), deadline.share(0.8));
         let stays = instance.problem.pods.iter().any(|pod| pod.current.is_some());
-        let starts = stays.then_some(Start::Stay).into_iter().chain([Start::Backward, Start::Forward].into_iter().cycle().take(STARTS));
-        let (mut best, mut work) = (None::<Layout>, 0);
-        let is_better = |layout: &Layout, best: &Option<Layout>| best.as_ref().is_none_or(|it| goal.compare(&layout.values, &it.values).is_lt());
-        for start in starts {
-            let Some(mut layout) = self.start(start, shrinking) else {
-                work += WORK / 3;
+        let (mut best, mut work) = (None, 0);
+        let tries = if rounds > 1 { rounds * PERSISTENCE } else { 1 };
+        for round in (0..tries).take_while(|_| !shrinking.passed()) {
+            if round >= rounds && (best.is_some() || self.best.found.is_some()) {
+                break;
+            }
+            // Staying moves few pods but can be far from the best, so a fresh start always follows it.
+            let staying = stays && round % 2 == 0;
+            let shrinking = if staying && rounds > 1 { shrinking.share(0.5) } else { shrinking };
+            let start = if staying { self.start(Start::Stay, shrinking) } else { None };
+            let start = start.or_else(|| {
+                let [forward, backward] =
+                    [Start::Forward, Start::Backward].map(|it| self.start(it, shrinking.share(0.3)));
+                self.better(forward, backward)
+            });
+            let Some(mut layout) = start.or_else(|| first_fit.take()) else {
                 continue;
             };
-            let first = goal.levels[0].dot(&layout.values);
-            Search::new(&mut layout, covers, &mut self.rng).shrink(bound, stretch, shrinking);
-            if knob("LOG", 0.0) > 0.0 { eprintln!("{:.3} -> {:.3} work {} left {:?}", 100.0*(first / bound-1.0), 100.0*(goal.levels[0].dot(&layout.values) / bound-1.0), layout.work, shrinking.left()); }
+            let is_done = Search::new(&mut layout, covers, &mut self.rng).shrink(&bounds, stretch, shrinking);
             work += layout.work;
-            let is_done = goal.levels[0].dot(&layout.values) <= bound * (1.0 + 1e-9) + crate::goal::TIE;
-            if is_better(&layout, &best) {
-                best = Some(layout);
-            }
-            if is_done || work >= WORK {
+            best = self.better(best, Some(layout));
+            if is_done || (work >= WORK && !staying) {
                 break;
             }
         }
-        if let Some(mut layout) = first_fit.filter(|layout| is_better(layout, &best)) {
-            Search::new(&mut layout, covers, &mut self.rng).shrink(bound, stretch, deadline.share(0.8));
-            best = Some(layout);
-        }
-        if let Some(mut layout) = best {
-            Search::new(&mut layout, covers, &mut self.rng).polish(stretch / 2, deadline);
+        if let Some(mut layout) = self.better(best, first_fit) {
+            Search::new(&mut layout, covers, &mut self.rng).polish(&bounds, stretch, deadline);
             let is_valid = self.best.offer(layout.steps());
             debug_assert!(is_valid, "the search made a plan that the checker refuses");
         }

@@ -1,18 +1,28 @@
 //! First plans, for the search to improve.
 
+mod order;
+
+pub use order::largest_first;
+
 use crate::{
     deadline::Deadline,
+    diagnose::leftover,
+    goal::Objective::Switches,
     guide::Guide,
     instance::{Instance, Load, Spot},
     layout::Layout,
+    plan::Misfit,
     repair::{Repair, window},
 };
-use rand::RngExt;
+use order::{by_efficiency, order};
 use rand_chacha::ChaCha8Rng;
-use std::{array, cmp::Reverse, ops::Range};
+use std::{array, collections::BTreeSet};
 
 /// In a larger cluster, so many nodes with room are compared for each item.
 const CHOICES: usize = 256;
+/// And first fit takes the nodes that are further back than this for full, until it has tried all others.
+const LOOK_BACK: usize = 2_000;
+const TRIES: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Start {
@@ -24,6 +34,31 @@ pub enum Start {
     Backward,
     /// Pods stay where they are now.
     Stay,
+}
+
+/// A valid layout, or else what was in the way if there was time to find out.
+pub fn build<'a>(
+    instance: &'a Instance<'a>,
+    guide: &'a Guide,
+    start: Start,
+    rng: &mut ChaCha8Rng,
+    deadline: Deadline,
+) -> Result<Layout<'a>, Option<Misfit>> {
+    let (mut urgent, mut tries) = (BTreeSet::new(), 1);
+    loop {
+        let mut layout = (!deadline.passed()).then(|| Layout::new(instance, guide)).ok_or(None)?;
+        let left = place(&mut layout, start, &urgent, rng, deadline).ok_or(None)?;
+        // Squeezing scatters pods, so it is better to begin again with those that were left.
+        if !left.is_empty() && tries < TRIES {
+            urgent.extend(left);
+            tries += 1;
+        } else if squeeze(&mut layout, &left, rng, deadline) {
+            finish(&mut layout);
+            return Ok(layout);
+        } else {
+            return Err(leftover(&layout));
+        }
+    }
 }
 
 /// Where the item adds least. `thrift`, from 0 to 1, turns from what a cell costs towards what its room costs.
@@ -46,7 +81,7 @@ pub fn cheapest(layout: &mut Layout, item: usize, thrift: f64, rng: &mut ChaCha8
                 } else {
                     cost += thrift * guide.rate(cell) + (1.0 - thrift) * guide.price[cell] + guide.least;
                     let lone = layout.beside(cell).iter().filter(|it| **it == Some(false)).count();
-                    cost += lone as f64 * guide.blend[crate::Objective::Switches];
+                    cost += lone as f64 * guide.blend[Switches];
                     opens = true;
                 }
             }
@@ -64,57 +99,21 @@ pub fn cheapest(layout: &mut Layout, item: usize, thrift: f64, rng: &mut ChaCha8
     best.map(|best| best.1)
 }
 
-/// Items in the order in which they are placed. Pods with few nodes to choose from go first, and jobs last.
-///
-/// Pods that start together and end together then land together, so that their nodes can be off before and after.
-fn order(instance: &Instance, guide: &Guide, start: Start, rng: &mut ChaCha8Rng) -> Vec<usize> {
-    let rooms = [0, 1].map(|resource| {
-        let mut rooms: Vec<_> = instance.column(0).map(|cell| instance.cells[cell].room[resource]).collect();
-        rooms.sort_by(|a, b| b.total_cmp(a));
-        rooms
-    });
-    let mut pods = Vec::new();
-    for items in instance.items.chunk_by(|a, b| a.pod == b.pod) {
-        let first = pods.last().map_or(0, |(_, items): &(_, Range<usize>)| items.end);
-        let (pod, life) = (instance.pod(first), items[0].reach.start..items[items.len() - 1].reach.end);
-        let loads = instance.loads(first, (life.start, life.end)).iter();
-        let peak = loads.fold(Load::default(), |peak, load| array::from_fn(|it| load[it].max(peak[it])));
-        let large_enough = (0..2).map(|it| rooms[it].partition_point(|room| *room >= peak[it]));
-        let choice = large_enough.chain(pod.allowed.as_ref().map(Vec::len)).min().filter(|it| *it * 4 <= instance.nodes);
-        let [before, after] = [life.start, instance.periods - life.end];
-        let (time, size) = match start {
-            Start::FirstFit if pod.movable => ([0, 0], peak[0]),
-            Start::FirstFit => ([before, after], peak[0]),
-            Start::Forward | Start::Stay => ([before, after], guide.size(&peak) * rng.random_range(0.7..1.0)),
-            Start::Backward => ([after, before], guide.size(&peak) * rng.random_range(0.7..1.0)),
-        };
-        let key = (pod.duration.is_some(), choice.unwrap_or(usize::MAX), pod.shared, time, Reverse(size.to_bits()));
-        pods.push((key, first..first + items.len()));
-    }
-    pods.sort_by_key(|it| it.0);
-    pods.into_iter().flat_map(|it| it.1).collect()
-}
-
-/// Dedicated nodes, which are on anyway, and then the others by watts per core.
-fn by_efficiency(instance: &Instance) -> Vec<usize> {
-    let key = |node: usize| {
-        let node = &instance.problem.nodes[node];
-        let is_paid = node.always_on || node.dedicated_to.iter().any(Option::is_some);
-        if is_paid { -1.0 } else { node.watts / node.capacity.cpu.0.max(1) as f64 }
-    };
-    let mut nodes: Vec<_> = (0..instance.nodes).collect();
-    nodes.sort_by_cached_key(|node| (key(*node) >= 0.0, key(*node).abs().to_bits()));
-    nodes
-}
-
 /// Places every item that fits, and returns the others; `None` if time ran out.
-pub fn place(layout: &mut Layout, start: Start, rng: &mut ChaCha8Rng, deadline: Deadline) -> Option<Vec<usize>> {
+fn place(
+    layout: &mut Layout,
+    start: Start,
+    urgent: &BTreeSet<usize>,
+    rng: &mut ChaCha8Rng,
+    deadline: Deadline,
+) -> Option<Vec<usize>> {
     let (instance, nodes) = (layout.instance, by_efficiency(layout.instance));
-    let (order, mut left) = (order(instance, layout.guide, start, rng), Vec::new());
-    let first_on = |layout: &Layout, item, nodes: &[usize]| {
-        let spots = nodes.iter().flat_map(|&node| instance.spans(item).iter().map(move |&span| Spot { node, span }));
-        spots.into_iter().find(|spot| layout.fits(item, *spot))
+    let (order, mut left) = (order(instance, layout.guide, start, urgent, rng), Vec::new());
+    let first_on = |layout: &Layout, item, node| {
+        instance.spans(item).iter().map(|&span| Spot { node, span }).find(|spot| layout.fits(item, *spot))
     };
+    // By period, how far into `nodes` first fit has got.
+    let mut reached = vec![0_usize; instance.periods];
     for staying in [true, false].into_iter().filter(|staying| !staying || start == Start::Stay) {
         for &item in &order {
             if deadline.passed() {
@@ -122,8 +121,15 @@ pub fn place(layout: &mut Layout, start: Start, rng: &mut ChaCha8Rng, deadline: 
             }
             let spot = match start {
                 _ if layout.spots[item].is_some() => continue,
-                _ if staying => first_on(layout, item, instance.pod(item).current.as_slice()),
-                Start::FirstFit => first_on(layout, item, &nodes),
+                _ if staying => instance.pod(item).current.and_then(|node| first_on(layout, item, node)),
+                Start::FirstFit => {
+                    let reached = &mut reached[instance.items[item].reach.start];
+                    let from = reached.saturating_sub(LOOK_BACK);
+                    let mut places = (from..nodes.len()).chain(0..from);
+                    let found = places.find_map(|place| Some((place, first_on(layout, item, nodes[place])?)));
+                    *reached = found.map_or(*reached, |it| it.0.max(*reached));
+                    found.map(|it| it.1)
+                }
                 _ => cheapest(layout, item, 1.0, rng),
             };
             match spot {
@@ -137,14 +143,15 @@ pub fn place(layout: &mut Layout, start: Start, rng: &mut ChaCha8Rng, deadline: 
 }
 
 /// Squeezes in the items that were left, with every node on. If it fails, the layout shows what is overfull.
-pub fn squeeze(layout: &mut Layout, left: &[usize], rng: &mut ChaCha8Rng, deadline: Deadline) -> bool {
+fn squeeze(layout: &mut Layout, left: &[usize], rng: &mut ChaCha8Rng, deadline: Deadline) -> bool {
     let instance = layout.instance;
     if left.is_empty() {
         return true;
     }
     (0..layout.on.len()).for_each(|cell| layout.switch(cell, true));
     for &item in left {
-        let after = |(cell, load): (usize, &Load)| layout.excess(&array::from_fn(|it| layout.over[cell][it] + load[it]));
+        let after =
+            |(cell, load): (usize, &Load)| layout.excess(&array::from_fn(|it| layout.over[cell][it] + load[it]));
         let excess = |spot| instance.footprint(item, spot).map(after).sum::<f64>();
         let spots = instance.spots(item).filter(|spot| instance.suits(item, *spot)).map(|spot| (excess(spot), spot));
         match spots.min_by(|a, b| a.0.total_cmp(&b.0)) {
@@ -157,7 +164,7 @@ pub fn squeeze(layout: &mut Layout, left: &[usize], rng: &mut ChaCha8Rng, deadli
 }
 
 /// Adds the spare capacity, and switches off what is left empty.
-pub fn finish(layout: &mut Layout) {
+fn finish(layout: &mut Layout) {
     let (instance, nodes) = (layout.instance, by_efficiency(layout.instance));
     for period in 0..instance.periods {
         for &node in &nodes {
@@ -169,15 +176,4 @@ pub fn finish(layout: &mut Layout) {
     }
     nodes.iter().rev().for_each(|node| layout.trim(*node));
     layout.commit();
-}
-
-/// Sorts placed items by size and length, give or take.
-pub fn largest_first(layout: &Layout, items: &mut Vec<usize>, rng: &mut ChaCha8Rng) {
-    items.sort_unstable();
-    items.dedup();
-    items.sort_by_cached_key(|item| {
-        let loads = layout.spots[*item].iter().flat_map(|spot| layout.instance.loads(*item, spot.span));
-        let size = loads.map(|load| layout.guide.size(load)).sum::<f64>() * rng.random_range(0.5..1.0);
-        Reverse(size.to_bits())
-    });
 }

@@ -44,7 +44,7 @@ pub struct Site {
     pub name: String,
     pub tenant: Option<String>,
     pub latency: Option<Duration>,
-    /// Its nodes take no pods.
+    /// It does not show which of its nodes takes a pod.
     pub hidden: bool,
 }
 

@@ -125,7 +125,7 @@ impl Rack {
 #[ignore = "needs the lab's control plane"]
 fn quiet_nodes_go_off_demand_wakes_one_and_one_that_does_not_wake_is_replaced() {
     let mut rack = Rack::new("power", 3);
-    //PLAN assert_eq!(rack.stage.lab.trimtab(&["plan"])["periods"][0]["on"].as_array().unwrap().len(), 1);
+    assert_eq!(rack.stage.lab.trimtab(&["plan"])["periods"][0]["on"].as_array().unwrap().len(), 1);
     rack.plan();
     rack.until(&["off", "off", "on"]);
     assert_eq!((rack.cut.len(), &rack.stage.lab.pod("web")["spec"]["nodeName"]), (2, &json!(rack.stage.node())));

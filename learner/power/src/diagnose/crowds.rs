@@ -3,7 +3,7 @@
 use super::{LACKS, amount, misfit};
 use crate::{
     deadline::Deadline,
-    instance::{Instance, Load, PODS, Spot},
+    instance::{Instance, Load, PODS},
     plan::{Lack, Misfit, Who},
 };
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -16,23 +16,20 @@ pub fn find(instance: &Instance, deadline: Deadline) -> Option<Misfit> {
     let kind_of: Vec<_> = (instance.problem.pods.iter().enumerate())
         .map(|(index, pod)| *kinds.entry((&pod.allowed, instance.tenants[index], pod.shared)).or_insert(index))
         .collect();
-    let mut by_period = vec![BTreeMap::<_, Vec<_>>::new(); instance.periods];
-    for item in 0..instance.items.len() {
-        // Whichever start a job takes, it runs from the last start to the first end.
-        let (first, last) = (instance.spans(item).first()?, instance.spans(item).last()?);
-        for (period, _) in instance.footprint(item, Spot { node: 0, span: (last.0.min(first.1), first.1) }) {
-            by_period[period].entry(kind_of[instance.items[item].pod]).or_default().push(item);
-        }
-    }
-    for (period, by_kind) in by_period.into_iter().enumerate() {
+    for (period, items) in instance.sure_items().into_iter().enumerate().take_while(|_| !deadline.passed()) {
+        let mut by_kind = BTreeMap::<_, Vec<_>>::new();
+        items.into_iter().for_each(|item| by_kind.entry(kind_of[instance.items[item].pod]).or_default().push(item));
         let mut crowds = Crowds::new();
         for (pod, items) in by_kind.into_iter().take_while(|_| !deadline.passed()) {
-            let is_open = |node: &usize| instance.problem.pods[pod].allows(*node) && instance.admits(instance.cell(*node, period), pod);
+            let is_open = |node: &usize| {
+                instance.problem.pods[pod].allows(*node) && instance.admits(instance.cell(*node, period), pod)
+            };
             let crowd = crowds.entry((0..instance.nodes).filter(is_open).collect()).or_default();
             crowd.extend(items.into_iter().map(|item| (item, instance.load(item, period))));
         }
         let sets = crowds.keys().cloned().chain(unions(instance, period, &crowds));
-        let found = sets.take_while(|_| !deadline.passed()).find_map(|nodes| crowded(instance, period, &nodes, &crowds));
+        let found =
+            sets.take_while(|_| !deadline.passed()).find_map(|nodes| crowded(instance, period, &nodes, &crowds));
         if found.is_some() {
             return found;
         }
@@ -58,14 +55,18 @@ fn unions(instance: &Instance, period: usize, crowds: &Crowds) -> [Vec<usize>; 3
 fn crowded(instance: &Instance, period: usize, nodes: &[usize], crowds: &Crowds) -> Option<Misfit> {
     let within = crowds.iter().filter(|(open, _)| open.iter().all(|node| nodes.binary_search(node).is_ok()));
     let mut items: Vec<_> = within.flat_map(|it| it.1).collect();
-    let rooms = |resource: usize| nodes.iter().map(move |node| instance.cells[instance.cell(*node, period)].room[resource]);
+    let rooms =
+        |resource: usize| nodes.iter().map(move |node| instance.cells[instance.cell(*node, period)].room[resource]);
     for resource in 0..=PODS {
         items.sort_by(|a, b| b.1[resource].total_cmp(&a.1[resource]));
         let [needed, room] = [items.iter().map(|it| it.1[resource]).sum(), rooms(resource).sum::<f64>()];
         let fault = |count: usize, detail: String| {
-            let (pod, mut tenants) = (instance.pod(items[0].0), items[..count].iter().map(|it| &instance.pod(it.0).tenant));
+            let (pod, mut tenants) =
+                (instance.pod(items[0].0), items[..count].iter().map(|it| &instance.pod(it.0).tenant));
             let (who, these) = match &pod.tenant {
-                Some(tenant) if tenants.all(|it| *it == pod.tenant) => (Who::Tenant(tenant.clone()), format!("{count} of its pods, {} among them,", pod.name)),
+                Some(tenant) if tenants.all(|it| *it == pod.tenant) => {
+                    (Who::Tenant(tenant.clone()), format!("{count} of its pods, {} among them,", pod.name))
+                }
                 _ => (Who::Pod(pod.name.clone()), format!("{count} pods, it among them,")),
             };
             Some(misfit(instance, who, period, LACKS[resource], format!("{these} {detail}")))
@@ -75,21 +76,30 @@ fn crowded(instance: &Instance, period: usize, nodes: &[usize], crowds: &Crowds)
             return fault(items.len(), format!("need {needed}, and the nodes open to them have {room}"));
         }
         let mut count = 0;
-        for same in items.chunk_by(|a, b| a.1[resource] == b.1[resource]).take(200).filter(|it| it[0].1[resource] > 0.0) {
+        for same in items.chunk_by(|a, b| a.1[resource] == b.1[resource]).take(200).filter(|it| it[0].1[resource] > 0.0)
+        {
             let size = same[0].1[resource];
             let fit: f64 = rooms(resource).map(|room| (room / size).floor()).sum();
             count += same.len();
             if count as f64 > fit {
-                return fault(count, format!("need {} or more each, and the nodes open to them hold {fit} such", amount(resource, size)));
+                return fault(
+                    count,
+                    format!("need {} or more each, and the nodes open to them hold {fit} such", amount(resource, size)),
+                );
             }
         }
     }
     let mut members = HashMap::<_, usize>::new();
-    for (item, group) in items.iter().flat_map(|it| instance.groups[instance.items[it.0].pod].iter().map(|group| (it.0, group))) {
+    for (item, group) in
+        items.iter().flat_map(|it| instance.groups[instance.items[it.0].pod].iter().map(|group| (it.0, group)))
+    {
         let count = members.entry(group).or_default();
         *count += 1;
         if *count > nodes.len() {
-            let detail = format!("at least {count} pods of its group must be apart, and the nodes open to them number {}", nodes.len());
+            let detail = format!(
+                "at least {count} pods of its group must be apart, and the nodes open to them number {}",
+                nodes.len()
+            );
             return Some(misfit(instance, Who::Pod(instance.pod(item).name.clone()), period, Lack::Nodes, detail));
         }
     }

@@ -1,6 +1,6 @@
 //! Neighbourhoods that move items, and switch on what they need.
 
-use super::Search;
+use super::{MOST_ITEMS, Search};
 use crate::{deadline::Deadline, instance::Spot, start};
 use rand::{RngExt, seq::IndexedRandom};
 
@@ -8,7 +8,8 @@ impl Search<'_, '_> {
     /// The least burdened of a few cells that are in use.
     fn light_cell(&mut self, period: usize, rivals: usize) -> Option<usize> {
         let instance = self.layout.instance;
-        let cells: Vec<_> = (0..4 * rivals).map(|_| instance.cell(self.rng.random_range(0..instance.nodes), period)).collect();
+        let cells: Vec<_> =
+            (0..4 * rivals).map(|_| instance.cell(self.rng.random_range(0..instance.nodes), period)).collect();
         let used = cells.into_iter().filter(|cell| !self.layout.held[*cell].is_empty()).take(rivals);
         used.map(|cell| (self.burden(cell), cell)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1)
     }
@@ -18,7 +19,7 @@ impl Search<'_, '_> {
         for rivals in [4, 1, 1].into_iter().take(self.rng.random_range(1..=3)) {
             items.extend(self.light_cell(period, rivals).iter().flat_map(|cell| &self.layout.held[*cell]));
         }
-        start::largest_first(self.layout, &mut items, self.rng);
+        (items.len() <= MOST_ITEMS).then(|| start::largest_first(self.layout, &mut items, self.rng))?;
         items.iter().for_each(|item| self.layout.put(*item, None));
         self.trim();
         let thrift = self.rng.random();
@@ -34,11 +35,14 @@ impl Search<'_, '_> {
         let (nodes, periods) = (instance.nodes, instance.periods);
         let [one, mut other] = [(); 2].map(|()| self.rng.random_range(0..nodes));
         let cuts = [(); 2].map(|()| self.rng.random_range(0..=periods));
-        let mut during = *[(0, periods), (0, cuts[0]), (cuts[0], periods), (cuts[0].min(cuts[1]), cuts[0].max(cuts[1]))].choose(self.rng)?;
+        let mut during =
+            *[(0, periods), (0, cuts[0]), (cuts[0], periods), (cuts[0].min(cuts[1]), cuts[0].max(cuts[1]))]
+                .choose(self.rng)?;
         if self.rng.random() {
             // The node that one of its pods comes from or goes to.
             let period = self.rng.random_range(0..periods);
-            let (item, side) = (*self.layout.held[instance.cell(one, period)].choose(self.rng)?, self.rng.random_range(0..2));
+            let (item, side) =
+                (*self.layout.held[instance.cell(one, period)].choose(self.rng)?, self.rng.random_range(0..2));
             other = self.layout.neighbours(item)[side]?;
             during = if side == 0 { (instance.items[item].reach.start, periods) } else { (0, period + 1) };
         }
@@ -52,6 +56,7 @@ impl Search<'_, '_> {
         }
         moves.sort_unstable_by_key(|it| it.0);
         moves.dedup();
+        (moves.len() <= MOST_ITEMS).then_some(())?;
         for period in during.0..during.1 {
             let cells = [one, other].map(|node| instance.cell(node, period));
             let on = cells.map(|cell| self.layout.on[cell]);
@@ -69,7 +74,8 @@ impl Search<'_, '_> {
         let instance = layout.instance;
         let item = (!instance.items.is_empty()).then(|| rng.random_range(0..instance.items.len()))?;
         let (from, span) = (layout.spots[item]?, *instance.spans(item).choose(rng)?);
-        let mut nodes: Vec<_> = layout.neighbours(item).into_iter().flatten().filter(|node| *node != from.node).collect();
+        let mut nodes: Vec<_> =
+            layout.neighbours(item).into_iter().flatten().filter(|node| *node != from.node).collect();
         if let Some(tenant) = instance.tenants[instance.items[item].pod] {
             let own = instance.column(span.0).filter(|cell| instance.cells[*cell].tenant == Some(tenant));
             nodes.extend(own.map(|cell| cell / instance.periods));
@@ -79,7 +85,9 @@ impl Search<'_, '_> {
         let node = *nodes.choose(rng)?;
         // A movable pod's whole stay goes, or the move would only come earlier or later.
         let (mut stay, is_whole) = (item..item + 1, rng.random_ratio(3, 4));
-        let is_there = |other: Option<usize>| is_whole && other.and_then(|it| layout.spots[it]).is_some_and(|it| it.node == from.node);
+        let is_there = |other: Option<usize>| {
+            is_whole && other.and_then(|it| layout.spots[it]).is_some_and(|it| it.node == from.node)
+        };
         while is_there(instance.before(stay.start)) {
             stay.start -= 1;
         }

@@ -3,14 +3,16 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use trimtab_power::{Goal, Method, PerObjective, PlanError, Pod, Problem, Settings, Step, check};
 
-const MOST_PLACEMENTS: usize = 3_000;
+/// Placements times states of the nodes. Larger problems are passed over.
+const MOST_PLANS: usize = 400_000;
 
 /// A pod's node in each period.
 type Life = Vec<Option<usize>>;
 
 /// Every list with one entry from each of `choices`.
 fn product<T: Clone>(choices: &[Vec<T>]) -> Vec<Vec<T>> {
-    choices.iter().fold(vec![Vec::new()], |lists, options| {
+    let seed = if choices.iter().any(Vec::is_empty) { Vec::new() } else { vec![Vec::new()] };
+    choices.iter().fold(seed, |lists, options| {
         lists.iter().flat_map(|list| options.iter().map(|it| [list.clone(), vec![it.clone()]].concat())).collect()
     })
 }
@@ -34,7 +36,7 @@ fn best_of(problem: &Problem, lives: &[Vec<Life>], goal: &Goal) -> Option<PerObj
     for lives in product(lives) {
         let steps_in = |period: usize| {
             let placement: Vec<_> = lives.iter().map(|life| life[period]).collect();
-            let states = |node| match problem.nodes.get(node).and_then(|it: &trimtab_power::Node| it.fixed(period)) {
+            let states = |node: usize| match problem.nodes[node].fixed(period) {
                 None if !placement.contains(&Some(node)) => vec![false, true],
                 fixed => vec![fixed.unwrap_or(true)],
             };
@@ -56,21 +58,28 @@ fn small_plans_equal_brute_force_on_every_level() {
         let (nodes, pods, periods) = (rng.random_range(2..=4), rng.random_range(3..=7), rng.random_range(1..=3));
         let (problem, goal) = (generate::problem(&mut rng, nodes, pods, periods), generate::goal(&mut rng));
         let lives: Vec<_> = problem.pods.iter().map(|pod| lives(&problem, pod)).collect();
-        if lives.iter().map(Vec::len).product::<usize>() > MOST_PLACEMENTS {
+        let free = problem.nodes.iter().flat_map(|node| (0..periods).filter(|it| node.fixed(*it).is_none())).count();
+        if lives.iter().map(Vec::len).product::<usize>() << free > MOST_PLANS {
             continue;
         }
         let best = best_of(&problem, &lives, &goal);
         for method in [Method::Search, Method::PlainModel] {
             match (plan(&problem, &Settings { goal: goal.clone(), method, seed, ..Settings::default() }), best) {
-                (Err(PlanError::Infeasible(misfit)), None) => assert!(!misfit.detail.contains("no time"), "seed {seed}"),
+                (Err(PlanError::Infeasible(misfit)), None) => {
+                    assert!(!misfit.detail.contains("no time"), "seed {seed}")
+                }
                 (Ok(plan), Some(best)) => {
-                    assert!(goal.compare(&plan.figures.objectives, &best).is_eq(), "seed {seed}, {method:?}: {plan:?}, {best:?}");
+                    assert!(
+                        goal.compare(&plan.figures.objectives, &best).is_eq(),
+                        "seed {seed}, {method:?}: {plan:?}, {best:?}"
+                    );
                     assert_eq!((plan.proven_levels, plan.gap), (goal.levels.len(), 0.0), "seed {seed}, {method:?}");
                 }
                 (answer, _) => panic!("seed {seed}, {method:?}: {answer:?}, but the best is {best:?}"),
             }
         }
-        let first_fit = plan(&problem, &Settings { goal: goal.clone(), method: Method::FirstFit, ..Settings::default() });
+        let first_fit =
+            plan(&problem, &Settings { goal: goal.clone(), method: Method::FirstFit, ..Settings::default() });
         if let (Ok(plan), Some(best)) = (first_fit, best) {
             assert!(plan.bound <= goal.levels[0].dot(&best) + 1e-6, "seed {seed}: the bound is above the optimum");
         }

@@ -3,14 +3,21 @@ use trimtab_common::units::{HOUR, Millicores};
 use trimtab_power::{Cap, Node, Objective, Pod, Problem, Step, check};
 
 fn example() -> (Problem, Vec<Step>) {
-    let nodes = vec![rented(node("own", 4, 5.0), [Some("acme"), None]), node("big", 8, 10.0), Node { on_now: Some(true), ..node("idle", 4, 7.0) }];
+    let nodes = vec![
+        rented(node("own", 4, 5.0), [Some("acme"), None]),
+        node("big", 8, 10.0),
+        Node { on_now: Some(true), ..node("idle", 4, 7.0) },
+    ];
     let pods = vec![
         Pod { movable: true, ..owned(pod("web", 3, 2), "acme") },
         during(owned(pod("spilled", 2, 4), "acme"), &[0]),
         Pod { current: Some(2), ..pod("db", 2, 4) },
     ];
     let step = |on: [bool; 3], placement: [Option<usize>; 3]| Step { on: on.into(), placement: placement.into() };
-    let steps = vec![step([true, true, false], [Some(0), Some(1), Some(1)]), step([false, true, false], [Some(1), None, Some(1)])];
+    let steps = vec![
+        step([true, true, false], [Some(0), Some(1), Some(1)]),
+        step([false, true, false], [Some(1), None, Some(1)]),
+    ];
     (day_and_night(nodes, pods), steps)
 }
 

@@ -25,12 +25,15 @@ fn size(rng: &mut ChaCha8Rng, least: u64, most: u64) -> Size {
 
 pub fn problem(rng: &mut ChaCha8Rng, nodes: usize, pods: usize, periods: usize) -> Problem {
     let mut problem = Problem { spare: sometimes(rng, 0.3, |rng| rng.random()).unwrap_or(0.0), ..Problem::default() };
-    problem.periods.extend((0..periods).map(|it| Period { name: format!("t{it}"), length: HOUR * rng.random_range(1..9) }));
+    problem
+        .periods
+        .extend((0..periods).map(|it| Period { name: format!("t{it}"), length: HOUR * rng.random_range(1..9) }));
     problem.nodes.extend((0..nodes).map(|it| Node {
         name: format!("n{it}"),
         capacity: size(rng, 8, 20),
         watts: rng.random_range(0..8).into(),
-        dedicated_to: sometimes(rng, 0.3, |rng| (0..periods).map(|_| sometimes(rng, 0.6, tenant)).collect()).unwrap_or_default(),
+        dedicated_to:
+            sometimes(rng, 0.3, |rng| (0..periods).map(|_| sometimes(rng, 0.6, tenant)).collect()).unwrap_or_default(),
         always_on: rng.random_bool(0.1),
         on_now: sometimes(rng, 0.6, |rng| rng.random()),
         forced: sometimes(rng, 0.1, |rng| rng.random()),

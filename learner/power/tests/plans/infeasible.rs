@@ -1,4 +1,4 @@
-use crate::{day_and_night, during, node, owned, plan, pod, rented};
+use crate::{day_and_night, during, node, owned, plan, plan_within, pod, rented};
 use trimtab_common::units::{Bytes, HOUR};
 use trimtab_power::{Cap, Demand, Node, PlanError, Pod, Problem, Settings};
 
@@ -17,8 +17,14 @@ fn a_pod_that_fits_no_node_is_named_with_its_period_and_resource() {
     let with = |pod| day_and_night(pis(2), vec![crate::pod("small", 1, 1), pod]);
     assert_says(with(during(pod("etl", 1, 9), &[1])), "pod etl lacks memory in period night: it needs 9.0 GiB");
     assert_says(with(pod("etl", 5, 1)), "pod etl lacks cpu in period day: it needs 5000m");
-    assert_says(with(Pod { shared: false, ..pod("etl", 1, 1) }), "pod etl lacks a node in period day: it may not use shared");
-    assert_says(with(Pod { duration: Some(9 * HOUR), ..during(pod("etl", 1, 1), &[1]) }), "pod etl lacks time in period night");
+    assert_says(
+        with(Pod { shared: false, ..pod("etl", 1, 1) }),
+        "pod etl lacks a node in period day: it may not use shared",
+    );
+    assert_says(
+        with(Pod { duration: Some(9 * HOUR), ..during(pod("etl", 1, 1), &[1]) }),
+        "pod etl lacks time in period night",
+    );
 }
 
 #[test]
@@ -34,7 +40,8 @@ fn a_pinned_pod_cannot_follow_a_dedication_that_moves() {
 fn a_tenant_is_named_when_it_outgrows_its_nodes_or_its_cap() {
     let nodes = vec![rented(node("own", 4, 6.0), [Some("acme"); 2]), node("shared", 16, 20.0)];
     let private = |pod| Pod { shared: false, ..owned(pod, "acme") };
-    let mut problem = day_and_night(nodes, vec![private(pod("a", 3, 1)), during(private(pod("b", 2, 1)), &[1]), pod("other", 1, 1)]);
+    let mut problem =
+        day_and_night(nodes, vec![private(pod("a", 3, 1)), during(private(pod("b", 2, 1)), &[1]), pod("other", 1, 1)]);
     assert_says(problem.clone(), "tenant acme lacks cpu in period night: 2 of its pods, a among them, need 5000m");
     problem.pods[1].shared = true;
     problem.caps.push(Cap { tenant: "acme".into(), cpu: None, memory: Some(Bytes::mib(1536)) });
@@ -44,7 +51,10 @@ fn a_tenant_is_named_when_it_outgrows_its_nodes_or_its_cap() {
 #[test]
 fn counting_proves_it_where_the_model_is_too_large_to_solve() {
     let many = |count, cores| (0..count).map(|it| during(pod(&format!("p{it}"), cores, 1), &[1])).collect();
-    assert_says(day_and_night(pis(50), many(201, 1)), "lacks cpu in period night: 201 pods, it among them, need 201000m");
+    assert_says(
+        day_and_night(pis(50), many(201, 1)),
+        "lacks cpu in period night: 201 pods, it among them, need 201000m",
+    );
     assert_says(day_and_night(pis(50), many(51, 3)), "hold 50 such");
     assert_says(Problem { apart: vec![(0..51).collect()], ..day_and_night(pis(50), many(51, 1)) }, "must be apart");
 }
@@ -59,9 +69,9 @@ fn a_packing_that_only_the_model_rules_out_still_names_a_pod() {
 #[test]
 fn what_is_not_proven_is_not_called_infeasible() {
     // A wide pod and a tall one cannot share a node, which no count of one resource shows.
-    let shapes = [(3, 2); 15].into_iter().chain([(1, 7); 16]);
-    let problem = day_and_night(pis(30), shapes.map(|(cores, memory)| pod("p", cores, memory)).collect());
-    let error = plan(&problem, &Settings::default()).unwrap_err();
+    let shapes = [(3, 2); 20].into_iter().chain([(1, 7); 21]);
+    let problem = day_and_night(pis(40), shapes.map(|(cores, memory)| pod("p", cores, memory)).collect());
+    let error = plan_within(&problem, &Settings::default(), 50_000).0.unwrap_err();
     assert!(matches!(error, PlanError::NotFound(Some(_))) && !error.to_string().contains("infeasible"), "{error}");
 }
 

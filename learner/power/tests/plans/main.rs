@@ -4,7 +4,7 @@ mod generate;
 mod infeasible;
 mod search;
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 use trimtab_common::units::{Bytes, HOUR, Millicores};
 use trimtab_power::{Demand, Node, Period, Plan, PlanError, Pod, Problem, Settings, Size, solve};
 
@@ -40,4 +40,13 @@ fn day_and_night(nodes: Vec<Node>, pods: Vec<Pod>) -> Problem {
 /// With a clock that stands still.
 fn plan(problem: &Problem, settings: &Settings) -> Result<Plan, PlanError> {
     solve(problem, &Settings { time_limit: HOUR, ..settings.clone() }, &|| Duration::ZERO)
+}
+
+/// Each look at the clock takes a millisecond.
+fn plan_within(problem: &Problem, settings: &Settings, looks: u64) -> (Result<Plan, PlanError>, u64) {
+    let (now, time_limit) = (Cell::new(0), Duration::from_millis(looks));
+    let answer = solve(problem, &Settings { time_limit, ..settings.clone() }, &|| {
+        Duration::from_millis(now.replace(now.get() + 1))
+    });
+    (answer, now.get())
 }
