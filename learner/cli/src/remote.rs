@@ -13,7 +13,7 @@ use trimtab_cluster::{
 pub struct Args {
     /// The learner's URL, in place of finding it through the kubeconfig
     #[arg(long, env = "TRIMTAB_LEARNER", value_name = "URL")]
-    learner: Option<String>,
+    pub learner: Option<String>,
     /// The token that goes with --learner
     #[arg(long, env = "TRIMTAB_TOKEN", hide_env_values = true)]
     token: Option<String>,

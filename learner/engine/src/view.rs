@@ -83,6 +83,8 @@ pub struct Preview {
     pub status: PolicyStatus,
     /// The other policies whose phase or conflicts would change.
     pub others: Vec<PolicyStatus>,
+    /// How many managed workloads it would leave unmanaged, in its own mode. They get their declared sizes back.
+    pub released: usize,
     /// How many workloads it would manage in `Enforce` mode, and the largest of them.
     pub count: usize,
     pub workloads: Vec<WorkloadRow>,

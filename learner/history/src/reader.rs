@@ -134,10 +134,14 @@ impl Reader {
 
     /// The latest entries for the workloads that match, newest first.
     pub fn journal(&self, workload: &Reference, most: usize) -> Result<Vec<Entry>, Error> {
-        let named = if workload.name.is_some() { "WHERE lower(entry ->> '$.workload.name') = lower(?)" } else { "" };
-        let mut query = self.0.prepare(&format!("SELECT entry FROM journal {named} ORDER BY id DESC"))?;
-        let entries = query
-            .query_and_then(params_from_iter(&workload.name), |row| Ok(parse::<Entry>(&row.get::<_, String>(0)?)?))?;
+        let parts = [("name", &workload.name), ("namespace", &workload.namespace)];
+        let given = || parts.into_iter().filter_map(|(part, wanted)| Some((part, wanted.as_ref()?)));
+        let named: String =
+            given().map(|(part, _)| format!("AND lower(entry ->> '$.workload.{part}') = lower(?) ")).collect();
+        let mut query = self.0.prepare(&format!("SELECT entry FROM journal WHERE true {named} ORDER BY id DESC"))?;
+        let entries = query.query_and_then(params_from_iter(given().map(|it| it.1)), |row| {
+            Ok(parse::<Entry>(&row.get::<_, String>(0)?)?)
+        })?;
         let matching = entries.filter(|entry: &Result<Entry, Error>| {
             entry.as_ref().map_or(true, |entry| workload.matches(&entry.workload))
         });

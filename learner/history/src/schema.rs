@@ -34,7 +34,7 @@ const VERSION_2: &str = "
         at INTEGER NOT NULL, series INTEGER NOT NULL, cpu REAL, memory REAL, cpu_forecast REAL, memory_forecast REAL,
         cpu_request REAL, memory_request REAL, cpu_limit REAL, memory_limit REAL, latency REAL, PRIMARY KEY (at, series)
     ) WITHOUT ROWID;
-    CREATE INDEX journal_by_name ON journal (lower(entry ->> '$.workload.name'));
+    CREATE INDEX journal_by_name ON journal (lower(entry ->> '$.workload.name'), lower(entry ->> '$.workload.namespace'));
 ";
 
 /// Zero for an empty file.

@@ -144,7 +144,7 @@ impl Draft {
         spec["mode"] = json!(if self.enforce { "Enforce" } else { "Advise" });
         spec["priority"] = json!(priority.map_err(|_| "The priority is not a whole number.")?.filter(|it| *it != 0));
         // A list that is spelt out also withholds what a node's policy or a power plan would allow.
-        if allowed != ["Resize"] || spec["allow"] == json!(["Resize"]) {
+        if allowed != ["Resize"] || spec["allow"].is_array() {
             spec["allow"] = json!(allowed);
         } else {
             spec["allow"] = Value::Null;

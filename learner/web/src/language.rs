@@ -1,6 +1,6 @@
 //! Plain language to a draft policy, through any endpoint with OpenAI's chat API.
 //!
-//! The model only picks: its schema admits no name and no number that the request does not have. The reply is held
+//! The model only picks: its schema admits no name, number or resource that the request does not have. The reply is held
 //! to the same, since not every endpoint obeys a schema. Arithmetic is left to [`Reading::draft`].
 
 use crate::Draft;
@@ -84,9 +84,15 @@ fn candidates(request: &str) -> [Vec<String>; 2] {
 /// What each of [`FIELDS`] may be.
 fn choices(request: &str) -> [Value; 6] {
     let [names, numbers] = candidates(request);
-    let (actions, scopes) =
-        (["cut", "raise", "share", "limit", "right-size", "none"], ["namespace", "workload", "node", "all-nodes"]);
-    [json!(actions), json!(["cpu", "memory", "both"]), json!(numbers), json!(scopes), json!(names), json!(names)]
+    let mentions = |words: &[&str]| names.iter().any(|name| words.contains(&name.as_str()));
+    let resources: &[_] = match [mentions(&["cpu", "cpus", "core", "cores"]), mentions(&["memory", "mem", "ram"])] {
+        [true, false] => &["cpu"],
+        [false, true] => &["memory"],
+        _ => &["cpu", "memory", "both"],
+    };
+    let actions = ["cut", "raise", "share", "limit", "right-size", "none"];
+    let scopes = ["namespace", "workload", "node", "all-nodes"];
+    [json!(actions), json!(resources), json!(numbers), json!(scopes), json!(names), json!(names)]
 }
 
 /// Written out, since the order of the fields is the order in which a model decides them.

@@ -40,16 +40,13 @@ pub async fn run(Args { source, chart, report, kustomize, helm }: Args, format: 
     let model = trimtab_sizing::shipped_forecaster()?;
     let usage =
         if source.is_the_learner() && chart.is_none() && report.is_none() { None } else { Some(source.load().await?) };
-    let workloads = match usage.as_ref().filter(|_| !source.is_the_learner()) {
+    let mut workloads = match usage.as_ref().filter(|_| !source.is_the_learner()) {
         Some(usage) => replay::advice(usage, &model),
-        None => {
-            let AdviceList { mut workloads } = source.remote.find().await?.get("advice").await?;
-            let any = !workloads.is_empty();
-            workloads.retain(|advice| source.selection().selects(&advice.name));
-            ensure!(!(any && workloads.is_empty()), "no running workload matches --namespace and --workload");
-            workloads
-        }
+        None => source.remote.find().await?.get::<AdviceList>("advice").await?.workloads,
     };
+    let (any, crowded) = (!workloads.is_empty(), git::crowded(&workloads));
+    workloads.retain(|advice| source.selection().selects(&advice.name));
+    ensure!(!(any && workloads.is_empty()), "no running workload matches --namespace and --workload");
     if let Some((path, usage)) = chart.zip(usage.as_ref()) {
         chart::write(&path, &chart::usage(&usage.traces, Strategy::Trimtab, &model))?;
     }
@@ -58,7 +55,7 @@ pub async fn run(Args { source, chart, report, kustomize, helm }: Args, format: 
     }
     let sizes = LazyCell::new(|| patch::sizes(&workloads));
     kustomize.iter().try_for_each(|folder| git::kustomize(folder, &sizes))?;
-    helm.iter().try_for_each(|path| git::helm(path, &sizes))?;
+    helm.iter().try_for_each(|path| git::helm(path, &sizes, &crowded))?;
     match format {
         Format::Table => print(table(&workloads)).and_then(|()| section("Notes", notes(&workloads))),
         Format::Json => output::json(&json!({"workloads": workloads})),

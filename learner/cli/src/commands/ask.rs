@@ -5,7 +5,7 @@ use crate::{
     output::{self, cores, plain, print, section},
     remote,
 };
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use std::io::{IsTerminal, stdin};
 use trimtab_cluster::{manifests, operations, setup};
@@ -20,6 +20,9 @@ pub struct Args {
     /// For a request that names none
     #[arg(long, short)]
     namespace: Option<String>,
+    /// The policy's name [default: made from what it does]
+    #[arg(long)]
+    name: Option<String>,
     /// Draft it in Enforce mode, not Advise
     #[arg(long)]
     enforce: bool,
@@ -48,7 +51,10 @@ fn effect(preview: &Preview) -> Vec<String> {
             both(preview.used)
         ),
     ];
+    let released =
+        format!("{} managed workloads would get their declared sizes back, and no more rescues", preview.released);
     own.into_iter()
+        .chain((preview.released > 0).then_some(released))
         .chain(preview.others.iter().map(|it| format!("The policy {} would be {:?}: {}", it.name, it.phase, it.reason)))
         .collect()
 }
@@ -66,15 +72,27 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
     let (endpoint, refused) = (args.language.endpoint()?.context(NO_ENDPOINT)?, |why: String| anyhow!(plain(&why)));
     let draft = endpoint.draft(&args.text.join(" ")).await.map_err(refused)?;
     let namespace = Some(draft.namespace.clone()).filter(|it| !it.is_empty()).or(args.namespace).unwrap_or_default();
-    let manifest = Draft { enforce: args.enforce, namespace, ..draft }.manifest(json!({})).map_err(refused)?;
+    let manifest = Draft { enforce: args.enforce, namespace, name: args.name.unwrap_or_default(), ..draft }
+        .manifest(json!({}))
+        .map_err(refused)?;
     manifests::policy(&manifest).map_err(refused)?;
     let preview = preview(&args.remote, &manifest).await.inspect_err(|error| eprintln!("No preview: {error:#}")).ok();
+    let is_taken = preview.as_ref().is_some_and(|it| it.status.generation > 1);
+    ensure!(
+        !is_taken,
+        "there is a policy {} already; edit that, or give this one another --name",
+        manifest["metadata"]["name"]
+    );
     if !json {
         print(serde_saphyr::to_string(&manifest)?.trim_end())?;
         section("# Preview", preview.iter().flat_map(effect).map(|line| format!("# {line}")))?;
     }
     let applied = args.yes || (!json && is_confirmed()?);
     if applied {
+        ensure!(
+            args.remote.learner.is_none(),
+            "nothing was changed: --learner may belong to another cluster than the kubeconfig. Leave it out, or pipe the draft to kubectl"
+        );
         operations::put_policy(&setup::connect().await?, &manifest, None).await?;
     }
     eprintln!("{}", if applied { "Applied." } else { "Nothing was changed. --yes applies it." });

@@ -18,7 +18,7 @@ pub async fn run(Args { folder, source }: Args, json: bool) -> Result<()> {
     let (usage, mut files) = (source.load().await?, Vec::new());
     ensure!(
         usage.left_out == 0,
-        "the learner hands out 1,000 containers at a time; narrow it with --namespace or --workload"
+        "the learner hands out at most 1,000 containers; narrow it with --namespace or --workload"
     );
     for (resource, trace) in RESOURCES.map(|resource| (resource, &usage.traces[resource])) {
         // By way of text, or 0.1 would be written with the digits of a double.

@@ -45,9 +45,7 @@ impl Learner {
             points.drain(..points.iter().take_while(|(_, it)| *it == Trend::default()).count());
             // The steps that are still open have no row, and sizes that have just changed are not in the last one.
             while points.pop_if(|(at, it)| it.usage == Default::default() && now.since(*at) < 2 * step).is_some() {}
-            points.extend(
-                shown.map(|(_, trend)| (now, Trend { usage: Default::default(), ..*trend })),
-            );
+            points.extend(shown.map(|(_, trend)| (now, Trend { usage: Default::default(), ..*trend })));
             Ok(Detail { entries: reader.journal(&scope, ENTRIES_SHOWN)?, view, patch, points })
         });
     }

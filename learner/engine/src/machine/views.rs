@@ -2,21 +2,25 @@
 
 use super::Engine;
 use crate::{
+    advice::{self, Span},
     case::Case,
-    cluster::{Node, Object, WorkloadId},
+    cluster::{Container, Node, Object, WorkloadId},
     means,
-    policy::{Head, PolicyStatus},
+    policy::{Head, PolicyStatus, Reference},
     resolve,
-    resources::{PerResource, RESOURCES},
+    resources::{Field, PerResource, RESOURCES},
     status::{Reserved, Totals},
     view::{Capacity, Loss, PolicyView, Preview, WorkloadRow, WorkloadView},
 };
-use std::collections::BTreeMap;
-use trimtab_common::units::Time;
+use std::collections::{BTreeMap, BTreeSet};
+use trimtab_common::units::{Resource, Time};
 
 /// Only the loss of the fullest nodes is tried, since each try looks at every other node for each pod.
 const LOSSES_TRIED: usize = 8;
 const PREVIEWED: usize = 50;
+
+/// A pod's request as declared, as it is, and as it would be.
+type Reserving = fn(&Engine, &Case<'_>, Resource) -> [u64; 3];
 
 fn used(case: &Case<'_>) -> Option<Totals> {
     let [cpu, memory] = RESOURCES
@@ -25,7 +29,7 @@ fn used(case: &Case<'_>) -> Option<Totals> {
 }
 
 impl Engine {
-    fn rows<'a>(&self, cases: impl Iterator<Item = Case<'a>>) -> Vec<WorkloadRow> {
+    fn rows<'a>(&self, cases: impl Iterator<Item = Case<'a>>, reserved: Reserving) -> Vec<WorkloadRow> {
         let mut rows = BTreeMap::<&WorkloadId, WorkloadRow>::new();
         for case in cases {
             let row = rows.entry(&case.pod.workload).or_insert_with(|| WorkloadRow {
@@ -36,7 +40,7 @@ impl Engine {
                 policy: case.governance.policies().next().map(|head| head.name.clone()),
                 held: case.governance.held,
             });
-            let [cpu, memory] = RESOURCES.map(|resource| self.reserved(&case, resource));
+            let [cpu, memory] = RESOURCES.map(|resource| reserved(self, &case, resource));
             let [declared, now, advised] =
                 std::array::from_fn(|at| PerResource { cpu: cpu[at], memory: memory[at] }.into());
             (row.pods, row.reserved) = (row.pods + 1, row.reserved + Reserved { declared, now, advised });
@@ -46,7 +50,7 @@ impl Engine {
     }
 
     pub fn workloads(&self, now: Time) -> Vec<WorkloadRow> {
-        self.rows(self.all_cases(now))
+        self.rows(self.all_cases(now), Self::reserved)
     }
 
     /// `None` if it has no pod on a node.
@@ -57,9 +61,14 @@ impl Engine {
             of_pods.chain(self.groups(cases()).iter().flat_map(|group| self.troubles(group))).collect();
         risks.sort();
         risks.dedup();
-        let holds = self.cluster.holds.values().filter(|hold| hold.scope.name.is_some() && hold.scope.matches(id));
+        let [namespace, kind, name] = [&id.namespace, &id.kind, &id.name].map(|part| Some(part.clone()));
+        let own = Reference { namespace, kind, name };
+        let is_own = |scope: &Reference| {
+            own.includes(&Reference { kind: scope.kind.clone().or(own.kind.clone()), ..scope.clone() })
+        };
+        let holds = self.cluster.holds.values().filter(|hold| is_own(&hold.scope));
         Some(WorkloadView {
-            row: self.rows(cases()).pop()?,
+            row: self.rows(cases(), Self::reserved).pop()?,
             series: self.trends(cases()).into_iter().collect(),
             holds: holds.cloned().collect(),
             advice,
@@ -158,6 +167,23 @@ impl Engine {
         Some(policy)
     }
 
+    /// Like [`Self::reserved`], with only the advice that the pod's policy would follow.
+    fn as_governed(&self, case: &Case<'_>, resource: Resource) -> [u64; 3] {
+        let ([declared, now, _], field, bounds) =
+            (self.reserved(case, resource), Field::Request(resource), case.bounds(resource));
+        let advised = |container: &Container| {
+            let part =
+                case.parts.iter().find(|part| part.container.name == container.name && case.sizes(part, field))?;
+            let advised = advice::of_series(part.series?, self.settings.warm_up, case.now, Span::Now).get(field)?;
+            Some(advised.max(bounds.min.unwrap_or(0)).min(bounds.max.unwrap_or(u64::MAX)))
+        };
+        [declared, now, case.pod.reserves(resource, |it| advised(it).unwrap_or(it.spec.request(resource)))]
+    }
+
+    fn managed_workloads(&self, now: Time) -> BTreeSet<WorkloadId> {
+        self.all_cases(now).filter(|case| case.governance.managed).map(|case| case.pod.workload.clone()).collect()
+    }
+
     /// Puts the policy in place of the one with its name, looks, and puts things back.
     pub fn preview(&mut self, policy: Object, now: Time) -> Option<Preview> {
         let mut policy = self.as_stored(policy, now)?;
@@ -170,12 +196,16 @@ impl Engine {
             engine.cluster.put(policy.clone());
             engine.cluster.reindex();
         };
+        let managed = self.managed_workloads(now);
         put(self, enforce);
+        let released = managed.difference(&self.managed_workloads(now)).count();
         let (own, mut others): (Vec<PolicyStatus>, Vec<_>) = statuses(self).into_iter().partition(|it| it.uid == uid);
         others.retain(|it| before.get(&it.uid) != Some(&(it.phase, it.conflict.clone())));
         put(self, true);
-        let mut workloads =
-            self.rows(self.all_cases(now).filter(|case| case.governance.policies().any(|head| head.uid == uid)));
+        let mut workloads = self.rows(
+            self.all_cases(now).filter(|case| case.governance.policies().any(|head| head.uid == uid)),
+            Self::as_governed,
+        );
         self.cluster.remove(policy);
         old.into_iter().for_each(|old| self.cluster.put(old));
         self.cluster.reindex();
@@ -185,6 +215,6 @@ impl Engine {
         let used = workloads.iter().filter_map(|row| row.used).fold(Totals::default(), |sum, more| sum + more);
         workloads.sort_by_key(|row| std::cmp::Reverse(row.reserved.now.memory));
         workloads.truncate(PREVIEWED);
-        Some(Preview { status: own.into_iter().next()?, others, count, workloads, reserved, used })
+        Some(Preview { status: own.into_iter().next()?, others, released, count, workloads, reserved, used })
     }
 }

@@ -10,4 +10,4 @@ CREATE TABLE trends (
     cpu_request REAL, memory_request REAL, cpu_limit REAL, memory_limit REAL, latency REAL, PRIMARY KEY (at, series)
 ) WITHOUT ROWID;
 INSERT INTO trends SELECT 900, id, 1, 2, 3, 4, 5, 6, 7, 8, 9 FROM series;
-CREATE INDEX journal_by_name ON journal (lower(entry ->> '$.workload.name'));
+CREATE INDEX journal_by_name ON journal (lower(entry ->> '$.workload.name'), lower(entry ->> '$.workload.namespace'));

@@ -137,3 +137,21 @@ fn a_revert_goes_back_to_a_time_or_to_the_start_and_holds() {
     bench.skim(HOUR);
     assert_eq!(bench.spec("cart"), declared());
 }
+
+#[test]
+fn a_preview_warns_of_workloads_that_lose_their_policy_and_promises_only_what_is_allowed() {
+    let mut bench = Bench::new(vec![pod("cart", size(1000, 512, 0), steady(0.05, 50))], vec![node_policy(|_| {})]);
+    bench.skim(MINUTE);
+    bench.put(hold(None));
+    bench.skim(HOUR);
+    bench.remove(hold(None));
+    let now = bench.world.now;
+    let advising = bench.engine.preview(policy(|it| it.head.enforce = false), now).unwrap();
+    assert!(advising.released == 1 && advising.reserved.advised.cpu < 0.2, "{advising:?}");
+    let bounded = policy(|it| (it.rules.manage.memory, it.rules.bounds.cpu.min) = (Manage::Off, Some(300)));
+    let bounded = bench.engine.preview(bounded, now).unwrap();
+    assert_eq!(
+        (bounded.released, bounded.reserved.advised.cpu, bounded.reserved.advised.memory),
+        (0, 0.3, Bytes::mib(512))
+    );
+}

@@ -74,12 +74,19 @@ fn effect(preview: &Preview, manifest: &Value) -> Markup {
         @for other in preview.others.iter().take(frame::ROWS) {
             p.notice.warn { "The policy " strong { (other.name) } " (" (scope(other)) ") would be " (format!("{:?}", other.phase)) ": " (other.reason) "." }
         }
+        @if preview.released > 0 {
+            p.notice.warn { "It takes " (count(preview.released, "workload")) " from the policy in charge: declared sizes come back, and rescues stop." }
+        }
         @if preview.count > 0 {
             p {
                 "Enforced, it manages " (count(preview.count, "workload")) ". They reserve " (both(reserved.now)) " and use " (both(preview.used))
                 "; right-sized, they would reserve " strong { (both(reserved.advised)) } ". "
                 @if let Some(share) = share("cpu") { "Their CPU would be held to about " (cores(preview.used.cpu * share)) ". " }
                 @if let Some(share) = share("memory") { "Their memory would be held to about " (preview.used.memory.times(share)) ", but never below what they hold. " }
+                @for (resource, name) in [("cpu", "CPU"), ("memory", "memory")] {
+                    @if let Some(limit) = spec["quota"][resource]["limit"].as_str() { "The quota of " (name) " would be " (limit) ". " }
+                    @if let Some(share) = spec["quota"][resource]["ofCapacity"].as_f64() { "The quota of " (name) " would be " ((share * 100.0).round()) "% of a node's. " }
+                }
             }
             (frame::table("The largest of them", frame::columns(&["Workload", "#CPU used", "#CPU reserved", "#Memory used", "#Memory reserved"]), rows))
         } @else { p { "It would manage no running workload." } }

@@ -1,11 +1,15 @@
 //! Advice for a repository: a Kustomize component, and Helm values.
 
 use super::patch::{self, Containers};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::Path,
+};
 use trimtab_cluster::requirements;
-use trimtab_engine::cluster::WorkloadId;
+use trimtab_engine::{advice::Advice, cluster::WorkloadId};
 
 pub fn write(path: &Path, text: String) -> Result<()> {
     fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
@@ -27,16 +31,26 @@ pub fn kustomize(folder: &Path, all: &BTreeMap<WorkloadId, Containers>) -> Resul
     write(&folder.join("kustomization.yaml"), serde_saphyr::to_string(&component)?)
 }
 
-/// `WORKLOAD.resources`, under its namespace if there are several, and with its container's name if it has several.
-pub fn helm(path: &Path, all: &BTreeMap<WorkloadId, Containers>) -> Result<()> {
+/// The namespace and name of each workload with several containers, whether or not they all have advice.
+pub fn crowded(workloads: &[Advice]) -> BTreeSet<(String, String)> {
+    let mut first = BTreeMap::new();
+    let targets = workloads.iter().filter_map(|advice| advice.target.as_ref());
+    let later =
+        targets.filter(|it| *first.entry((&it.namespace, &it.workload)).or_insert(&it.container) != &it.container);
+    later.map(|it| (it.namespace.clone(), it.workload.clone())).collect()
+}
+
+/// `WORKLOAD.resources`, under its namespace if there are several, and with its container's name if it is `crowded`.
+pub fn helm(path: &Path, all: &BTreeMap<WorkloadId, Containers>, crowded: &BTreeSet<(String, String)>) -> Result<()> {
     let (mut values, first) = (json!({}), all.keys().next().map(|id| &id.namespace));
     let is_one_namespace = all.keys().all(|id| Some(&id.namespace) == first);
     for (id, containers) in all {
+        let is_crowded = containers.len() > 1 || crowded.contains(&(id.namespace.clone(), id.name.clone()));
         for ((_, name), size) in containers {
-            let keys =
-                [(!is_one_namespace).then_some(&id.namespace), Some(&id.name), (containers.len() > 1).then_some(name)];
-            keys.into_iter().flatten().fold(&mut values, |value, key| &mut value[key])["resources"] =
-                json!(requirements(size));
+            let keys = [(!is_one_namespace).then_some(&id.namespace), Some(&id.name), is_crowded.then_some(name)];
+            let place = &mut keys.into_iter().flatten().fold(&mut values, |value, key| &mut value[key])["resources"];
+            ensure!(place.is_null(), "--helm has one key for {id} and another workload of that name; use --kustomize");
+            *place = json!(requirements(size));
         }
     }
     write(path, serde_saphyr::to_string(&values)?)
