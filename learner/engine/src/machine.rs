@@ -70,7 +70,7 @@ use trimtab_common::{
     forecast::Forecaster,
     model::ModelError,
     remedy::{Meta, Specialist, Squeeze},
-    units::{HOUR, Time},
+    units::Time,
     wire::Dropped,
 };
 use trimtab_placement::model::Model;
@@ -225,7 +225,7 @@ impl Engine {
             retrainings: Vec::new(),
             trended: None,
             next_training: next_training.min(first_training),
-            next_expiry: now + HOUR,
+            next_expiry: now + settings.expire_every(),
             models_pushed: 0,
             dropped: Dropped::default(),
             effects: Vec::new(),

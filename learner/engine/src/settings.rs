@@ -2,7 +2,7 @@
 
 use crate::sites::Users;
 use std::time::Duration;
-use trimtab_common::units::{DAY, MINUTE, Time};
+use trimtab_common::units::{DAY, HOUR, MINUTE, Time};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -52,6 +52,10 @@ impl Settings {
     /// The start of the step that holds this moment.
     pub(crate) fn step_of(&self, time: Time) -> Time {
         Time(time.0 - time.0.rem_euclid(self.step.as_secs().max(1) as i64))
+    }
+
+    pub(crate) fn expire_every(&self) -> Duration {
+        HOUR.min(self.retention / 4)
     }
 
     /// How much history of a new image lifts the ban on cuts.

@@ -102,7 +102,7 @@ impl Engine {
         if now < self.next_expiry {
             return;
         }
-        self.next_expiry = now + HOUR;
+        self.next_expiry = now + self.settings.expire_every();
         let before = now - self.settings.retention;
         // The name of a bare pod or a lone Job seldom comes back.
         let kept_from = |key: &SeriesKey| match key.workload.kind.as_str() {
