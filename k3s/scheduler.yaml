@@ -10,6 +10,7 @@ extenders:
   - urlPrefix: http://10.43.0.84:8444/SECRET
     filterVerb: filter
     prioritizeVerb: prioritize
+    preemptVerb: preempt
     # One point of Trimtab's then outweighs all of the scheduler's own scores.
     weight: 200
     nodeCacheCapable: true

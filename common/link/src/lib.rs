@@ -116,7 +116,7 @@ impl Drop for Link {
     }
 }
 
-/// Connects without TLS, and returns once the broker has the message. The caller sets the time limit.
+/// Connects without TLS, and returns once the broker has a subscriber for the message. The caller sets the time limit.
 pub async fn publish_once(
     broker: &Address,
     client_id: &str,
@@ -128,11 +128,14 @@ pub async fn publish_once(
     login.into_iter().for_each(|(user, password)| _ = options.set_credentials(user, password));
     let (client, mut events) = AsyncClient::new(options, 1);
     client.try_publish(topic, QoS::AtLeastOnce, false, payload.to_owned()).map_err(|error| error.to_string())?;
-    while !matches!(
-        events.poll().await.map_err(|error| format!("{broker}: {error}"))?,
-        Event::Incoming(Packet::PubAck(_))
-    ) {}
-    Ok(())
+    loop {
+        if let Event::Incoming(Packet::PubAck(ack)) =
+            events.poll().await.map_err(|error| format!("{broker}: {error}"))?
+        {
+            let is_taken = ack.reason == rumqttc::v5::mqttbytes::v5::PubAckReason::Success;
+            return is_taken.then_some(()).ok_or_else(|| format!("{broker} did not pass it on: {:?}", ack.reason));
+        }
+    }
 }
 
 async fn poll(mut events: EventLoop, client: AsyncClient, settings: Settings, sender: mpsc::Sender<Incoming>) {

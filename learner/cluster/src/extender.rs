@@ -43,6 +43,9 @@ struct Request {
     names: Option<Vec<String>>,
     #[serde(rename = "Nodes", alias = "nodes")]
     list: Option<List>,
+    /// By node, the pods that preemption would evict. Only a scheduler with `nodeCacheCapable` sends these.
+    #[serde(rename = "NodeNameToMetaVictims")]
+    victims: Option<BTreeMap<String, Value>>,
 }
 
 #[derive(Deserialize)]
@@ -92,7 +95,8 @@ async fn answer(
     if extender.secret.as_ref().is_some_and(|secret| !bool::from(secret.as_bytes().ct_eq(given.as_bytes()))) {
         return Err(StatusCode::UNAUTHORIZED);
     }
-    let Request { pod, names, list } = serde_json::from_slice(&body).map_err(|_| StatusCode::UNPROCESSABLE_ENTITY)?;
+    let Request { pod, names, list, victims } =
+        serde_json::from_slice(&body).map_err(|_| StatusCode::UNPROCESSABLE_ENTITY)?;
     let mut items = list.and_then(|list| list.items);
     let mut names = names.unwrap_or_else(|| items.iter().flatten().map(|node| name_of(node).into()).collect());
     match verb {
@@ -107,6 +111,13 @@ async fn answer(
         "prioritize" => {
             let scores = extender.ask(pod, &names, Reply::Scores).await?;
             Ok(Json(names.iter().map(|name| json!({"Host": name, "Score": scores.get(name).unwrap_or(&0)})).collect()))
+        }
+        // The filter never sees a node that is full, so its pods would be evicted for a pod that may not go there.
+        "preempt" => {
+            let mut victims = victims.ok_or(StatusCode::UNPROCESSABLE_ENTITY)?;
+            let refused = extender.ask(pod, &victims.keys().cloned().collect::<Vec<_>>(), Reply::Filter).await?;
+            victims.retain(|name, _| !refused.contains_key(name));
+            Ok(Json(json!({"NodeNameToMetaVictims": victims})))
         }
         _ => Err(StatusCode::NOT_FOUND),
     }

@@ -47,7 +47,7 @@ async fn a_call_carries_its_body_and_token_and_a_refusal_does_not_show_the_url()
 
 #[tokio::test]
 #[ignore = "needs Mosquitto"]
-async fn a_plug_gets_its_payload_and_a_broker_that_is_down_is_an_error() {
+async fn a_plug_gets_its_payload_and_a_plug_or_broker_that_is_down_is_an_error() {
     let mut broker = Broker::start();
     let switch = Switch::Mqtt {
         broker: format!("mqtt://{}", broker.address()),
@@ -55,15 +55,14 @@ async fn a_plug_gets_its_payload_and_a_broker_that_is_down_is_an_error() {
         on: "ON".into(),
         off: "OFF".into(),
     };
-    let mut plug = broker
+    assert!(drivers().set("pi", &switch, false).await.unwrap_err().contains("NoMatchingSubscribers"));
+    let plug = broker
         .client("mosquitto_sub", "", "plug")
         .args(["-C", "1"])
         .stdout(std::process::Stdio::piped())
         .spawn()
         .unwrap();
-    while plug.try_wait().unwrap().is_none() {
-        drivers().set("pi", &switch, false).await.unwrap();
-    }
+    while drivers().set("pi", &switch, false).await.is_err() {}
     assert_eq!(plug.wait_with_output().unwrap().stdout, b"OFF\n");
     broker.stop();
     assert!(drivers().set("pi", &switch, true).await.unwrap_err().contains("refused"));

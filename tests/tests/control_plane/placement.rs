@@ -139,6 +139,22 @@ fn pods_land_by_intent_and_pack_while_the_schedulers_own_rules_hold() {
     all.stage.lab.start_learner(&FLAGS);
     assert_eq!(all.stage.lab.trimtab(&["status"])["placement_model"], id);
 
+    // Only by preemption could these get a far node, and only the second may go there.
+    let on_one_node = |name, wishes: &[_]| {
+        let mut workload = Continuum::deployment(name, 1, "3", wishes);
+        let pod = &mut workload["spec"]["template"]["spec"];
+        pod["nodeSelector"]["kubernetes.io/hostname"] = json!("d9");
+        pod["priorityClassName"] = json!((name != "meek").then_some("urgent"));
+        workload
+    };
+    all.stage.lab.apply(json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 1000}));
+    all.run(&on_one_node("meek", &[]));
+    all.stage.lab.apply(on_one_node("picky", &NEAR));
+    eventually(|| all.stage.lab.pod("picky")["status"]["conditions"].to_string(), |it| it.contains("Unschedulable"));
+    assert!(all.stage.lab.pod("picky")["status"]["nominatedNodeName"].is_null());
+    assert_eq!(all.stage.lab.pod("meek")["spec"]["nodeName"], "d9");
+    assert_eq!(all.run(&on_one_node("easy", &[("latency-hard", "45ms")])), ["d9".to_owned()].into());
+
     all.stage.lab.learner = None;
     assert!(all.run(&Continuum::deployment("alone", 4, "100m", &NEAR)).len() > 1);
 }

@@ -1,4 +1,4 @@
-{{- if .Values.extender.secret }}
+{{- if (.Values.extender).secret }}
 apiVersion: v1
 kind: Secret
 {{ include "trimtab.metadata" (list . "extender") }}

@@ -11,7 +11,7 @@ spec:
     metadata:
       labels: {{- include "trimtab.labels" $learner | nindent 8 }}
       # So that a new secret restarts it.
-      annotations: {trimtab.dev/extender: {{ sha256sum .Values.extender.secret | trunc 8 | quote }}}
+      annotations: {trimtab.dev/extender: {{ sha256sum (default "" (.Values.extender).secret) | trunc 8 | quote }}}
     spec:
       serviceAccountName: trimtab-learner
       {{- if .Values.learner.hostNetwork }}
@@ -24,8 +24,8 @@ spec:
         - name: learner
           {{- include "trimtab.image" (list . "trimtab") | nindent 10 }}
           {{- $args := list "run" }}
-          {{- range $name, $address := .Values.placement.users }}{{ $args = append $args (printf "--user=%s=%s" $name $address) }}{{ end }}
-          {{- range .Values.placement.userNetworks }}{{ $args = append $args (print "--user-network=" .) }}{{ end }}
+          {{- range $name, $address := (.Values.placement).users }}{{ $args = append $args (printf "--user=%s=%s" $name $address) }}{{ end }}
+          {{- range (.Values.placement).userNetworks }}{{ $args = append $args (print "--user-network=" .) }}{{ end }}
           args: {{ concat $args .Values.learner.args | toJson }}
           env:
             {{- include "trimtab.brokerEnv" . | nindent 12 }}
@@ -37,8 +37,8 @@ spec:
             - {name: TRIMTAB_WEBHOOK_SERVICE, value: trimtab-learner}
             - {name: TRIMTAB_LEARNER_NAMESPACE, value: {{ quote .Release.Namespace }}}
             - {name: TRIMTAB_POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            - {name: TRIMTAB_SITE_LABEL, value: {{ quote .Values.placement.siteLabel }}}
-            {{- if .Values.extender.secret }}
+            - {name: TRIMTAB_SITE_LABEL, value: {{ (.Values.placement).siteLabel | default "topology.kubernetes.io/zone" | quote }}}
+            {{- if (.Values.extender).secret }}
             - {name: TRIMTAB_EXTENDER_LISTEN, value: {{ if .Values.useDns }}"[::]:8444"{{ else }}"0.0.0.0:8444"{{ end }}}
             - {name: TRIMTAB_EXTENDER_SECRET, valueFrom: {secretKeyRef: {name: trimtab-extender, key: secret}}}
             {{- end }}

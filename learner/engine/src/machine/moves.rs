@@ -22,6 +22,8 @@ use trimtab_placement::fleet::{Amounts, Intent};
 const GIVES_UP_AFTER: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 /// A move for latency goes only to a site within this share of the hard limit.
 const WELL_WITHIN: f64 = 0.9;
+/// The scheduler knows constraints that Trimtab does not, and waiting does not lift them.
+const REFUSED_AFTER: Duration = MINUTE;
 const ASKS_EVERY: Duration = Duration::from_secs(10);
 
 /// A move that has come as far as its eviction.
@@ -103,11 +105,19 @@ impl Engine {
             }
         }
         let arrivals = self.arrivals();
-        let candidates =
-            self.cluster.nodes.values().filter(|node| errand != Errand::Drain || !self.is_unneeded(node)).map(|node| {
-                let arriving = arrivals.get(node.name.as_str()).map_or(&[][..], Vec::as_slice);
-                Candidate { node, room: self.room_for(case, node, arriving, errand) }
-            });
+        let own_moves_to = |node: &Node| -> Vec<_> {
+            let own = self.journal.steps_of(&pod.workload).iter();
+            own.filter(|entry| bound_for(entry).is_some_and(|(_, to)| to == node.name)).collect()
+        };
+        let is_promised =
+            |node: &Node| pod.placement.apart && own_moves_to(node).iter().any(|it| it.outcome == Outcome::Pending);
+        let has_failed =
+            |node: &Node| own_moves_to(node).last().is_some_and(|it| matches!(it.outcome, Outcome::Failed(_)));
+        let nodes = self.cluster.nodes.values().filter(|node| !is_promised(node));
+        let candidates = nodes.filter(|node| errand != Errand::Drain || !self.is_unneeded(node)).map(|node| {
+            let arriving = arrivals.get(node.name.as_str()).map_or(&[][..], Vec::as_slice);
+            Candidate { node, room: self.room_for(case, node, arriving, errand) }
+        });
         let open = moving::destinations(&self.cluster, pod, need(case), candidates)?;
         let planned =
             self.planning.last.as_ref().filter(|_| errand == Errand::Drain).and_then(|last| last.node_for(pod));
@@ -123,7 +133,12 @@ impl Engine {
         let mut tiers = BTreeMap::<_, Vec<_>>::new();
         open.into_iter().for_each(|node| {
             tiers
-                .entry((self.is_shunned(node, now), Some(node.name.as_str()) != planned, lately(node)))
+                .entry((
+                    has_failed(node),
+                    self.is_shunned(node, now),
+                    Some(node.name.as_str()) != planned,
+                    lately(node),
+                ))
                 .or_default()
                 .push(node)
         });
@@ -237,6 +252,9 @@ impl Engine {
         });
         let failure = match entry.filter(|_| allowed) {
             None => "it is no longer allowed".into(),
+            Some(entry) if heir.unschedulable && bound_for(entry).is_some() && now.since(entry.at) > REFUSED_AFTER => {
+                "the scheduler refused its replacement".into()
+            }
             Some(entry) if now.since(entry.at) > GIVES_UP_AFTER => {
                 let refusal = self.evictions.get(&entry.id).and_then(|eviction| eviction.refusal.clone());
                 refusal.unwrap_or("its replacement did not become ready".into())

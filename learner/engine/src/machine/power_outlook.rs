@@ -4,9 +4,12 @@ use super::{Engine, moves::need, steps::OUTDATED};
 use crate::{
     case::Case,
     cluster::{Node, Pod, WorkloadId},
-    journal::{Outcome, Step},
+    journal::{Entry, Outcome, Step},
     moving,
-    power::{Outlook, PowerPlan, State, Terms, cycle::FAILED_RESTS},
+    power::{
+        Outlook, PowerPlan, State, Terms,
+        cycle::{FAILED_RESTS, STAYED_UP},
+    },
     resources::{PerResource, RESOURCES},
 };
 use std::{collections::BTreeMap, time::Duration};
@@ -14,8 +17,10 @@ use trimtab_common::units::{Bytes, DAY, HOUR, MINUTE, Millicores, Time};
 use trimtab_power::{self as power, Demand, Period, Problem, Size};
 
 const PERIOD: Duration = Duration::from_secs(2 * HOUR.as_secs());
-/// After a drain or a shutdown that was undone.
+/// After a drain that was undone.
 const RESTS: Duration = HOUR;
+/// A host that cannot be shut down would be drained in vain, again and again.
+const STUBBORN_RESTS: Duration = Duration::from_secs(7 * DAY.as_secs());
 /// Per workload: a typing error in a count of replicas must not swamp the planner.
 const MOST_EXPECTED: u32 = 1000;
 /// Parts of the names of storage systems that keep their replicas in a DaemonSet. The others' pods cannot move anyway.
@@ -54,6 +59,7 @@ impl Engine {
     /// Why a drain may not move this pod.
     pub(super) fn anchor(&self, case: &Case<'_>) -> Option<String> {
         let (subject, own) = (self.cluster.subject(case.pod), case.governance.policy);
+        let in_any_mode = own.or(self.cluster.index.rule(&subject).main.map(|policy| &policy.head));
         let reasons = [
             (case.governance.held, "it is paused"),
             (subject.ignored, "it is annotated trimtab.dev/ignore"),
@@ -61,7 +67,7 @@ impl Engine {
                 subject.protected && !own.is_some_and(|head| head.allow.moves),
                 "it is a system workload, and no policy names it and allows Move",
             ),
-            (own.is_some_and(|head| head.lists_allowed && !head.allow.moves), "its policy does not allow Move"),
+            (in_any_mode.is_some_and(|head| head.lists_allowed && !head.allow.moves), "its policy does not allow Move"),
         ];
         moving::obstacle(&self.cluster, case.pod)
             .or(reasons.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why.into()))
@@ -87,6 +93,10 @@ impl Engine {
                     || runs(&|pod| pod.is_fixture() && STORAGE.iter().any(|it| pod.workload.name.contains(it))),
                 "it holds storage replicas",
             ),
+            (
+                runs(&|pod| pod.workload.kind == "Node" && pod.workload.namespace != "kube-system"),
+                "it runs a static pod",
+            ),
             (self.cluster.is_paused(&node.name), "it is paused"),
         ];
         let stuck = || {
@@ -101,19 +111,24 @@ impl Engine {
     /// What forbids it for now, under this plan.
     pub(super) fn holds_on(&self, plan: &PowerPlan, node: &Node, now: Time) -> Option<String> {
         let steps = self.journal.steps_of(&node.id());
-        let offs =
-            || steps.iter().filter(|entry| entry.step == Some(Step::Power { on: false }) && now.since(entry.at) < DAY);
-        let undone = offs()
-            .next_back()
-            .filter(|entry| now.since(entry.at) < RESTS + plan.terms.drain_timeout)
-            .map(|it| &it.outcome);
+        let is_drain = |entry: &&Entry| {
+            entry.step == Some(Step::Power { on: false }) && entry.outcome != Outcome::Failed(OUTDATED.into())
+        };
+        let drains = || steps.iter().filter(is_drain);
+        let is_fresh = |entry: &&Entry| {
+            let stayed_up = matches!(&entry.outcome, Outcome::Failed(why) if why.starts_with(STAYED_UP));
+            let is_mended = node.ready_since.max(Some(plan.head.created)) > Some(entry.at);
+            now.since(entry.at)
+                < if stayed_up && !is_mended { STUBBORN_RESTS } else { RESTS + plan.terms.drain_timeout }
+        };
+        let undone = drains().next_back().filter(is_fresh).map(|it| &it.outcome);
         let is_heard = self.agents.get(&node.name).is_some_and(|agent| agent.current(now).is_some());
         match undone {
             _ if !plan.switches.contains_key(&node.name) => Some("the PowerPlan has no way to wake it".into()),
             _ if node.power.is_some() => None,
             _ if !is_heard => Some("its agent is silent, so it cannot be shut down cleanly".into()),
-            Some(Outcome::Failed(why)) if why != OUTDATED => Some(format!("its last switch-off was undone: {why}")),
-            _ if offs().filter(|it| it.outcome == Outcome::Applied).count() >= plan.terms.switches_per_day as usize => {
+            Some(Outcome::Failed(why)) => Some(format!("its last switch-off was undone: {why}")),
+            _ if drains().filter(|it| now.since(it.at) < DAY).count() >= plan.terms.switches_per_day as usize => {
                 Some("it has had its switches for the day".into())
             }
             _ => None,

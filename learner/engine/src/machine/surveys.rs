@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 use trimtab_common::{
-    units::{MINUTE, Time},
+    units::{HOUR, MINUTE, Time},
     wire::{Distance, MOST_USERS, Message, SURVEY_PATIENCE},
 };
 use trimtab_placement::fleet::Intent;
@@ -15,7 +15,9 @@ use trimtab_placement::fleet::Intent;
 pub const EVERY: Duration = Duration::from_secs(5);
 const SURVEYORS: usize = 3;
 const FRESH: Duration = Duration::from_secs(20);
-/// An agent that leaves so many unanswered is too old for surveys. It is asked again now and then, in case of an upgrade.
+/// While a site is silent or asleep, its last readings are better than what it declares.
+const KEPT: Duration = HOUR;
+/// An agent that has never answered, and leaves so many unanswered, is too old for surveys. It is asked again now and then, in case of an upgrade.
 const GIVES_UP_AFTER: u32 = 3;
 const TRIES_AGAIN: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 
@@ -59,10 +61,15 @@ impl Engine {
             return;
         }
         let (users, pods) = (&self.settings.users, self.cluster.pods().chain(self.cluster.waiting.values()));
-        let declared: BTreeSet<_> =
-            pods.filter_map(|pod| pod.wishes.user.as_ref()).filter(|user| !users.named.contains_key(*user)).collect();
-        let all = users.named.keys().chain(declared).filter_map(|user| users.address_of(user));
-        let addresses: Vec<_> = all.take(MOST_USERS).collect();
+        let mut by_namespace = BTreeMap::<_, BTreeSet<_>>::new();
+        for (pod, user) in pods.filter_map(|pod| Some((pod, pod.wishes.user.as_ref()?))) {
+            by_namespace.entry(&pod.workload.namespace).or_default().extend(users.address_of(user));
+        }
+        // Namespaces take turns, so that none can crowd out the others' users.
+        let in_turn: BTreeSet<_> = by_namespace.into_values().flat_map(|all| all.into_iter().enumerate()).collect();
+        let (all, mut seen) =
+            (users.named.values().cloned().chain(in_turn.into_iter().map(|it| it.1)), BTreeSet::new());
+        let addresses: Vec<_> = all.filter(|it| seen.insert(it.clone())).take(MOST_USERS).collect();
         let Surveys { last, readings, unanswered } = &mut self.surveys;
         *last = now;
         readings.retain(|address, _| addresses.contains(address));
@@ -78,7 +85,8 @@ impl Engine {
             let is_heard = self.agents.get(&node.name).is_some_and(|agent| agent.current(now).is_some());
             let is_deaf = unanswered
                 .get(&node.name)
-                .is_some_and(|(count, at)| *count >= GIVES_UP_AFTER && now.since(*at) < TRIES_AGAIN);
+                .is_some_and(|(count, at)| *count >= GIVES_UP_AFTER && now.since(*at) < TRIES_AGAIN)
+                && !readings.values().any(|by_node| by_node.contains_key(&node.name));
             let asked = asked.entry(node.site(&self.settings.site_label)).or_default();
             if is_heard && !is_deaf && *asked < SURVEYORS {
                 *asked += 1;
@@ -117,12 +125,15 @@ impl Engine {
         let fresh = || readings.into_iter().flatten().filter(|(_, reading)| now.since(reading.at) < FRESH);
         // A user whom nobody reaches is down, which says nothing about the sites.
         let is_up = fresh().any(|(_, reading)| reading.reached);
-        let mut measured = BTreeMap::<&str, Vec<Duration>>::new();
-        for (node, reading) in fresh().filter_map(|(name, reading)| Some((self.cluster.nodes.get(name)?, reading))) {
+        // Fresh readings come last, and so win.
+        let mut measured = BTreeMap::<(bool, &str), Vec<Duration>>::new();
+        let kept = readings.into_iter().flatten().filter(|(_, reading)| now.since(reading.at) < KEPT);
+        for (node, reading) in kept.filter_map(|(name, reading)| Some((self.cluster.nodes.get(name)?, reading))) {
             let took = if is_up && !reading.reached { Some(SURVEY_PATIENCE) } else { reading.took };
-            took.into_iter().for_each(|took| measured.entry(node.site(label)).or_default().push(took));
+            let key = (now.since(reading.at) < FRESH, node.site(label));
+            took.into_iter().for_each(|took| measured.entry(key).or_default().push(took));
         }
-        for (site, mut times) in measured {
+        for ((_, site), mut times) in measured {
             times.sort();
             by_site.insert(site, times[times.len() / 2]);
         }

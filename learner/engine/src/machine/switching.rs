@@ -134,7 +134,9 @@ impl Engine {
             _ if pending.is_some() => pending.cloned(),
             None => Some("no PowerPlan in Enforce mode covers it any more".into()),
             _ if self.is_reverted(node, note) => Some("it is reverted".into()),
-            _ if note.state == State::Draining && holds().next().is_some() => Some("Trimtab is paused".into()),
+            _ if matches!(note.state, State::Draining | State::Stopping) && holds().next().is_some() => {
+                Some("Trimtab is paused".into())
+            }
             _ if note.state == State::Draining => self.keeps_on(node, now).or_else(|| self.planned_on(node)),
             _ => self.planned_on(node).filter(|_| holds().next().is_none() && now.since(note.since) >= terms.min_off),
         }
@@ -156,6 +158,8 @@ impl Engine {
             // A time in the future is from before the clock was set back.
             age: if note.since > now { Duration::MAX } else { now.since(note.since) },
             cordoned: node.cordoned,
+            is_ready: node.ready,
+            is_heard: self.connected && !is_gone,
             // It still counts as Ready for a while after it is gone.
             is_back: node.ready && node.ready_since.max(reported) > Some(note.since),
             is_empty: !self.cluster.pods_on(&node.name).any(|pod| must_leave(&pod)),

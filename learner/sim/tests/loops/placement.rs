@@ -178,3 +178,30 @@ fn a_pod_that_was_refused_everywhere_is_tried_again_once_a_site_is_near() {
     bench.run(MINUTE);
     assert_eq!(retries(&bench), 1);
 }
+
+#[test]
+fn a_broker_outage_moves_nothing_by_declared_latencies_and_measuring_resumes_at_once() {
+    let mut nodes = vec![board("a", "a", 6, vec![web(200)]), board("b", "b", 9, vec![])];
+    nodes[1].object.offer.latencies.insert(String::new(), ms(9));
+    let mut bench = Bench::of(nodes, vec![may_move()]);
+    bench.run(MINUTE);
+    bench.world.nodes.get_mut("a").unwrap().object.offer.latencies.insert(String::new(), ms(50));
+    bench.set_broker(false);
+    bench.run(5 * MINUTE);
+    bench.set_broker(true);
+    assert!(bench.steps("web").is_empty());
+    set_latency(&mut bench, "a", 40);
+    bench.run(30 * SECOND);
+    assert_eq!(bench.steps("web"), ["node a → b"]);
+}
+
+#[test]
+fn replicas_that_must_stay_apart_are_sent_to_different_nodes() {
+    let apart = |pod| with(wishing(pod), |pod| pod.placement.apart = true);
+    let mut pods = replicas("web", 2, size(200, 100, 0), steady(0.05, 50)).into_iter().map(apart);
+    let far = ["a", "b"].map(|name| board(name, "far", 45, pods.next().into_iter().collect()));
+    let near = ["c", "d"].map(|name| board(name, "near", 6, vec![]));
+    let mut bench = Bench::of(far.into_iter().chain(near).collect(), vec![may_move()]);
+    bench.run(MINUTE);
+    assert_eq!(["c", "d"].map(|node| bench.world.nodes[node].pods.len()), [1, 1]);
+}

@@ -267,3 +267,37 @@ fn a_node_stays_on_for_its_least_time_and_is_switched_off_only_so_often() {
         scale(&mut bench, 2);
     }
 }
+
+#[test]
+fn a_node_that_shut_down_while_the_broker_was_away_can_still_be_woken() {
+    let mut bench = fleet(4, vec![plan(|plan| plan.switches.retain(|name, _| name == "b"))]);
+    run_until(&mut bench, HOUR, |bench| on(bench) == "acd");
+    bench.set_broker(false);
+    bench.run(20 * MINUTE);
+    bench.set_broker(true);
+    bench.remove(plan(|plan| plan.switches.retain(|name, _| name == "b")));
+    run_until(&mut bench, 5 * MINUTE, |bench| on(bench) == "abcd" && cordoned(bench) == 0);
+}
+
+#[test]
+fn an_agent_that_dies_during_the_drain_never_gets_its_running_node_cut() {
+    for state in [State::Draining, State::Stopping] {
+        let mut bench = fleet(4, vec![plan(|plan| plan.switches.retain(|name, _| name == "b"))]);
+        run_until(&mut bench, HOUR, |bench| is_any(bench, State::Draining));
+        let node = bench.world.nodes.get_mut("b").unwrap();
+        node.object.power.as_mut().unwrap().state = state;
+        node.stop_agent();
+        bench.run(10 * MINUTE);
+        assert_eq!((on(&bench), cordoned(&bench), bench.world.tally.unclean_cuts), ("abcd".into(), 0, 0));
+    }
+}
+
+#[test]
+fn hosts_that_cannot_shut_down_are_each_drained_once() {
+    let mut bench = fleet(6, vec![plan(|_| {})]);
+    bench.world.nodes.values_mut().for_each(|node| node.ignores_shutdown = true);
+    bench.skim(6 * HOUR);
+    let moves = bench.steps("web").len();
+    bench.skim(DAY);
+    assert!(moves > 0 && bench.steps("web").len() == moves, "{:#?}", bench.steps("web"));
+}
