@@ -91,6 +91,7 @@ impl Layer {
 pub struct Network {
     kind: Kind,
     layers: Vec<Layer>,
+    checksum: u32,
 }
 
 impl Network {
@@ -112,7 +113,8 @@ impl Network {
         if layers.windows(2).any(|pair| pair[0].outputs() != pair[1].inputs()) {
             return Err(ModelError::Shape("a layer does not fit the one before it"));
         }
-        let network = Self { kind, layers };
+        let mut network = Self { kind, layers, checksum: 0 };
+        network.checksum = crc32fast::hash(&network.body());
         within(network.file_size(), MAX_BYTES)?;
         Ok(network)
     }
@@ -155,7 +157,7 @@ impl Network {
 
     /// The checksum that ends the file.
     pub fn checksum(&self) -> u32 {
-        crc32fast::hash(&self.body())
+        self.checksum
     }
 
     pub fn file_size(&self) -> usize {
@@ -205,8 +207,9 @@ impl Network {
         bytes.extend([self.kind as u8, self.layers.len() as u8]);
         let widths = std::iter::once(self.inputs()).chain(self.layers.iter().map(Layer::outputs));
         bytes.extend(widths.flat_map(|width| (width as u16).to_le_bytes()));
-        let floats = self.layers.iter().flat_map(|layer| layer.weights.iter().chain(&layer.biases));
-        bytes.extend(floats.flat_map(|float| float.to_le_bytes()));
+        for floats in self.layers.iter().flat_map(|layer| [&layer.weights, &layer.biases]) {
+            bytes.extend(floats.iter().flat_map(|float| float.to_le_bytes()));
+        }
         bytes
     }
 }

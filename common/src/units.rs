@@ -106,6 +106,11 @@ impl Time {
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_secs(self.0.saturating_sub(earlier.0).max(0) as u64)
     }
+
+    /// The start of the span that holds it, counted from the epoch.
+    pub fn floor_to(self, span: Duration) -> Self {
+        self - Duration::from_secs(self.0.rem_euclid(span.as_secs().max(1).cast_signed()).unsigned_abs())
+    }
 }
 
 impl ops::Add<Duration> for Time {

@@ -24,7 +24,7 @@ fn the_report_replays_the_last_week_loads_nothing_and_keeps_markup_as_text() {
     trimtab(folder.path(), "advise --cpu in.csv --report r.html");
     let report = fs::read_to_string(folder.path().join("r.html")).unwrap();
     assert!(
-        report.contains("replayed from 1970-01-02T23:00:00Z") && report.contains("<td class=\"number\">300m</td>"),
+        report.contains("replayed from 1970-01-02T23:00:00Z") && report.contains("<td class=\"number\">301m</td>"),
         "{report}"
     );
     assert!(report.contains("<svg") && report.matches("&lt;script&gt;").count() >= 3);

@@ -1,4 +1,4 @@
-//! The one gate that every change passes. It shapes a proposal to the safety rules, or refuses it.
+//! The one gate that every resize passes. It shapes a proposal to the safety rules, or refuses it.
 
 use crate::{
     ResizeSupport,

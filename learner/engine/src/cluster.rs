@@ -284,7 +284,8 @@ pub struct Cluster {
     /// By UID.
     pub power_plans: BTreeMap<String, PowerPlan>,
     pub holds: BTreeMap<String, Hold>,
-    limits: BTreeMap<(String, String), Limits>,
+    /// By namespace, then name.
+    limits: BTreeMap<String, BTreeMap<String, Limits>>,
 }
 
 impl Cluster {
@@ -310,7 +311,9 @@ impl Cluster {
             Object::Graph(graph) => drop(self.graphs.insert(graph.key(), *graph)),
             Object::PowerPlan(plan) => drop(self.power_plans.insert(plan.head.uid.clone(), *plan)),
             Object::Hold(hold) => drop(self.holds.insert(hold.name.clone(), hold)),
-            Object::Limits(key, limits) => drop(self.limits.insert(key, limits)),
+            Object::Limits((namespace, name), limits) => {
+                drop(self.limits.entry(namespace).or_default().insert(name, limits))
+            }
         }
     }
 
@@ -327,7 +330,11 @@ impl Cluster {
             Object::Graph(graph) => drop(self.graphs.remove(&graph.key())),
             Object::PowerPlan(plan) => drop(self.power_plans.remove(&plan.head.uid)),
             Object::Hold(hold) => drop(self.holds.remove(&hold.name)),
-            Object::Limits(key, _) => drop(self.limits.remove(&key)),
+            Object::Limits((namespace, name), _) => {
+                if self.limits.get_mut(&namespace).is_some_and(|all| all.remove(&name).is_some() && all.is_empty()) {
+                    self.limits.remove(&namespace);
+                }
+            }
         }
     }
 
@@ -392,8 +399,8 @@ impl Cluster {
     }
 
     pub fn limits_in(&self, namespace: &str) -> Limits {
-        let from = self.limits.range((namespace.to_owned(), String::new())..);
-        from.take_while(|((own, _), _)| own == namespace).fold(Limits::default(), |all, (_, limits)| all.and(limits))
+        let own = self.limits.get(namespace).into_iter().flat_map(BTreeMap::values);
+        own.fold(Limits::default(), |all, limits| all.and(limits))
     }
 
     /// What else sets a workload's replicas, in words.
@@ -419,6 +426,13 @@ impl Cluster {
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
         self.pods.get(node).into_iter().flat_map(BTreeMap::values)
+    }
+
+    /// What the requests of its pods leave.
+    pub fn free_on(&self, node: &Node) -> PerResource<u64> {
+        PerResource::from_fn(|it| {
+            self.pods_on(&node.name).fold(node.allocatable.get(it), |left, pod| left.saturating_sub(pod.requests()[it]))
+        })
     }
 
     pub fn pod_on(&self, node: &str, uid: &str) -> Option<&Pod> {

@@ -2,6 +2,7 @@
 
 use crate::{
     cluster::{Cluster, Pod},
+    journal::Cause,
     policy::{Allow, Head, Latency, NodePolicy, Revert, Rules},
     resolve::NodeRule,
     resources::{PerResource, RESOURCES},
@@ -14,6 +15,8 @@ pub struct Governance<'a> {
     pub rules: &'a Rules,
     /// The enforced policy that answers for the pod. Holds do not change this, nor the quotas.
     pub policy: Option<&'a Head>,
+    /// Its workload's own, in either mode. What that withholds, no other policy gives.
+    pub own: Option<&'a Head>,
     /// The enforced policies that set its workload's quotas, and its node's.
     pub quota: PerResource<Option<&'a Head>>,
     pub node_quota: PerResource<Option<&'a Head>>,
@@ -53,10 +56,22 @@ impl<'a> Governance<'a> {
 
     /// A workload's own policy can withhold what its node's allows, by listing what it allows.
     pub fn allowed_for_node(&self) -> Allow {
-        let own = self.policy.filter(|head| head.namespace.is_some() && head.lists_allowed);
+        let own = self.own.filter(|head| head.lists_allowed);
         let heads =
             RESOURCES.into_iter().filter_map(|resource| self.node_quota[resource]).chain(self.ceiling).chain(own);
         heads.fold(Allow::ALL, |all, head| all.and(head.allow))
+    }
+
+    /// Whether the policies let the pod be replaced for this cause. For a drain, the power plan is the consent.
+    pub fn may_replace(&self, cause: Cause) -> bool {
+        !self.held
+            && match cause {
+                Cause::Quota => self.under_quota && self.allowed_for_node().moves,
+                Cause::Latency => self.policy.is_some_and(|head| head.allow.moves),
+                Cause::Admission => self.policy.is_some_and(|head| head.allow.restart),
+                Cause::Power => self.own.or(self.policy).is_none_or(|head| !head.lists_allowed || head.allow.moves),
+                _ => false,
+            }
     }
 }
 
@@ -90,6 +105,7 @@ pub fn govern<'a>(cluster: &'a Cluster, node: &NodeRule<'a>, pod: &Pod) -> Gover
         under_quota: under_quota && !held,
         revert: holds().filter_map(|hold| hold.revert).min(),
         policy,
+        own: own.or(ruling.main.map(|policy| &policy.head)),
         quota,
         node_quota,
         ceiling: node.with_ceiling().next().filter(|_| under_quota).map(|policy| &policy.head),

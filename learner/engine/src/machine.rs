@@ -15,6 +15,7 @@ mod moves;
 mod nodes;
 mod phases;
 mod placing;
+mod power_gate;
 mod power_outlook;
 mod power_plans;
 mod power_status;
@@ -94,6 +95,7 @@ pub struct Restored {
 }
 
 /// The models that a learner starts with.
+#[derive(Clone)]
 pub struct Shipped {
     pub forecaster: Forecaster,
     pub meta: Meta,

@@ -1,6 +1,7 @@
 //! A `PowerPlan`: which nodes may be switched off and how, and how that is going.
 
 pub(crate) mod cycle;
+pub(crate) mod inertia;
 pub mod rhythm;
 
 use crate::{

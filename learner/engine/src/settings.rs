@@ -51,7 +51,7 @@ impl Default for Settings {
 impl Settings {
     /// The start of the step that holds this moment.
     pub(crate) fn step_of(&self, time: Time) -> Time {
-        Time(time.0 - time.0.rem_euclid(self.step.as_secs().max(1) as i64))
+        time.floor_to(self.step)
     }
 
     pub(crate) fn expire_every(&self) -> Duration {

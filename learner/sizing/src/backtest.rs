@@ -1,6 +1,6 @@
 //! Replays a trace through a strategy, and scores the sizes that it chose.
 
-mod baselines;
+pub mod baselines;
 mod score;
 
 pub use score::{Score, Tally};

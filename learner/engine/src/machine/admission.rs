@@ -41,15 +41,7 @@ pub struct Admitted {
 impl Engine {
     /// `pod.node` is empty unless the pod is bound for one. `None` leaves the pod as it is.
     pub fn admit(&self, pod: &Pod, now: Time) -> Option<Admitted> {
-        let free = |node: &Node, resource: Resource| {
-            let taken = self
-                .cluster
-                .pods_on(&node.name)
-                .map(|pod| pod.reserves(resource, |container| container.spec.request(resource)));
-            node.allocatable
-                .get(resource)
-                .saturating_sub(taken.fold(pod.reserves(resource, |c| c.spec.request(resource)), u64::saturating_add))
-        };
+        let free = |node: &Node, it: Resource| self.cluster.free_on(node)[it].saturating_sub(pod.requests()[it]);
         // A request may grow only as far as some node can still take the pod.
         let open = self.cluster.nodes.values().filter(|node| pod.placement.admits(node));
         let bound = self.cluster.nodes.get(&pod.node);
@@ -145,7 +137,7 @@ impl Engine {
     /// One pod of a workload at a time, while all of them are ready.
     pub(super) fn restart(&mut self, now: Time) {
         let registered = self.webhook.is_some_and(|it| it.wanted && now.since(it.since) >= TAKES_EFFECT);
-        let allowed = |case: &Case<'_>| registered && case.governance.policy.is_some_and(|head| head.allow.restart);
+        let allowed = |case: &Case<'_>| registered && case.governance.may_replace(Cause::Admission);
         let next =
             self.groups(self.all_cases(now).filter(allowed)).iter().find_map(|group| self.next_restart(group, now));
         next.into_iter().for_each(|(entry, operation)| self.carry(entry, operation));

@@ -3,7 +3,7 @@
 //! The replacement is a pod that its ReplicaSet does not count yet. So the replicas never change, the old pod is not
 //! touched until the end, and a learner that restarts finds every move under way in the cluster itself.
 
-use super::{Engine, changes::PATIENCE};
+use super::Engine;
 use crate::{
     case::Case,
     cluster::{Node, Pod},
@@ -225,12 +225,7 @@ impl Engine {
             ended.into_iter().for_each(|(id, outcome)| self.conclude(id, outcome));
             self.effects.push(Effect::Cluster(operation));
         }
-
-        let overdue =
-            self.journal.steps().filter(|entry| entry.outcome == Outcome::Pending && now.since(entry.at) > PATIENCE);
-        let ended: Vec<_> =
-            overdue.filter_map(|entry| Some((entry.id, self.outcome_without_an_answer(entry)?))).collect();
-        ended.into_iter().for_each(|(id, outcome)| self.conclude(id, outcome));
+        self.settle_overdue(now);
     }
 
     fn next_for(&self, heir: &Pod, now: Time) -> Option<(Operation, Option<(u64, Outcome)>)> {
@@ -244,13 +239,12 @@ impl Engine {
         let Some(old) = old.filter(|_| last.is_none_or(|last| last.outcome != Outcome::Applied)) else {
             return Some((Operation::Adopt(heir.into()), end(Outcome::Applied)));
         };
-        let governance = self.case_of(old, now).map(|case| case.governance);
-        let allowed = governance.is_some_and(|it| match entry.map(|entry| entry.cause) {
-            _ if it.held => false,
-            Some(Cause::Power) => self.cluster.nodes.get(&old.node).is_some_and(|node| node.is_in(State::Draining)),
-            _ => it.policies().any(|head| head.allow.moves || head.allow.restart),
-        });
-        let failure = match entry.filter(|_| allowed) {
+        let is_draining = self.cluster.nodes.get(&old.node).is_some_and(|node| node.is_in(State::Draining));
+        let is_allowed = |entry: &&Entry| {
+            self.case_of(old, now).is_some_and(|case| case.governance.may_replace(entry.cause))
+                && (entry.cause != Cause::Power || is_draining)
+        };
+        let failure = match entry.filter(is_allowed) {
             None => "it is no longer allowed".into(),
             Some(entry) if heir.unschedulable && bound_for(entry).is_some() && now.since(entry.at) > REFUSED_AFTER => {
                 "the scheduler refused its replacement".into()
@@ -266,24 +260,5 @@ impl Engine {
             }
         };
         Some((Operation::Discard(heir.into()), end(Outcome::Failed(failure))))
-    }
-
-    /// `None` while its replacement is there.
-    fn outcome_without_an_answer(&self, entry: &Entry) -> Option<Outcome> {
-        let made = match entry.step.as_ref()? {
-            Step::Move { uid, .. } if self.cluster.pods().any(|pod| pod.replaces.as_ref() == Some(uid)) => return None,
-            Step::Power { .. } if self.cluster.nodes.get(&entry.workload.name).is_some_and(|it| it.power.is_some()) => {
-                return None;
-            }
-            Step::Power { on } => *on,
-            Step::Scale { to, .. } => {
-                self.cluster.workloads.get(&entry.workload).is_some_and(|workload| workload.replicas == Some(*to))
-            }
-            _ => !self
-                .cluster
-                .pods()
-                .any(|pod| pod.workload == entry.workload && pod.name == entry.pod && pod.created <= entry.at),
-        };
-        Some(if made { Outcome::Applied } else { Outcome::Failed("interrupted".into()) })
     }
 }

@@ -1,13 +1,13 @@
 //! Answers the scheduler: which nodes a pod must not get, and which it should.
 
-use super::Engine;
+use super::{Engine, moves::need};
 use crate::{
     cluster::{Node, Pod},
     effect::{Effect, Operation, Record},
     sites::Placed,
 };
 use std::{collections::BTreeMap, time::Duration};
-use trimtab_common::units::{BitsPerSecond, MINUTE, Time};
+use trimtab_common::units::{BitsPerSecond, Bytes, MINUTE, Millicores, Time};
 use trimtab_placement::{
     atlas::{Atlas, Spot},
     fleet::{self, Amounts, Intent},
@@ -58,6 +58,17 @@ impl Engine {
         is_hot || node.reluctant || self.is_unneeded(node)
     }
 
+    /// What a pod takes of its node. One that declares nothing is no less of a load.
+    fn weight(&self, pod: &Pod, now: Time) -> Amounts {
+        let demand = pod.demand();
+        let case = (demand.cpu.0 == 0 || demand.memory.0 == 0).then(|| self.case_of(pod, now)).flatten();
+        case.map(|case| need(&case)).map_or(demand, |need| Amounts {
+            cpu: Millicores(need.cpu),
+            memory: Bytes(need.memory),
+            ..demand
+        })
+    }
+
     /// Each node as it is now, with the pods that are on their way to it. `but` is one of those to leave out.
     pub(super) fn loads<'a>(&'a self, nodes: &[&'a Node], but: &str, now: Time) -> Vec<fleet::Node> {
         let mut arriving = self.arrivals();
@@ -70,7 +81,7 @@ impl Engine {
             let capacity = Amounts { cpu: node.allocatable.cpu, memory: node.allocatable.memory, bandwidth };
             let mut load = fleet::Node::idle(capacity, price);
             for pod in self.cluster.pods_on(&node.name) {
-                load.add(pod.demand());
+                load.add(self.weight(pod, now));
                 load.pods -= u32::from(pod.is_fixture() || pod.terminating);
             }
             arriving.get(node.name.as_str()).into_iter().flatten().for_each(|demand| load.add(*demand));
@@ -162,14 +173,16 @@ impl Engine {
                 .map(|node| (node.name.clone(), 1))
                 .collect();
         };
+        // Pods of unknown size would all be packed onto one node, until it ran out of memory.
+        let chosen = (pod.demand().memory.0 > 0).then_some(spot.node);
         let score = |node: &Node| match node.site(&self.settings.site_label) == spot.site {
-            _ if node.name == spot.node => 10,
+            _ if Some(node.name.as_str()) == chosen => 10,
             _ if self.is_shunned(node, now) => 0,
             true => 5,
             false => 2,
         };
         let scores = known.iter().map(|node| (node.name.clone(), score(node))).collect();
-        self.remember(pod, Some(spot.node.to_owned()), Vec::new(), now);
+        self.remember(pod, chosen.map(Into::into), Vec::new(), now);
         scores
     }
 

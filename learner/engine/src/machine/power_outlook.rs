@@ -1,15 +1,11 @@
 //! The cluster's next day as a problem for the power planner.
 
-use super::{Engine, moves::need, steps::OUTDATED};
+use super::{Engine, moves::need};
 use crate::{
     case::Case,
     cluster::{Node, Pod, WorkloadId},
-    journal::{Entry, Outcome, Step},
     moving,
-    power::{
-        Outlook, PowerPlan, State, Terms,
-        cycle::{FAILED_RESTS, STAYED_UP},
-    },
+    power::{Outlook, State, Terms, cycle::FAILED_RESTS},
     resources::{PerResource, RESOURCES},
 };
 use std::{collections::BTreeMap, time::Duration};
@@ -17,22 +13,15 @@ use trimtab_common::units::{Bytes, DAY, HOUR, MINUTE, Millicores, Time};
 use trimtab_power::{self as power, Demand, Period, Problem, Size};
 
 const PERIOD: Duration = Duration::from_secs(2 * HOUR.as_secs());
-/// After a drain that was undone.
-const RESTS: Duration = HOUR;
-/// A host that cannot be shut down would be drained in vain, again and again.
-const STUBBORN_RESTS: Duration = Duration::from_secs(7 * DAY.as_secs());
 /// Per workload: a typing error in a count of replicas must not swamp the planner.
 const MOST_EXPECTED: u32 = 1000;
-/// Parts of the names of storage systems that keep their replicas in a DaemonSet. The others' pods cannot move anyway.
-const STORAGE: [&str; 6] = ["linstor-satellite", "io-engine", "glusterfs", "portworx", "seaweedfs-volume", "minio"];
-
 type Span = (Time, Duration);
 
 /// The first covers the time to wake ahead, and the second the least time off.
 fn spans(terms: &Terms, now: Time) -> Vec<Span> {
     let mut spans = vec![(now, terms.wake_ahead.max(MINUTE))];
     while let Some(start) = spans.last().map(|(start, length)| *start + *length).filter(|start| *start < now + DAY) {
-        let aligned = PERIOD - Duration::from_secs(start.0.rem_euclid(PERIOD.as_secs() as i64) as u64);
+        let aligned = PERIOD - start.since(start.floor_to(PERIOD));
         let length = if spans.len() == 1 { terms.min_off.max(MINUTE) } else { aligned };
         spans.push((start, length.min((now + DAY).since(start))));
     }
@@ -56,94 +45,6 @@ fn forecast(case: &Case<'_>, (from, length): Span) -> PerResource<u64> {
 }
 
 impl Engine {
-    /// Why a drain may not move this pod.
-    pub(super) fn anchor(&self, case: &Case<'_>) -> Option<String> {
-        let (subject, own) = (self.cluster.subject(case.pod), case.governance.policy);
-        let in_any_mode = own.or(self.cluster.index.rule(&subject).main.map(|policy| &policy.head));
-        let reasons = [
-            (case.governance.held, "it is paused"),
-            (subject.ignored, "it is annotated trimtab.dev/ignore"),
-            (
-                subject.protected && !own.is_some_and(|head| head.allow.moves),
-                "it is a system workload, and no policy names it and allows Move",
-            ),
-            (in_any_mode.is_some_and(|head| head.lists_allowed && !head.allow.moves), "its policy does not allow Move"),
-        ];
-        moving::obstacle(&self.cluster, case.pod)
-            .or(reasons.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why.into()))
-    }
-
-    /// What forbids switching a node off, whatever the demand.
-    pub(super) fn keeps_on(&self, node: &Node, now: Time) -> Option<String> {
-        let has = |prefix: &str| node.labels.keys().any(|key| key.starts_with(prefix));
-        let runs = |is: &dyn Fn(&Pod) -> bool| self.cluster.pods_on(&node.name).any(is);
-        let is_ours = |pod: &Pod| {
-            pod.labels.get("app.kubernetes.io/part-of").is_some_and(|it| it == "trimtab") && !pod.is_fixture()
-        };
-        let is_host = |host: &String| *host == node.name || node.addresses.contains(host);
-        let reasons = [
-            (
-                ["control-plane", "master", "etcd"].iter().any(|role| has(&format!("node-role.kubernetes.io/{role}"))),
-                "it is a control-plane node",
-            ),
-            (node.is_virtual(), "it is a virtual node"),
-            (runs(&is_ours) || self.settings.hosts.iter().any(is_host), "it runs the learner or the broker"),
-            (
-                has("trimtab.dev/storage")
-                    || runs(&|pod| pod.is_fixture() && STORAGE.iter().any(|it| pod.workload.name.contains(it))),
-                "it holds storage replicas",
-            ),
-            (
-                runs(&|pod| pod.workload.kind == "Node" && pod.workload.namespace != "kube-system"),
-                "it runs a static pod",
-            ),
-            (self.cluster.is_paused(&node.name), "it is paused"),
-        ];
-        let stuck = || {
-            let mut cases = self.cases(node, now).filter(|case| !case.pod.is_fixture() && !case.pod.terminating);
-            cases.find_map(|case| {
-                Some(format!("{}/{} cannot move: {}", case.pod.workload.namespace, case.pod.name, self.anchor(&case)?))
-            })
-        };
-        reasons.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why.into()).or_else(stuck)
-    }
-
-    /// What forbids it for now, under this plan.
-    pub(super) fn holds_on(&self, plan: &PowerPlan, node: &Node, now: Time) -> Option<String> {
-        let steps = self.journal.steps_of(&node.id());
-        let is_drain = |entry: &&Entry| {
-            entry.step == Some(Step::Power { on: false }) && entry.outcome != Outcome::Failed(OUTDATED.into())
-        };
-        let drains = || steps.iter().filter(is_drain);
-        let is_fresh = |entry: &&Entry| {
-            let stayed_up = matches!(&entry.outcome, Outcome::Failed(why) if why.starts_with(STAYED_UP));
-            let is_mended = node.ready_since.max(Some(plan.head.created)) > Some(entry.at);
-            now.since(entry.at)
-                < if stayed_up && !is_mended { STUBBORN_RESTS } else { RESTS + plan.terms.drain_timeout }
-        };
-        let undone = drains().next_back().filter(is_fresh).map(|it| &it.outcome);
-        let is_heard = self.agents.get(&node.name).is_some_and(|agent| agent.current(now).is_some());
-        match undone {
-            _ if !plan.switches.contains_key(&node.name) => Some("the PowerPlan has no way to wake it".into()),
-            _ if node.power.is_some() => None,
-            _ if !is_heard => Some("its agent is silent, so it cannot be shut down cleanly".into()),
-            Some(Outcome::Failed(why)) => Some(format!("its last switch-off was undone: {why}")),
-            _ if drains().filter(|it| now.since(it.at) < DAY).count() >= plan.terms.switches_per_day as usize => {
-                Some("it has had its switches for the day".into())
-            }
-            _ => None,
-        }
-    }
-
-    /// Whether it has been on for less than the least time.
-    pub(super) fn is_fresh(&self, terms: &Terms, node: &Node, now: Time) -> bool {
-        let woken =
-            self.journal.steps_of(&node.id()).iter().rfind(|entry| entry.step == Some(Step::Power { on: true }));
-        let since = node.ready_since.max(woken.map(|entry| entry.at));
-        node.is_in(State::Waking)
-            || (node.power.is_none() && since.is_some_and(|since| now.since(since) < terms.min_on))
-    }
-
     /// The least that boards of each kind have drawn, since a load would make the busy ones look dear.
     fn watts_by_class(&self) -> BTreeMap<String, f64> {
         let mut least = BTreeMap::<_, f64>::new();

@@ -4,18 +4,25 @@ use super::Engine;
 use crate::{
     cluster::{Node, Pod},
     effect::{Effect, Record},
-    power::{Outlook, PowerPlan, State},
-    resources::{PerResource, RESOURCES},
+    power::{
+        Outlook, PowerPlan, State,
+        inertia::{self, NEAR_PERIODS},
+    },
+    resources::RESOURCES,
 };
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 use trimtab_common::units::{MINUTE, Time};
-use trimtab_power::{Plan, PlanError};
+use trimtab_power::{Plan, PlanError, Problem};
 
 /// A plan that is older says nothing, and one that takes longer is given up.
 const STALE: Duration = Duration::from_secs(5 * MINUTE.as_secs());
+
+/// A node that is off is worth a swap with one that draws so many times as much.
+const WORTH_A_SWAP: f64 = 2.0;
 
 #[derive(Debug, Default)]
 pub struct Planning {
@@ -83,18 +90,39 @@ impl Engine {
             self.planning.unneeded.clear();
         }
         if self.planning.under_way.is_none() && now >= self.planning.next {
-            let outlook = self.power_outlook(now);
+            let mut outlook = self.power_outlook(now);
+            for node in inertia::dispensable(&outlook.problem, &self.wished_off(&outlook.problem)) {
+                outlook.problem.nodes[node].forced = Some(false);
+            }
             self.effects.push(Effect::PlanPower(outlook.problem.clone().into()));
-            self.planning.next = now + (terms.quiet_for / 4).clamp(Duration::from_secs(1), MINUTE);
+            self.planning.next = now + (terms.quiet_for / 4).clamp(Duration::from_secs(1), 2 * MINUTE);
             self.planning.under_way = Some((now, outlook));
         }
+    }
+
+    /// The nodes that are off, then those on their way there, then the empty ones. In each, the least efficient first.
+    fn wished_off(&self, problem: &Problem) -> Vec<usize> {
+        let nodes = || problem.nodes.iter().enumerate().filter(|(_, node)| node.fixed(0).is_none());
+        let dearest = nodes().filter(|(_, it)| it.on_now == Some(true)).map(|(_, it)| it.watts).fold(0.0, f64::max);
+        let used: BTreeSet<_> = problem.pods.iter().filter_map(|pod| pod.current).collect();
+        let rank = |(index, node): (usize, &trimtab_power::Node)| {
+            let since = match (node.on_now, self.planning.unneeded.get(&node.name)) {
+                (Some(false), _) => (node.watts * WORTH_A_SWAP > dearest).then_some(Time(i64::MIN)),
+                (_, Some(since)) => Some(*since),
+                _ => (!used.contains(&index)).then_some(Time(i64::MAX)),
+            };
+            Some((since?, Reverse((node.watts / node.capacity.cpu.cores()).to_bits()), index))
+        };
+        let ranked: BTreeSet<_> = nodes().filter(|_| self.enforced_plan().is_some()).filter_map(rank).collect();
+        ranked.into_iter().map(|(.., index)| index).collect()
     }
 
     pub(super) fn power_planned(&mut self, plan: Result<Plan, PlanError>) {
         let Some((at, outlook)) = self.planning.under_way.take() else { return };
         let nodes = outlook.problem.nodes.iter().enumerate();
-        let off = nodes.filter(|(index, _)| {
-            plan.as_ref().is_ok_and(|plan| plan.steps.iter().take(2).all(|step| !step.on[*index]))
+        let off = nodes.filter(|(index, node)| {
+            let is_off = |plan: &Plan| plan.steps.iter().take(NEAR_PERIODS).all(|step| !step.on[*index]);
+            node.forced == Some(false) || plan.as_ref().is_ok_and(is_off)
         });
         let since = |name: &String| self.planning.unneeded.get(name).copied().unwrap_or(at);
         self.planning.unneeded = off.map(|(_, node)| (node.name.clone(), since(&node.name))).collect();
@@ -104,7 +132,8 @@ impl Engine {
     /// Why the plan wants a node on now.
     pub(super) fn planned_on(&self, node: &Node) -> Option<String> {
         let last = self.planning.last.as_ref()?;
-        let index = last.index_of(&node.name)?;
+        let index =
+            last.index_of(&node.name).filter(|index| last.outlook.problem.nodes[*index].forced != Some(false))?;
         match &last.plan {
             Ok(plan) => plan.steps[0].on[index].then(|| "the plan needs it for the forecast demand".into()),
             Err(error) => Some(format!("all nodes are needed, as there is no plan: {error}")),
@@ -133,14 +162,7 @@ impl Engine {
                 node.power.map(|it| it.since),
             )
         });
-        let free = |node: &Node| {
-            PerResource::from_fn(|resource| {
-                self.cluster
-                    .pods_on(&node.name)
-                    .fold(node.allocatable.get(resource), |left, pod| left.saturating_sub(pod.requests()[resource]))
-            })
-        };
-        let mut room: Vec<_> = nodes.iter().map(free).collect();
+        let mut room: Vec<_> = nodes.iter().map(|node| self.cluster.free_on(node)).collect();
         for pod in self
             .cluster
             .waiting

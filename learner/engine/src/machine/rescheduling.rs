@@ -75,9 +75,9 @@ impl Engine {
     }
 
     fn nearer(&self, case: &Case<'_>) -> Result<&Node, String> {
-        match case.governance.policy {
-            _ if case.governance.held => Err("it is paused".into()),
-            Some(head) if head.allow.moves => self.destination_for(case, Errand::Latency),
+        match case.governance {
+            it if it.may_replace(Cause::Latency) => self.destination_for(case, Errand::Latency),
+            it if it.held => Err("it is paused".into()),
             _ => Err("no policy in Enforce mode allows it to Move".into()),
         }
     }

@@ -84,6 +84,8 @@ impl Engine {
             }
             // Whoever scaled it to zero wants it off.
             (Some((to, ..)), _) if to == from || from == 0 || journal::is_fight(steps, now) => return None,
+            // Whether a quota still stands is known only from a pod.
+            (Some((_, Cause::Quota, _)), _) if self.cases_of(id, now).all(|case| case.pod.terminating) => return None,
             // A count that another writer has set since is the one to go back to.
             (Some((to, cause, reason)), _) => (to, Some(Scaled { from: original.unwrap_or(from), to }), cause, reason),
             // Another writer's count stays, and only the note goes.

@@ -1,6 +1,6 @@
 //! The journal entries of scaling and moving: stored first, and concluded by the answer.
 
-use super::Engine;
+use super::{Engine, changes::PATIENCE};
 use crate::{
     cluster::WorkloadId,
     effect::{Effect, Failure, Operation, Record},
@@ -60,6 +60,34 @@ impl Engine {
             }
             _ => {}
         }
+    }
+
+    /// Concludes the entries whose answer never came, by what the cluster shows.
+    pub(super) fn settle_overdue(&mut self, now: Time) {
+        let overdue =
+            self.journal.steps().filter(|entry| entry.outcome == Outcome::Pending && now.since(entry.at) > PATIENCE);
+        let ended: Vec<_> =
+            overdue.filter_map(|entry| Some((entry.id, self.outcome_without_an_answer(entry)?))).collect();
+        ended.into_iter().for_each(|(id, outcome)| self.conclude(id, outcome));
+    }
+
+    /// `None` while its replacement is there.
+    fn outcome_without_an_answer(&self, entry: &Entry) -> Option<Outcome> {
+        let made = match entry.step.as_ref()? {
+            Step::Move { uid, .. } if self.cluster.pods().any(|pod| pod.replaces.as_ref() == Some(uid)) => return None,
+            Step::Power { .. } if self.cluster.nodes.get(&entry.workload.name).is_some_and(|it| it.power.is_some()) => {
+                return None;
+            }
+            Step::Power { on } => *on,
+            Step::Scale { to, .. } => {
+                self.cluster.workloads.get(&entry.workload).is_some_and(|workload| workload.replicas == Some(*to))
+            }
+            _ => !self
+                .cluster
+                .pods()
+                .any(|pod| pod.workload == entry.workload && pod.name == entry.pod && pod.created <= entry.at),
+        };
+        Some(if made { Outcome::Applied } else { Outcome::Failed("interrupted".into()) })
     }
 
     /// An event about a workload, on its newest pod.

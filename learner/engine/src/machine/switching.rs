@@ -1,19 +1,14 @@
 //! Carries a power plan out: drains one node at a time, shuts it down, and wakes it again.
 
-use super::{
-    Engine,
-    moves::{Errand, need},
-};
+use super::{Engine, moves::Errand};
 use crate::{
     cluster::{Node, Pod},
     effect::{Effect, Mark, Operation},
     journal::{Cause, Entry, Outcome, Step},
-    policy::{Hold, Revert},
     power::{
-        Note, PowerPlan, State, Terms,
+        Note, State, Terms,
         cycle::{self, Act, Seen},
     },
-    resources::{PerResource, RESOURCES},
 };
 use std::time::Duration;
 use trimtab_common::{units::Time, wire::Message};
@@ -25,6 +20,9 @@ const SETTLES_IN: Duration = Duration::from_secs(3);
 /// For the scheduler to try Pending pods on a node that has come back.
 const RETRIES_WITHIN: Duration = Duration::from_secs(15);
 
+/// More between two looks is taken for a jump of the clock.
+const LONGEST_GAP: Duration = Duration::from_secs(30);
+
 /// What is known of a node in its present state. None of it has to outlast a restart.
 #[derive(Clone, Debug, Default)]
 pub struct Switching {
@@ -32,6 +30,8 @@ pub struct Switching {
     /// With the version of the node, for a write to it.
     last_asked: Option<(Time, (Act, Option<String>))>,
     agent_gone: Option<Time>,
+    last_seen: Option<Time>,
+    unasked_for: Duration,
     is_cut: bool,
     refused: bool,
     blocked: Option<String>,
@@ -80,84 +80,25 @@ impl Engine {
         }
     }
 
-    /// The plan rests on a forecast, and on a cluster that has changed since. This looks at what is there now.
-    pub(super) fn check_again(&self, plan: &PowerPlan, node: &Node, now: Time) -> Result<(), String> {
-        let quiet =
-            self.planning.unneeded.get(&node.name).is_some_and(|since| now.since(*since) >= plan.terms.quiet_for);
-        let waits = [
-            (!quiet, "it has not been unneeded for long enough"),
-            (self.is_paused(), "Trimtab is paused"),
-            (node.closed, "it is cordoned or not ready"),
-            (self.is_fresh(&plan.terms, node, now), "it has not been on for long enough"),
-        ];
-        let wait = waits.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why.to_owned());
-        wait.or_else(|| self.keeps_on(node, now)).or_else(|| self.holds_on(plan, node, now)).map_or(Ok(()), Err)?;
-
-        let staying: Vec<_> = self.cluster.nodes.values().filter(|it| !it.closed && !self.is_unneeded(it)).collect();
-        let free = |it: &&Node| {
-            let needs: Vec<_> = self.cases(it, now).map(|case| need(&case)).collect();
-            PerResource::from_fn(|resource| {
-                it.allocatable.get(resource).saturating_sub(needs.iter().map(|need| need[resource]).sum())
-            })
-        };
-        let mut room: Vec<_> = staying.iter().map(free).collect();
-        let mut leaving: Vec<_> =
-            self.cases(node, now).filter(|case| must_leave(&case.pod) && !case.pod.terminating).collect();
-        leaving.sort_by_key(|case| std::cmp::Reverse((need(case).memory, need(case).cpu)));
-        for case in &leaving {
-            let replicas: Vec<_> = self.cluster.pods().filter(|pod| pod.workload == case.pod.workload).collect();
-            let (suits, need) = (self.suits(case.pod, &replicas, staying.iter().copied(), now), need(case));
-            let planned = self.planning.last.as_ref().and_then(|last| last.node_for(case.pod));
-            let fitting =
-                (0..staying.len()).filter(|at| suits[*at] && RESOURCES.iter().all(|it| need[*it] <= room[*at][*it]));
-            let at = fitting.min_by_key(|at| Some(staying[*at].name.as_str()) != planned);
-            let at = at.ok_or_else(|| format!("no node that stays on has room for {} now", case.pod.name))?;
-            RESOURCES.into_iter().for_each(|resource| room[at][resource] -= need[resource]);
-        }
-        Ok(())
-    }
-
-    fn holds_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Hold> {
-        self.cluster
-            .holds
-            .values()
-            .filter(|it| it.scope == Default::default() && it.node.iter().all(|name| *name == node.name))
-    }
-
-    pub(super) fn is_reverted(&self, node: &Node, note: Note) -> bool {
-        self.holds_of(node).filter_map(|hold| hold.revert).any(|revert| revert <= Revert::Since(note.since))
-    }
-
-    fn needed(&self, node: &Node, note: Note, pending: Option<&String>, terms: &Terms, now: Time) -> Option<String> {
-        let holds = || self.holds_of(node);
-        match self.enforced_plan().filter(|plan| plan.switches.contains_key(&node.name)) {
-            _ if pending.is_some() => pending.cloned(),
-            None => Some("no PowerPlan in Enforce mode covers it any more".into()),
-            _ if self.is_reverted(node, note) => Some("it is reverted".into()),
-            _ if matches!(note.state, State::Draining | State::Stopping) && holds().next().is_some() => {
-                Some("Trimtab is paused".into())
-            }
-            _ if note.state == State::Draining => self.keeps_on(node, now).or_else(|| self.planned_on(node)),
-            _ => self.planned_on(node).filter(|_| holds().next().is_none() && now.since(note.since) >= terms.min_off),
-        }
-    }
-
     fn see(&mut self, node: &Node, note: Note, pending: Option<&String>, terms: &Terms, now: Time) -> Seen {
         let agent = self.agents.get(&node.name);
         let reported = agent.filter(|agent| agent.online).and_then(|agent| Some(agent.report.as_ref()?.0));
         let (is_gone, cuts) = (
-            agent.is_none_or(|agent| !agent.online),
+            // Its last will is lost if the broker was away.
+            agent.is_none_or(|agent| agent.current(now).is_none()),
             agent.and_then(|it| it.facts.switch.as_ref()).is_some_and(|it| it.cuts_power()),
         );
         let known =
             self.switching.entry(node.name.clone()).or_insert(Switching { note: Some(note), ..Switching::default() });
         known.agent_gone = (is_gone && self.connected).then(|| known.agent_gone.unwrap_or(now));
+        known.unasked_for += known.last_seen.replace(now).map_or(Duration::ZERO, |at| now.since(at).min(LONGEST_GAP));
         let known = known.clone();
         let refusal = self.moves_from(node).find_map(|entry| self.evictions.get(&entry.id)?.refusal.clone());
         Seen {
             // A time in the future is from before the clock was set back.
             age: if note.since > now { Duration::MAX } else { now.since(note.since) },
             cordoned: node.cordoned,
+            is_paused: self.holds_of(node).next().is_some(),
             is_ready: node.ready,
             is_heard: self.connected && !is_gone,
             // It still counts as Ready for a while after it is gone.
@@ -166,6 +107,7 @@ impl Engine {
             needed: self.needed(node, note, pending, terms, now),
             blocked: known.blocked,
             agent_gone_for: known.agent_gone.map(|since| now.since(since)),
+            unasked_for: known.unasked_for,
             shutdown_refused: known.refused,
             has_power: cuts && !known.is_cut,
             trouble: known.trouble.or(refusal),
@@ -191,7 +133,10 @@ impl Engine {
         known.last_asked = Some((now, asked));
         let name = node.name.clone();
         match act {
-            Act::ShutDown => self.effects.push(Effect::Publish { node: name, message: Message::ShutDown }),
+            Act::ShutDown => {
+                known.unasked_for = Duration::ZERO;
+                self.effects.push(Effect::Publish { node: name, message: Message::ShutDown });
+            }
             Act::Switch { on } => match self.agents.get(&name).and_then(|agent| agent.facts.switch.clone()) {
                 Some(switch) => self.effects.push(Effect::Switch { node: name, switch, on }),
                 None => known.trouble = Some("no switch is known for it".into()),

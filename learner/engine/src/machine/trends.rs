@@ -38,7 +38,7 @@ impl Engine {
     }
 
     pub(super) fn close_trends(&mut self, now: Time) {
-        let at = Time(now.0 - now.0.rem_euclid(TREND_EVERY.as_secs() as i64));
+        let at = now.floor_to(TREND_EVERY);
         if self.trended.replace(at).is_some_and(|last| last != at) {
             let trends = self.trends(self.all_cases(now)).into_iter().collect();
             self.series.values_mut().for_each(|series| series.peak = PerResource::default());

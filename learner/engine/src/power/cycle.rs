@@ -12,6 +12,8 @@ use trimtab_common::units::{HOUR, MINUTE};
 /// A host is asked only so long, so that one which is still up at [`STOPS_WITHIN`] will stay up.
 const ASKED_FOR: Duration = Duration::from_secs(2 * MINUTE.as_secs());
 const STOPS_WITHIN: Duration = Duration::from_secs(5 * MINUTE.as_secs());
+/// A request may still be on its way for so long.
+const OBEYS_WITHIN: Duration = Duration::from_secs(2 * MINUTE.as_secs());
 /// A board must be without power for a moment to start again.
 const LEAST_OFF: Duration = Duration::from_secs(5);
 /// An agent that is gone for longer is not just connecting again.
@@ -25,6 +27,7 @@ pub struct Seen {
     /// In this state.
     pub age: Duration,
     pub cordoned: bool,
+    pub is_paused: bool,
     /// Its kubelet counts as running.
     pub is_ready: bool,
     /// It has come back since it got this state.
@@ -37,6 +40,8 @@ pub struct Seen {
     pub is_heard: bool,
     /// `None` also while the learner cannot tell.
     pub agent_gone_for: Option<Duration>,
+    /// How long the learner has watched it since it last asked for a shutdown. No jump of the clock lengthens this.
+    pub unasked_for: Duration,
     pub shutdown_refused: bool,
     /// Its switch has yet to cut the power.
     pub has_power: bool,
@@ -73,7 +78,7 @@ pub fn next(state: State, seen: Seen, terms: &Terms) -> Option<Act> {
         State::Stopping => match seen.agent_gone_for {
             None if seen.shutdown_refused => undo(format!("{STAYED_UP}; install trimtab-shutdown.path there")),
             // The note of a node that may be down must stay, or nothing would wake it.
-            _ if seen.is_ready && seen.age >= STOPS_WITHIN => match seen.needed {
+            _ if seen.is_ready && seen.age >= STOPS_WITHIN && seen.unasked_for >= OBEYS_WITHIN => match seen.needed {
                 Some(why) => undo(why),
                 None => undo(format!("{STAYED_UP}; its agent may be too old for that")),
             },
@@ -95,7 +100,8 @@ pub fn next(state: State, seen: Seen, terms: &Terms) -> Option<Act> {
         State::Waking => Some(Act::Switch { on: true }),
         // A board that has halted with its power on starts only after a cut.
         State::Failed if (FAILED_RESTS - MINUTE..FAILED_RESTS).contains(&seen.age) => {
-            (seen.has_power && !seen.is_ready && seen.agent_gone_for.is_some()).then_some(Act::Switch { on: false })
+            (seen.has_power && !seen.is_ready && !seen.is_paused && seen.agent_gone_for.is_some())
+                .then_some(Act::Switch { on: false })
         }
         State::Off | State::Failed => {
             let rests = if state == State::Off { LEAST_OFF } else { FAILED_RESTS };

@@ -27,7 +27,7 @@ impl Timer {
 }
 
 /// The Vertical Pod Autoscaler's recommender: the 90th percentile of a decaying histogram, plus 15%.
-pub(super) struct Vpa {
+pub struct Vpa {
     resource: Resource,
     /// CPU: the weight in each bucket, as of `aged_at`.
     weights: Vec<f64>,
@@ -113,7 +113,7 @@ fn halved(age: Duration) -> f64 {
 }
 
 /// Robusta KRR's simple strategy: over 14 days, the 95th percentile of CPU, or peak memory plus 15%.
-pub(super) struct Krr {
+pub struct Krr {
     resource: Resource,
     samples: VecDeque<(Time, f64)>,
     refresh: Timer,
@@ -142,7 +142,7 @@ impl Krr {
 }
 
 /// The recent peak plus a margin, changed when it moves by over 3%.
-pub(super) struct Window {
+pub struct Window {
     peaks: Peaks,
     margin: f64,
     pad: f64,

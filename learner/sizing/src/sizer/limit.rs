@@ -32,7 +32,7 @@ impl Limit {
     }
 
     pub fn observe(&mut self, at: Time, value: f64) {
-        self.peak = self.peaks.push(Time(at.0.saturating_sub(at.0.rem_euclid(HOUR.as_secs() as i64))), value);
+        self.peak = self.peaks.push(at.floor_to(HOUR), value);
     }
 
     /// `spare` is how many changes the budget has left. If the request has `moved`, the limit goes along for free.
