@@ -15,10 +15,12 @@ use trimtab_e2e::{
 };
 
 const TURN: Duration = Duration::from_secs(30);
-/// Deployments at one time. The oldest goes at each turn, and no name comes back.
+/// Deployments at one time. The oldest goes at each turn.
 const AT_ONCE: usize = 5;
-/// Short, so that history and what is known of gone workloads expire many times within the run.
-const RETENTION_SECONDS: f64 = 480.0;
+/// A name comes back after so many, since each that is new is remembered for the retention.
+const NAMES: usize = 20;
+/// The shortest that there is. The lab's learner takes a sample each second.
+const RETENTION_SECONDS: f64 = 3600.0;
 /// From the second quarter of the run to the last. The first is for caches to fill.
 const MOST_GROWTH: f64 = 1.05;
 const COLUMNS: [&str; 4] = ["agent KiB", "agent files", "learner KiB", "learner files"];
@@ -43,10 +45,11 @@ fn database(vm: &Vm) -> (f64, f64) {
 }
 
 fn churn(vm: &Vm, turn: usize) {
+    let name = |turn: usize| format!("app-{}", turn % NAMES);
     let resources = json!({"requests": {"cpu": "200m", "memory": "48Mi"}, "limits": {"memory": "64Mi"}});
-    vm.lab.apply(workload("Deployment", &format!("app-{turn}"), NODE, resources, "while :; do sleep 2; done"));
+    vm.lab.apply(workload("Deployment", &name(turn), NODE, resources, "while :; do sleep 2; done"));
     if let Some(old) = turn.checked_sub(AT_ONCE) {
-        vm.lab.kubectl(&["delete", "deployment", &format!("app-{old}"), "--wait=false"]);
+        vm.lab.kubectl(&["delete", "deployment", &name(old), "--wait=false"]);
     }
     for page in ["/", "/workloads", "/metrics", "/api/v1/status"] {
         assert_eq!(vm.lab.api().get(page).status, 200, "{page}");

@@ -2,6 +2,7 @@
 
 mod chart;
 mod commands;
+mod comparison;
 mod language;
 mod learner;
 mod notifier;

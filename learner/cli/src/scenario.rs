@@ -8,6 +8,7 @@ use trimtab_scaling::{
     environment::{Environment, NAMES},
     load::Load,
 };
+use trimtab_sizing::trace::Trace;
 use trimtab_usage::file::{self, Measure};
 
 /// Two years of minutes.
@@ -34,22 +35,21 @@ pub struct Scenario {
     load: Option<Generated>,
 }
 
+/// With only its column of requests.
+pub fn requests(path: &Path, spelling: &Spelling) -> Result<Trace> {
+    let Trace { times, mut columns } = file::read(path, Measure::Requests, &spelling.options())?;
+    let count = columns.len();
+    columns.retain(|column| count == 1 || column.name.to_lowercase().starts_with("request"));
+    columns.truncate(1);
+    ensure!(!columns.is_empty(), "{}: of its {count} columns of numbers, none is named requests", path.display());
+    Ok(Trace { times, columns })
+}
+
 fn trace(path: &Path, spelling: &Spelling) -> Result<Load> {
-    let columns = file::read(path, Measure::Requests, &spelling.options())?.columns;
-    let named = columns.iter().find(|column| column.name.to_lowercase().starts_with("request"));
-    let read = || {
-        let column = named.or(columns.first().filter(|_| columns.len() == 1));
-        let column =
-            column.with_context(|| format!("of its {} columns of numbers, none is named requests", columns.len()))?;
-        let requests: Vec<_> = column.values.iter().flatten().copied().collect();
-        ensure!(
-            (2..=MOST_STEPS).contains(&requests.len()),
-            "it needs from 2 to {MOST_STEPS} rows, and has {}",
-            requests.len()
-        );
-        Load::trace(&requests).context("it has no requests at all")
-    };
-    read().with_context(|| path.display().to_string())
+    let requests: Vec<_> = requests(path, spelling)?.columns[0].values.iter().flatten().copied().collect();
+    let (path, rows) = (path.display(), requests.len());
+    ensure!((2..=MOST_STEPS).contains(&rows), "{path}: it needs from 2 to {MOST_STEPS} rows, and has {rows}");
+    Load::trace(&requests).with_context(|| format!("{path}: it has no requests at all"))
 }
 
 fn from_file(path: &Path, load: Load) -> Result<Environment> {

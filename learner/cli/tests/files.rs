@@ -118,6 +118,7 @@ fn the_demo_frees_room_and_rescues_with_no_kill_and_can_be_repeated() {
     }
     assert_eq!(["oom_kills", "rescues", "models_pushed"].map(|key| summary[key].as_u64().unwrap()), [0, 1, 2]);
     assert_eq!(folder.json("demo --nodes 2 --hours 2 --exit"), summary);
+    assert_eq!(summary["comparison"], folder.json("simulate week --racks 1 --hours 2"));
 
     let own = folder.json("demo --nodes 1 --hours 1 --cpu cpu.csv --memory memory.csv --exit");
     assert!((0.2..0.25).contains(&own["reserved_after"]["cpu"].as_f64().unwrap()), "{own}");

@@ -14,7 +14,7 @@ pub mod environment;
 pub mod episode;
 mod fit;
 mod flow;
-mod generate;
+pub mod generate;
 pub mod graph;
 pub mod hpa;
 pub mod load;

@@ -50,12 +50,16 @@ impl Cgroup {
         self.max = size.memory_limit.map_or(Limit::Max, Limit::At);
     }
 
-    /// Returns the cores that it got.
-    pub(crate) fn spend(&mut self, demand: &Demand, span: Duration) -> f64 {
+    pub(crate) fn allowed(&self, demand: &Demand) -> f64 {
+        (demand.cores + demand.burst.as_secs_f64()).min(self.bandwidth.cores().unwrap_or(f64::INFINITY))
+    }
+
+    /// Returns the cores that it got, which is the `share` that its node can spare of what its limit allows.
+    pub(crate) fn spend(&mut self, demand: &Demand, share: f64, span: Duration) -> f64 {
         let cap = self.bandwidth.cores().unwrap_or(f64::INFINITY);
         let wanted = demand.cores + demand.burst.as_secs_f64();
         let (usec, periods) = (span.as_micros() as f64, span.as_micros() as u64 / PERIOD_USEC);
-        let got = wanted.min(cap);
+        let got = self.allowed(demand) * share;
         self.cpu.usage_usec += (got * usec) as u64;
         self.cpu.nr_periods += periods;
         if wanted > cap {

@@ -3,7 +3,7 @@
 //! ```text
 //! load ─► cgroup ─► readings ─► Agent ─► writes ─► cgroup
 //!           ▲                     ▲ messages
-//!        kubelet ◄─ World ◄───────┴──── whoever drives the learner
+//!        kubelet ◄─ World ◄───────┴──── Rig, or the demo ─► Engine
 //! ```
 //!
 //! It follows what a real kubelet and kernel were seen to do, but proves nothing about them: the lab does.
@@ -11,17 +11,21 @@
 
 mod cgroup;
 mod controller;
+pub mod hooks;
+mod kernel;
 mod load;
 mod node;
 mod pod;
 mod power;
+mod rig;
 pub mod trial;
 mod world;
 
 pub use cgroup::Cgroup;
-pub use controller::{Deployment, Webhook};
+pub use controller::Deployment;
 pub use load::{Demand, Latency, Load, Moment};
 pub use node::Node;
 pub use pod::{Pod, Tally};
 pub use power::Power;
+pub use rig::{Rig, from_node};
 pub use world::{PodEvent, World};

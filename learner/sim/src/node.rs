@@ -1,17 +1,19 @@
 //! One node: its pods, and the agent that looks after them.
 
-use crate::{Pod, Power, Tally};
+use crate::{Pod, Power, Tally, kernel};
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_agent_core::{Agent, Effect, Models, NodeReading, Reading, Stored, Write};
 use trimtab_common::{
     topic::Channel,
-    units::{Millicores, Time},
+    units::{Millicores, Resource, Time},
     wire::{Distance, Message, Sensors},
 };
 use trimtab_engine::{cluster, resources::RESOURCES};
 
 /// How often the agent is woken within one step, each time doubling a limit at most.
 const WAKES: usize = 4;
+/// How long a kubelet reports memory pressure after it has evicted a pod.
+const PRESSED_FOR: Duration = Duration::from_secs(300);
 
 pub struct Node {
     pub object: cluster::Node,
@@ -31,6 +33,7 @@ pub struct Node {
     /// Its host does not watch for the agent's request.
     pub ignores_shutdown: bool,
     pub(crate) report_every: Duration,
+    pressed_until: Time,
     models: Models,
     agent: Option<Agent>,
     uptime: Duration,
@@ -46,9 +49,10 @@ pub struct Board {
 }
 
 impl Board {
-    fn run(&mut self, cores: f64, span: Duration) {
-        self.watts = 3.0 + cores;
-        self.warmth += (8.0 * self.watts - self.warmth) * (1.0 - (-span.as_secs_f64() / 45.0).exp());
+    /// A Pi draws 3 W idle and 7 W at full load.
+    fn run(&mut self, cores: f64, busy: f64, span: Duration) {
+        self.watts = 0.75 * cores + busy;
+        self.warmth += (32.0 * self.watts / cores - self.warmth) * (1.0 - (-span.as_secs_f64() / 45.0).exp());
     }
 
     pub fn celsius(&self) -> f64 {
@@ -72,6 +76,7 @@ impl Node {
             distances: BTreeMap::new(),
             board: Board::default(),
             writes: 0,
+            pressed_until: Time(i64::MIN),
             models: Models::default(),
             agent: None,
             uptime: Duration::ZERO,
@@ -91,6 +96,19 @@ impl Node {
         self.outbox.push(Message::Offline);
     }
 
+    /// `None` if the pod does not fit.
+    pub fn left_after(&self, pod: &cluster::Pod, resource: Resource) -> Option<u64> {
+        let pods = self.pods.iter().map(|pod| &pod.object).chain([pod]);
+        let taken = pods.map(|pod| pod.reserves(resource, |container| container.spec.request(resource)));
+        self.object.allocatable.get(resource).checked_sub(taken.sum())
+    }
+
+    /// Under memory pressure, a node takes no pod that requests nothing.
+    pub(crate) fn has_room(&self, pod: &cluster::Pod, now: Time) -> bool {
+        let is_barred = now < self.pressed_until && pod.requests() == Default::default();
+        !is_barred && RESOURCES.iter().all(|it| self.left_after(pod, *it).is_some())
+    }
+
     pub fn release(&mut self) {
         self.ask(Agent::handle_release);
     }
@@ -104,18 +122,27 @@ impl Node {
         self.boot(now);
         if self.power != Power::On {
             (self.cpu_usage, self.board) = Default::default();
+            if self.power != Power::Off {
+                self.board.run(self.object.capacity.cpu.cores(), 1.0, span);
+            }
             return;
         }
         self.uptime += span;
         self.land_resizes(now);
-        self.cpu_usage = self.pods.iter_mut().map(|pod| pod.run(now, span, tally)).sum();
-        self.board.run(self.cpu_usage, span);
+        let wants: Vec<_> = self.pods.iter_mut().map(|pod| pod.want(now)).collect();
+        let shares = kernel::shares(&self.pods, &wants, self.object.capacity.cpu.cores());
+        self.cpu_usage = self.pods.iter_mut().zip(shares).map(|(pod, share)| pod.run(share, span, tally)).sum();
+        self.board.run(self.object.capacity.cpu.cores(), self.cpu_usage, span);
         for wake in 0..=WAKES {
             let waited = if wake == WAKES { span } else { Duration::ZERO };
             if self.pods.iter_mut().map(|pod| u32::from(pod.grow(now, waited, tally))).sum::<u32>() == 0 {
                 break;
             }
             self.ask(Agent::handle_wake);
+        }
+        while let Some(victim) = kernel::victim(&self.pods, self.object.capacity.memory) {
+            self.pods.remove(victim);
+            (self.pressed_until, tally.node_oom_kills) = (now + PRESSED_FOR, tally.node_oom_kills + 1);
         }
         if let Some(agent) = &mut self.agent {
             for pod in self.pods.iter().filter(|pod| pod.object.ready) {

@@ -14,7 +14,13 @@ const RESTART_AFTER: Duration = Duration::from_secs(10);
 /// What happened to containers. Times are in container-seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
+    /// At a container's limit, and for want of memory on its node.
     pub oom_kills: u64,
+    pub node_oom_kills: u64,
+    pub evictions: u64,
+    pub resizes: u64,
+    pub scalings: u64,
+    pub boots: u64,
     pub running: u64,
     pub above_request: PerResource<u64>,
     pub throttled: u64,
@@ -32,6 +38,8 @@ pub struct Pod {
     pub(crate) resize_at: Option<Time>,
     /// What a probe of it took in the last step.
     pub latency: Option<Duration>,
+    /// The CPU that it got in the last step.
+    pub cores: f64,
     pub(crate) replicas: u32,
     slots: Vec<Slot>,
 }
@@ -60,7 +68,16 @@ impl Pod {
             start_at: Time(i64::MIN),
         };
         let slots = loads.into_iter().map(slot).collect();
-        Self { pod_max: limit_of(&object), object, failing: false, resize_at: None, latency: None, replicas: 1, slots }
+        Self {
+            pod_max: limit_of(&object),
+            object,
+            failing: false,
+            resize_at: None,
+            latency: None,
+            cores: 0.0,
+            replicas: 1,
+            slots,
+        }
     }
 
     /// Another pod with the same loads, not yet started.
@@ -83,9 +100,13 @@ impl Pod {
         container.running.take()
     }
 
-    /// Starts what is due, asks each load what it wants, and hands out CPU. Returns the cores used.
-    pub(crate) fn run(&mut self, now: Time, span: Duration, tally: &mut Tally) -> f64 {
-        let mut used = 0.0;
+    pub(crate) fn kill(&mut self, index: usize, now: Time) {
+        self.object.containers[index].last_kill = self.stop(index, now).map(|run| Kill { run, at: now });
+    }
+
+    /// Starts what is due, and asks each load what it wants. Returns the cores that its limits let it ask for.
+    pub(crate) fn want(&mut self, now: Time) -> f64 {
+        let mut wanted = 0.0;
         for (slot, container) in self.slots.iter_mut().zip(&mut self.object.containers) {
             if slot.cgroup.is_none() && now >= slot.start_at {
                 (slot.cgroup, slot.limit_at_start) = (Some(Cgroup::new(container.spec)), container.spec.memory_limit);
@@ -96,8 +117,18 @@ impl Pod {
             let (age, worked) = (now.since(run.since), Duration::from_micros(cgroup.cpu.usage_usec));
             slot.demand =
                 (slot.load)(Moment { now, age, limit_at_start: slot.limit_at_start, worked, replicas: self.replicas });
+            wanted += cgroup.allowed(&slot.demand);
+        }
+        wanted
+    }
+
+    /// Spends this `share` of what it asked for. Returns the cores used.
+    pub(crate) fn run(&mut self, share: f64, span: Duration, tally: &mut Tally) -> f64 {
+        let mut used = 0.0;
+        for (slot, container) in self.slots.iter_mut().zip(&self.object.containers) {
+            let Some(cgroup) = slot.cgroup.as_mut() else { continue };
             let throttled_before = cgroup.cpu.nr_throttled;
-            let got = cgroup.spend(&slot.demand, span);
+            let got = cgroup.spend(&slot.demand, share, span);
             used += got;
             self.latency = slot.demand.latency.and_then(|Latency { seconds, sensitivity }| {
                 Duration::try_from_secs_f64(seconds * (slot.demand.cores / got).max(1.0).powf(sensitivity)).ok()
@@ -110,6 +141,7 @@ impl Pod {
             tally.above_request.cpu += seconds_if(slot.demand.cores * 1000.0 > request(Resource::Cpu) as f64);
             tally.above_request.memory += seconds_if(slot.demand.held.0 > request(Resource::Memory));
         }
+        self.cores = used;
         used
     }
 
@@ -124,7 +156,7 @@ impl Pod {
                 Growth::Braked => (braked, cgroup.stalled) = (true, cgroup.stalled + waited),
                 Growth::Killed => {
                     tally.oom_kills += 1;
-                    self.object.containers[index].last_kill = self.stop(index, now).map(|run| Kill { run, at: now });
+                    self.kill(index, now);
                 }
             }
         }
@@ -150,7 +182,7 @@ impl Pod {
         (self.pod_max, self.resize_at) = (limit_of(&self.object), None);
     }
 
-    pub(crate) fn held(&self) -> Bytes {
+    pub fn held(&self) -> Bytes {
         self.slots.iter().filter_map(|slot| Some(slot.cgroup.as_ref()?.held)).sum()
     }
 

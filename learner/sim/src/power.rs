@@ -16,7 +16,7 @@ pub enum Power {
 }
 
 impl Node {
-    pub(crate) fn shut_down(&mut self) {
+    pub fn shut_down(&mut self) {
         self.stop_agent();
         (self.power, self.object.ready, self.object.closed) = (Power::Off, false, true);
     }
@@ -25,7 +25,9 @@ impl Node {
         if matches!(self.power, Power::Booting(done) if done <= now) {
             (self.power, self.object.ready, self.object.ready_since) = (Power::On, true, Some(now));
             self.object.closed = self.object.cordoned;
-            self.start_agent(self.report_every);
+            if !self.report_every.is_zero() {
+                self.start_agent(self.report_every);
+            }
         }
     }
 }
@@ -44,6 +46,7 @@ impl World {
             self.tally.unclean_cuts += u64::from(!on && node.power != Power::Off);
             if on && node.power == Power::Off && !node.is_broken {
                 node.power = Power::Booting(self.now + BOOTS_IN);
+                self.tally.boots += 1;
             }
         }
         Event::Switched { node: name, on, result: Ok(()) }

@@ -1,6 +1,6 @@
 //! The control plane: it takes the learner's operations, and tells it what changed.
 
-use crate::{Deployment, Node, Pod, Tally, Webhook};
+use crate::{Deployment, Node, Pod, Tally, hooks::Hooks};
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{units::Time, wire::Message};
 use trimtab_engine::{
@@ -30,7 +30,7 @@ pub struct World {
     pub workloads: BTreeMap<WorkloadId, Deployment>,
     pub(crate) created: u64,
     /// Those that fit nowhere at the last try, one for each workload.
-    pub(crate) pending: BTreeMap<WorkloadId, cluster::Pod>,
+    pub pending: BTreeMap<WorkloadId, cluster::Pod>,
     watched_nodes: BTreeMap<String, cluster::Node>,
     /// Each pod as the watch last showed it, by UID, and each workload.
     watched: BTreeMap<String, cluster::Pod>,
@@ -127,13 +127,13 @@ impl World {
     }
 
     /// Returns the answer, for an operation that has one.
-    pub fn operate(&mut self, operation: Operation, webhook: Webhook<'_>) -> Option<Event> {
+    pub fn operate(&mut self, operation: Operation, hooks: &mut dyn Hooks) -> Option<Event> {
         let entry = operation.entry();
-        let result = self.carry_out(operation, webhook);
+        let result = self.carry_out(operation, hooks);
         entry.map(|entry| Event::Answered { entry, result })
     }
 
-    fn carry_out(&mut self, operation: Operation, webhook: Webhook<'_>) -> Result<(), Failure> {
+    fn carry_out(&mut self, operation: Operation, hooks: &mut dyn Hooks) -> Result<(), Failure> {
         match operation {
             Operation::Resize(resize) => self.admit(resize)?,
             Operation::Annotate { pod, originals } => {
@@ -144,12 +144,13 @@ impl World {
                 let found =
                     self.workloads.get_mut(&workload).map(|it| &mut it.object).filter(|it| it.version == version);
                 let found = found.ok_or(Failure::Outdated)?;
+                self.tally.scalings += u64::from(found.replicas != Some(replicas));
                 (found.replicas, found.scaled) = (Some(replicas), note);
             }
-            Operation::Replace(change) => self.replace(change, webhook)?,
+            Operation::Replace(change) => self.replace(change, hooks)?,
             Operation::Evict { pod, heir, .. } => {
                 self.evict(&pod.name)?;
-                heir.map_or(Ok(()), |heir| self.carry_out(Operation::Adopt(heir), webhook))?;
+                heir.map_or(Ok(()), |heir| self.carry_out(Operation::Adopt(heir), hooks))?;
             }
             Operation::Adopt(heir) => self.pod(&heir.name).ok_or(Failure::Outdated)?.object.replaces = None,
             Operation::Discard(heir) => self.delete(&heir.uid),
@@ -189,6 +190,7 @@ impl World {
             return Err(Failure::Refused("the QoS class would change, or a request would pass its limit".into()));
         }
         (pod.object, pod.resize_at) = (new, Some(lands_at));
+        self.tally.resizes += 1;
         Ok(())
     }
 }

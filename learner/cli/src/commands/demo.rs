@@ -6,14 +6,15 @@ mod lockstep;
 mod showcase;
 mod summary;
 
-use crate::{learner::database_in, output, source::Files};
+use crate::{comparison::Comparison, learner::database_in, output, source::Files};
 use anyhow::{Context, Result, ensure};
 use lockstep::Lockstep;
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use summary::Summary;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use trimtab_common::units::{DAY, HOUR};
 use trimtab_web::Question;
+use trimtab_whole::week::{Stack, Traces, Work};
 
 /// An agent looks every second on a real node; here a brake still wakes it between looks.
 const TICK: Duration = Duration::from_secs(10);
@@ -62,6 +63,7 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
 
     let (span, pods) = (plan.span, plan.world.pods().count());
     eprintln!("Simulating {:.1} hours of {pods} pods on {} nodes.", span.div_duration_f64(HOUR), args.nodes);
+    let comparison = compare(span.min(DAY), args.seed);
     let folder = tempfile::tempdir()?;
     let mut demo =
         Lockstep::start(plan.world, plan.policies, args.data_dir.as_deref().unwrap_or(folder.path())).await?;
@@ -72,7 +74,8 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
     // Returning, unlike dying of the signal, removes the folder.
     tokio::select! {
         ended = async {
-            let summary = simulate(&mut demo, span, &mut questions).await?;
+            let mut summary = simulate(&mut demo, span, &mut questions).await?;
+            summary.comparison = Some(comparison.await??);
             if json { output::json(&summary)? } else { summary.print()? }
             if !args.exit {
                 showcase::open(&mut demo).await?;
@@ -84,6 +87,16 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
         } => ended,
         interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
     }
+}
+
+/// One rack of `simulate week`. Its thread is not waited for at an interrupt.
+fn compare(span: Duration, seed: u64) -> oneshot::Receiver<Result<Comparison>> {
+    let (sender, receiver) = oneshot::channel();
+    std::thread::spawn(move || {
+        let work = Work::new(&Traces::generated(1, span, seed), 1, span).context("nothing was generated");
+        sender.send(work.and_then(|work| Comparison::of(&work, &[Stack::STOCK, Stack::TUNED, Stack::TRIMTAB], &|| ())))
+    });
+    receiver
 }
 
 async fn simulate(demo: &mut Lockstep, span: Duration, questions: &mut mpsc::Receiver<Question>) -> Result<Summary> {

@@ -8,9 +8,13 @@ use trimtab_common::{
     topic::Channel,
     wire::{Message, Vote},
 };
-use trimtab_engine::graph::{GraphStatus, Metric, ServiceGraph};
+use trimtab_engine::{
+    effect::Effect,
+    graph::{GraphStatus, Metric, ServiceGraph},
+};
 use trimtab_scaling::{
     model::{self, Algorithm},
+    shadow::Simulation,
     spec::{Member, Spec},
 };
 
@@ -86,9 +90,15 @@ impl Chain {
         let mut chain = Self::new(objects);
         chain.waves(2);
         let network = network.or(model::shipped(Algorithm::Maddpg, "varied")).unwrap();
-        let model = chain.bench.simulations.pop().unwrap().model(&network);
+        let model = chain.simulation().model(&network);
         chain.bench.settle([Event::GraphTrained(KEY.into(), Ok(model))].into());
         chain
+    }
+
+    /// What the learner last asked to have a model trained on.
+    fn simulation(&mut self) -> Simulation {
+        let Some(Effect::TrainGraph { simulation, .. }) = self.bench.trainings.pop() else { panic!("nothing") };
+        *simulation
     }
 
     fn in_charge() -> Self {
@@ -138,7 +148,7 @@ fn the_rule_decides_at_first_and_the_fit_finds_the_call_ratios_and_the_boot_time
         chain.replicas()
     );
     chain.waves(2);
-    let fitted = chain.bench.simulations.pop().unwrap().graph;
+    let fitted = chain.simulation().graph;
     let ratios = [1, 2].map(|service| f64::from(fitted.services[service].callers[0].ratio));
     assert!((ratios[0] - 0.7).abs() < 0.1 && (ratios[1] - 1.0).abs() < 0.1, "{fitted:?}");
     assert_eq!((fitted.boot, fitted.services[0].profile.per_replica), (3, 0.5));

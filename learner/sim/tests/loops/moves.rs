@@ -112,3 +112,14 @@ fn moves_are_spread_and_do_not_all_go_to_the_biggest_node() {
     bench.run(15 * MINUTE);
     assert_eq!(["a-pi", "big", "small"].map(|node| bench.world.nodes[node].pods.len()), [0, 2, 2]);
 }
+
+#[test]
+fn a_policy_that_only_advises_can_withhold_a_move_even_while_it_is_under_way() {
+    let mut bench = crowded(vec![heavy("only")], spare());
+    run_until_its_replacement_starts(&mut bench);
+    bench.put(policy(|it| {
+        (it.head.enforce, it.head.lists_allowed, it.head.allow) = (false, true, Allow { moves: false, ..ALL })
+    }));
+    bench.run(20 * MINUTE);
+    assert_eq!(nodes_of(&bench, "only"), ["a-pi"]);
+}

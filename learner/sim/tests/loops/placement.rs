@@ -205,3 +205,13 @@ fn replicas_that_must_stay_apart_are_sent_to_different_nodes() {
     bench.run(MINUTE);
     assert_eq!(["c", "d"].map(|node| bench.world.nodes[node].pods.len()), [1, 1]);
 }
+
+#[test]
+fn a_pod_of_unknown_size_is_not_packed_and_counts_by_its_use_once_it_runs() {
+    let bare = |name| wishing(pod(name, Resources::default(), steady(0.05, 4050)));
+    let nodes = vec![board("a", "near", 6, vec![bare("hog")]), board("b", "near", 6, vec![])];
+    let mut bench = Bench::of(nodes, vec![may_move()]);
+    bench.run(MINUTE);
+    assert_eq!(best(&mut bench, &bare("new").object), None);
+    assert_eq!(best(&mut bench, &newcomer("sized", 100)).as_deref(), Some("b"));
+}

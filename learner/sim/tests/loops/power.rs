@@ -261,7 +261,7 @@ fn a_node_stays_on_for_its_least_time_and_is_switched_off_only_so_often() {
         bench.run(25 * MINUTE);
         assert!(turn == 0 || on(&bench) == "abcd");
         bench.run(45 * MINUTE);
-        assert_eq!(on(&bench) == "abc", goes_off, "{turn}");
+        assert_eq!(on(&bench) == "abc", goes_off, "{turn}: {:#?}", bench.status().power.map(|it| it.nodes));
         scale(&mut bench, 13);
         run_until(&mut bench, 2 * MINUTE, |bench| ready(bench) == 13);
         scale(&mut bench, 2);
@@ -300,4 +300,16 @@ fn hosts_that_cannot_shut_down_are_each_drained_once() {
     let moves = bench.steps("web").len();
     bench.skim(DAY);
     assert!(moves > 0 && bench.steps("web").len() == moves, "{:#?}", bench.steps("web"));
+}
+
+#[test]
+fn a_clock_that_jumps_does_not_give_up_on_a_shutdown_under_way() {
+    let mut bench = fleet(4, vec![plan(|plan| plan.switches.retain(|name, _| name == "b"))]);
+    run_until(&mut bench, HOUR, |bench| is_any(bench, State::Draining));
+    bench.set_link("b", false);
+    bench.world.nodes.get_mut("b").unwrap().object.power.as_mut().unwrap().state = State::Stopping;
+    bench.run(5 * SECOND);
+    bench.skew = 3600;
+    bench.run(20 * SECOND);
+    assert!(is_any(&bench, State::Stopping));
 }

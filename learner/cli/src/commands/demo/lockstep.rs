@@ -15,7 +15,10 @@ use trimtab_common::{
 };
 use trimtab_engine::{Settings, cluster::Object, effect::Event};
 use trimtab_link::{Incoming, Link};
-use trimtab_sim::World;
+use trimtab_sim::{
+    World,
+    hooks::{self, Score},
+};
 
 pub struct Lockstep {
     pub world: World,
@@ -73,8 +76,11 @@ impl Lockstep {
     pub async fn step(&mut self, span: Duration) -> Result<()> {
         self.take_changes().await?;
         if self.is_live {
-            let now = self.world.now;
-            self.world.control(&|pod| self.learner.engine.admit(pod, now));
+            self.world.control(&mut hooks::Learner {
+                engine: &mut self.learner.engine,
+                score: Score::MostMemory,
+                has_extender: false,
+            });
             self.world.events.clear();
         }
         let mut sent = 0;
@@ -103,7 +109,10 @@ impl Lockstep {
         while let Some(event) = events.pop_front() {
             let outcome = self.learner.handle(event, self.world.now);
             events.extend(
-                outcome.operations.into_iter().filter_map(|operation| self.world.operate(operation, &|_| None)),
+                outcome
+                    .operations
+                    .into_iter()
+                    .filter_map(|operation| self.world.operate(operation, &mut Score::MostMemory)),
             );
             for name in outcome.published {
                 let (link, node) = self.links.get_mut(&name).zip(self.world.nodes.get_mut(&name)).context("no node")?;

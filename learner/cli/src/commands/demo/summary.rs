@@ -1,7 +1,10 @@
 //! What the demo freed, and at what risk.
 
 use super::fleet::REQUEST_OVER_PEAK;
-use crate::output::{cores, or_dash, percent, print, section, table};
+use crate::{
+    comparison::Comparison,
+    output::{cores, or_dash, percent, print, section, table},
+};
 use anyhow::Result;
 use serde::Serialize;
 use std::time::Duration;
@@ -28,6 +31,7 @@ pub struct Summary {
     rescues: usize,
     resizes: usize,
     models_pushed: u64,
+    pub comparison: Option<Comparison>,
     #[serde(skip)]
     reserved_hours: PerResource<f64>,
 }
@@ -89,6 +93,7 @@ impl Summary {
             format!("Resizes in place: {}", self.resizes),
             format!("Models pushed to nodes: {}", self.models_pushed),
         ];
-        section("Risk and work", lines)
+        section("Risk and work", lines)?;
+        self.comparison.iter().try_for_each(Comparison::print)
     }
 }

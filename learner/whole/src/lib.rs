@@ -1,0 +1,9 @@
+//! All loops together, in the simulator. It has no I/O.
+//!
+//! [`week`] runs a fleet under Trimtab and under other stacks. [`faults`] breaks what it can, and checks the safety rules.
+//!
+//! Internal to Trimtab; not a stable API.
+
+pub mod faults;
+mod parts;
+pub mod week;

@@ -1,0 +1,104 @@
+//! Who sizes, scales, places and powers.
+
+use super::{traffic::NAMESPACE, work::Work};
+use crate::parts::{self, head};
+use trimtab_engine::{
+    cluster::{Autoscaler, Object},
+    policy::{Allow, Head, NodePolicy, Quota, WorkloadPolicy},
+    power::Terms,
+    resources::PerResource,
+};
+use trimtab_sim::{World, hooks::Score};
+
+/// Of a node's CPU. Past it, the remedies move a pod away.
+const NODE_QUOTA: f64 = 0.95;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sizer {
+    Vpa,
+    Window,
+    Trimtab,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scaler {
+    Hpa,
+    HpaTuned,
+    Trimtab,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheduler {
+    LeastAllocated,
+    MostAllocated,
+    Trimtab,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Power {
+    AllOn,
+    OffWhenEmpty,
+    Trimtab,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stack {
+    pub name: &'static str,
+    pub sizer: Sizer,
+    pub scaler: Scaler,
+    pub scheduler: Scheduler,
+    pub power: Power,
+}
+
+impl Stack {
+    pub const STOCK: Self = Self {
+        name: "stock",
+        sizer: Sizer::Vpa,
+        scaler: Scaler::Hpa,
+        scheduler: Scheduler::LeastAllocated,
+        power: Power::AllOn,
+    };
+    pub const TUNED: Self = Self {
+        name: "tuned",
+        sizer: Sizer::Window,
+        scaler: Scaler::HpaTuned,
+        scheduler: Scheduler::MostAllocated,
+        power: Power::OffWhenEmpty,
+    };
+    /// From the stock stack to Trimtab, one loop at a time. Remedies come with sizing.
+    pub const STEPS: [Self; 3] = {
+        let sizing = Self { name: "+sizing", sizer: Sizer::Trimtab, ..Self::STOCK };
+        let scaling = Self { name: "+scaling", scaler: Scaler::Trimtab, ..sizing };
+        [sizing, scaling, Self { name: "+placement", scheduler: Scheduler::Trimtab, ..scaling }]
+    };
+    pub const TRIMTAB: Self = Self { name: "trimtab", power: Power::Trimtab, ..Self::STEPS[2] };
+
+    pub(super) fn has_trimtab(self) -> bool {
+        self.sizer == Sizer::Trimtab
+    }
+
+    pub(super) fn score(self) -> Score {
+        if self.scheduler == Scheduler::MostAllocated { Score::MostAllocated } else { Score::LeastAllocated }
+    }
+
+    /// What its user applies. All but the node quota are defaults.
+    pub(super) fn objects(self, work: &Work, world: &World) -> Vec<Object> {
+        let allow = Allow { scale: false, ..Allow::ALL };
+        let sizing = WorkloadPolicy { head: Head { allow, ..head(Some(NAMESPACE), "size") }, ..Default::default() };
+        let quota = PerResource { cpu: Some(Quota::OfCapacity(NODE_QUOTA)), memory: None };
+        let relief = NodePolicy { head: Head { allow, quota, ..head(None, "relief") }, ..Default::default() };
+        let mut objects = vec![Object::WorkloadPolicy(sizing.into()), Object::NodePolicy(relief.into())];
+        for graph in &work.graphs {
+            let services = world.workloads.keys().filter(|id| graph.spec.members.iter().any(|it| it.name == id.name));
+            let on = PerResource { cpu: true, memory: false };
+            match self.scaler {
+                Scaler::Trimtab => objects.push(parts::graph(NAMESPACE, &graph.name, graph.spec.clone())),
+                _ => objects.extend(
+                    services.map(|id| Object::Autoscaler(Autoscaler { name: id.name.clone(), target: id.clone(), on })),
+                ),
+            }
+        }
+        objects.extend((self.power == Power::Trimtab).then(|| parts::power_plan(world, Terms::default())));
+        objects
+    }
+}

@@ -1,0 +1,39 @@
+#![allow(clippy::unwrap_used)]
+
+use std::ops::Range;
+use trimtab_common::units::HOUR;
+use trimtab_whole::{
+    faults,
+    week::{self, Stack, Traces, Work},
+};
+
+fn work(hours: u32) -> Work {
+    Work::new(&Traces::generated(1, hours * HOUR, 3), 1, hours * HOUR).unwrap()
+}
+
+fn hold(seeds: Range<u64>) {
+    let tallies: Vec<_> = seeds.map(|seed| faults::run(seed).unwrap_or_else(|broken| panic!("{broken}"))).collect();
+    assert!(tallies.iter().any(|it| it.resizes > 0 && it.scalings > 0 && it.evictions > 0 && it.boots > 0));
+}
+
+#[test]
+fn no_rule_is_broken_under_faults() {
+    hold(1..101);
+}
+
+#[test]
+fn no_rule_is_broken_under_other_faults() {
+    hold(330..430);
+}
+
+#[test]
+fn a_seed_replays_its_run() {
+    assert_eq!(faults::run(5).unwrap(), faults::run(5).unwrap());
+}
+
+#[test]
+fn all_loops_together_take_less_than_the_stock_stack_and_kill_nothing() {
+    let [stock, ours] = [Stack::STOCK, Stack::TRIMTAB].map(|stack| week::run(&work(3), stack, &|| ()).unwrap());
+    assert!(ours.reserved_memory < stock.reserved_memory && ours.watt_hours < stock.watt_hours, "{stock:?} {ours:?}");
+    assert_eq!((ours.container_oom_kills, ours.node_oom_kills), (0, 0));
+}
