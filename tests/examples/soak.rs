@@ -27,7 +27,7 @@ const COLUMNS: [&str; 4] = ["agent KiB", "agent files", "learner KiB", "learner 
 
 /// A script that prints a process's resident KiB and open files.
 fn look(pid: &str) -> String {
-    format!("awk '/^VmRSS/ {{ print $2 }}' /proc/{pid}/status; ls /proc/{pid}/fd | wc -l")
+    format!("awk '/^VmRSS/ {{ print $2 }}' /proc/{pid}/status; ls /proc/{pid}/fd 2>/dev/null | wc -l")
 }
 
 fn numbers(text: &str) -> Vec<f64> {
