@@ -6,7 +6,7 @@ use std::{fs, process::Command};
 use tempfile::{NamedTempFile, TempDir};
 use trimtab_e2e::{program, refusal, stdout};
 
-const EXAMPLE: &str = include_str!("../../../deploy/examples/scenario.yaml");
+const EXAMPLE: &str = include_str!("../../../deploy/examples/scenarios/day.yaml");
 /// The large node is needed early and late, and at noon the small one is enough.
 const LULL: &str = "
 periods: [{name: early, hours: 4}, {name: noon, hours: 2}, {name: late, hours: 4}]

@@ -312,7 +312,7 @@ impl Cluster {
             Object::PowerPlan(plan) => drop(self.power_plans.insert(plan.head.uid.clone(), *plan)),
             Object::Hold(hold) => drop(self.holds.insert(hold.name.clone(), hold)),
             Object::Limits((namespace, name), limits) => {
-                drop(self.limits.entry(namespace).or_default().insert(name, limits))
+                self.limits.entry(namespace).or_default().insert(name, limits);
             }
         }
     }

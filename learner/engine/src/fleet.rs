@@ -48,6 +48,8 @@ pub struct Agent {
     reapplied_before: u64,
     /// Since when its pods have wanted more than a quota.
     pub over_since: Option<Time>,
+    /// Since when it has been full, with nothing tried against that.
+    pub full_since: Option<Time>,
     /// See [`crate::case::Case::cpu_share`].
     pub cpu_share: Option<f64>,
     /// When each container last had an event with each reason.

@@ -67,6 +67,7 @@ impl<'a> Governance<'a> {
         !self.held
             && match cause {
                 Cause::Quota => self.under_quota && self.allowed_for_node().moves,
+                Cause::Sizing => self.managed && self.policy.is_some_and(|head| head.allow.moves),
                 Cause::Latency => self.policy.is_some_and(|head| head.allow.moves),
                 Cause::Admission => self.policy.is_some_and(|head| head.allow.restart),
                 Cause::Power => self.own.or(self.policy).is_none_or(|head| !head.lists_allowed || head.allow.moves),

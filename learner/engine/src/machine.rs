@@ -13,6 +13,7 @@ mod health;
 mod learning;
 mod moves;
 mod nodes;
+mod outgrowing;
 mod phases;
 mod placing;
 mod power_gate;

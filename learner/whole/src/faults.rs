@@ -42,11 +42,11 @@ impl fmt::Display for Broken {
     }
 }
 
-/// What is on its way.
+/// What is on its way, by where to.
 enum Parcel {
-    ToLearner(Event),
-    ToAgent(String, Channel, Vec<u8>),
-    ToCluster(Operation),
+    Learner(Event),
+    Agent(String, Channel, Vec<u8>),
+    Cluster(Operation),
 }
 
 struct Run {
@@ -108,7 +108,7 @@ impl Run {
 
     /// Whatever was on its way to the old learner is lost with it.
     fn restart_learner(&mut self) -> VecDeque<Event> {
-        self.parcels.retain(|(_, parcel)| !matches!(parcel, Parcel::ToLearner(_)));
+        self.parcels.retain(|(_, parcel)| !matches!(parcel, Parcel::Learner(_)));
         self.watched.clear();
         self.rig.new_learner()
     }
@@ -151,7 +151,7 @@ impl Run {
         self.rig.control();
         for (node, message) in self.rig.advance(STEP) {
             for at in self.weather.arrivals(self.rig.world.now) {
-                self.parcels.push((at, Parcel::ToLearner(from_node(node.clone(), &message))));
+                self.parcels.push((at, Parcel::Learner(from_node(node.clone(), &message))));
             }
         }
         self.rules.after_step(&mut self.rig.world, &self.setting)?;
@@ -169,12 +169,12 @@ impl Run {
             }
             let Some(due) = self.parcels.iter().position(|(at, _)| *at <= self.rig.world.now) else { return Ok(()) };
             match self.parcels.remove(due).1 {
-                Parcel::ToLearner(event) => events.push_back(event),
-                Parcel::ToAgent(node, channel, payload) if self.rig.reaches(&node) => {
+                Parcel::Learner(event) => events.push_back(event),
+                Parcel::Agent(node, channel, payload) if self.rig.reaches(&node) => {
                     self.rig.world.nodes.entry(node).and_modify(|node| node.deliver(channel, &payload));
                 }
-                Parcel::ToAgent(..) => {}
-                Parcel::ToCluster(operation) => events.extend(self.operate(operation)),
+                Parcel::Agent(..) => {}
+                Parcel::Cluster(operation) => events.extend(self.operate(operation)),
             }
         }
     }
@@ -203,12 +203,12 @@ impl Run {
             Effect::Publish { node, message } if self.rig.is_broker_up() => {
                 let (channel, payload) = (message.channel(), message.encode());
                 for at in self.weather.arrivals(now) {
-                    self.parcels.push((at, Parcel::ToAgent(node.clone(), channel, payload.clone())));
+                    self.parcels.push((at, Parcel::Agent(node.clone(), channel, payload.clone())));
                 }
                 self.rig.retained.extend(channel.is_retained().then_some(((node, channel), payload)));
             }
             Effect::Cluster(operation) => {
-                self.parcels.push((now + self.weather.api_delay(), Parcel::ToCluster(operation)))
+                self.parcels.push((now + self.weather.api_delay(), Parcel::Cluster(operation)))
             }
             effect => events.extend(self.rig.carry_out(vec![effect])),
         }

@@ -14,7 +14,7 @@ use crate::{
     remedy::{need_of, node::firm_need},
     resources::{PerResource, Resources},
 };
-use std::{collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 use trimtab_common::units::{DAY, HOUR, MINUTE, Time};
 use trimtab_placement::fleet::{Amounts, Intent};
 
@@ -24,6 +24,8 @@ const GIVES_UP_AFTER: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 const WELL_WITHIN: f64 = 0.9;
 /// The scheduler knows constraints that Trimtab does not, and waiting does not lift them.
 const REFUSED_AFTER: Duration = MINUTE;
+/// A pod that has outgrown one node leaves this share of the next free.
+const KEPT_FREE: f64 = 0.15;
 const ASKS_EVERY: Duration = Duration::from_secs(10);
 
 /// A move that has come as far as its eviction.
@@ -37,6 +39,8 @@ pub struct Eviction {
 pub enum Errand {
     /// Of a node that is over its quota.
     Relief,
+    /// Of a node that is full.
+    Room,
     Latency,
     /// Of a node that is to be switched off.
     Drain,
@@ -47,6 +51,7 @@ impl Errand {
     fn rests(self) -> ((Duration, &'static str), Duration) {
         match self {
             Self::Relief => ((DAY, "day"), HOUR),
+            Self::Room => ((HOUR, "hour"), HOUR),
             Self::Latency => ((2 * MINUTE, "two minutes"), 5 * MINUTE),
             // It is the node that rests, after a drain that failed.
             Self::Drain => Default::default(),
@@ -130,6 +135,8 @@ impl Engine {
         // Relief is spread over the nodes, or one would soon need it too.
         let lately =
             |node: &Node| self.moves_to(node).filter(|it| errand == Errand::Relief && now.since(it.at) < HOUR).count();
+        // How much more it would take, were it let, is not known.
+        let free = |node: &Node| (errand == Errand::Room).then(|| Reverse(self.cluster.free_on(node).cpu));
         let mut tiers = BTreeMap::<_, Vec<_>>::new();
         open.into_iter().for_each(|node| {
             tiers
@@ -138,6 +145,7 @@ impl Engine {
                     self.is_shunned(node, now),
                     Some(node.name.as_str()) != planned,
                     lately(node),
+                    free(node),
                 ))
                 .or_default()
                 .push(node)
@@ -157,7 +165,7 @@ impl Engine {
     fn room_for(&self, case: &Case<'_>, node: &Node, arriving: &[Amounts], errand: Errand) -> PerResource<u64> {
         let (now, quotas) = (case.now, self.quotas(node));
         // What a quota has left is known only from an agent, and for one arrival at a time.
-        let must_be_measured = errand == Errand::Relief || quotas != PerResource::default();
+        let must_be_measured = matches!(errand, Errand::Relief | Errand::Room) || quotas != PerResource::default();
         let is_unknown = || {
             self.moves_to(node).any(|entry| entry.outcome == Outcome::Pending)
                 || !self.unmeasured(node).is_empty()
@@ -177,7 +185,9 @@ impl Engine {
             let beyond_use = need(case)[resource].saturating_sub(need_of(case, resource) as u64);
             let in_quota = quotas[resource]
                 .map_or(u64::MAX, |quota| quota.saturating_sub(under_quota as u64).saturating_add(beyond_use));
-            node.allocatable.get(resource).saturating_sub(taken).min(in_quota)
+            let usable =
+                node.allocatable.get(resource) as f64 * if errand == Errand::Room { 1.0 - KEPT_FREE } else { 1.0 };
+            (usable as u64).saturating_sub(taken).min(in_quota)
         })
     }
 

@@ -63,6 +63,7 @@ impl Engine {
             if turn % round == phase {
                 self.reconcile(&node, None, now);
                 self.relieve(&node, now);
+                self.make_room(&node, now);
             } else {
                 self.issue_orders(&node, now);
             }

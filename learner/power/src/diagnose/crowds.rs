@@ -57,7 +57,7 @@ fn crowded(instance: &Instance, period: usize, nodes: &[usize], crowds: &Crowds)
     let mut items: Vec<_> = within.flat_map(|it| it.1).collect();
     let rooms =
         |resource: usize| nodes.iter().map(move |node| instance.cells[instance.cell(*node, period)].room[resource]);
-    for resource in 0..=PODS {
+    for (resource, lack) in LACKS.into_iter().enumerate().take(PODS + 1) {
         items.sort_by(|a, b| b.1[resource].total_cmp(&a.1[resource]));
         let [needed, room] = [items.iter().map(|it| it.1[resource]).sum(), rooms(resource).sum::<f64>()];
         let fault = |count: usize, detail: String| {
@@ -69,7 +69,7 @@ fn crowded(instance: &Instance, period: usize, nodes: &[usize], crowds: &Crowds)
                 }
                 _ => (Who::Pod(pod.name.clone()), format!("{count} pods, it among them,")),
             };
-            Some(misfit(instance, who, period, LACKS[resource], format!("{these} {detail}")))
+            Some(misfit(instance, who, period, lack, format!("{these} {detail}")))
         };
         if needed > room {
             let [needed, room] = [needed, room].map(|it| amount(resource, it));

@@ -4,7 +4,7 @@ use trimtab_power::{Cap, Demand, Node, PlanError, Pod, Problem, Settings};
 
 #[track_caller]
 fn assert_says(problem: Problem, words: &str) {
-    let error = plan(&problem, &Settings::default()).unwrap_err();
+    let error = plan(&problem, &Settings::default()).expect_err("it has a plan");
     assert!(matches!(error, PlanError::Infeasible(_)) && error.to_string().contains(words), "{error}");
 }
 

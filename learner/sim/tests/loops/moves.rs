@@ -123,3 +123,21 @@ fn a_policy_that_only_advises_can_withhold_a_move_even_while_it_is_under_way() {
     bench.run(20 * MINUTE);
     assert_eq!(nodes_of(&bench, "only"), ["a-pi"]);
 }
+
+#[test]
+fn a_pod_that_outgrows_its_node_moves_to_the_emptiest_if_it_may() {
+    for (allow, ends_on) in [(ALL, "empty"), (Allow { moves: false, ..ALL }, "a-pi")] {
+        let calm = |name| pod(name, size(2500, 100, 0), steady(2.4, 50));
+        let bursts = Rc::new(|moment: Moment| using(if moment.now < START + 5 * MINUTE { 0.1 } else { 3.0 }, 50));
+        let nodes = vec![
+            node("a-pi", 4, 4096, vec![calm("calm"), pod("only", size(100, 100, 0), bursts)]),
+            node("busy", 6, 4096, vec![calm("other")]),
+            node("empty", 4, 4096, vec![]),
+        ];
+        let mut bench = Bench::of(nodes, vec![policy(|it| it.head.allow = allow)]);
+        bench.run(5 * MINUTE);
+        assert_eq!(nodes_of(&bench, "only"), ["a-pi"]);
+        bench.run(4 * MINUTE);
+        assert_eq!([nodes_of(&bench, "only"), nodes_of(&bench, "calm")], [[ends_on], ["a-pi"]]);
+    }
+}

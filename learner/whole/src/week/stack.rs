@@ -10,8 +10,8 @@ use trimtab_engine::{
 };
 use trimtab_sim::{World, hooks::Score};
 
-/// Shares of a node. Past them, the remedies move a pod away.
-const NODE_QUOTA: PerResource<f64> = PerResource { cpu: 0.95, memory: 0.85 };
+/// Of a node's memory. Past it, the remedies move a pod away.
+const NODE_QUOTA: f64 = 0.85;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sizer {
@@ -85,7 +85,7 @@ impl Stack {
     pub(super) fn objects(self, work: &Work, world: &World) -> Vec<Object> {
         let allow = Allow { scale: false, ..Allow::ALL };
         let sizing = WorkloadPolicy { head: Head { allow, ..head(Some(NAMESPACE), "size") }, ..Default::default() };
-        let quota = PerResource::from_fn(|resource| Some(Quota::OfCapacity(NODE_QUOTA[resource])));
+        let quota = PerResource { cpu: None, memory: Some(Quota::OfCapacity(NODE_QUOTA)) };
         let relief = NodePolicy { head: Head { allow, quota, ..head(None, "relief") }, ..Default::default() };
         let mut objects = vec![Object::WorkloadPolicy(sizing.into()), Object::NodePolicy(relief.into())];
         for graph in &work.graphs {

@@ -1,4 +1,4 @@
-# A small plant through one day. Try: trimtab plan -f scenario.yaml --chart plan.svg
+# A small plant through one day. Try: trimtab plan -f day.yaml --chart plan.svg
 sites:
   - {name: plant, latency: 6ms}
   - {name: office, latency: 40ms}
