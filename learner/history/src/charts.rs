@@ -21,14 +21,16 @@ impl Reader {
         let stride =
             if span > DAY { quarter } else { step * (span.as_secs() / step).div_ceil(MOST_LOOKS).max(1) } as i64;
         let (from, key) = ((until - span).0, serde_json::to_string(key)?);
-        // History from before there were trends has only its samples.
+        // History from before there were trends has only its samples. Each row is on a page of its own, so a
+        // sample that is not needed is not looked for.
         let mut query = self.0.prepare(
             "WITH RECURSIVE grid(at) AS (SELECT ?1 UNION ALL SELECT at + ?2 FROM grid WHERE at + ?2 <= ?3)
              SELECT grid.at, iif(?2 = ?4, coalesce(t.cpu, s.cpu), s.cpu), iif(?2 = ?4, coalesce(t.memory, s.memory), s.memory),
                     cpu_forecast, memory_forecast, cpu_request, memory_request, cpu_limit, memory_limit, latency
              FROM series CROSS JOIN grid
-             LEFT JOIN samples s ON s.at = grid.at AND s.series = series.id
              LEFT JOIN trends t ON t.at = grid.at - grid.at % ?4 AND t.series = series.id
+             LEFT JOIN samples s ON s.series = series.id
+                   AND s.at = iif(?2 = ?4 AND t.cpu NOTNULL AND t.memory NOTNULL, NULL, grid.at)
              WHERE series.key = ?5",
         )?;
         let rows = query.query_and_then(
