@@ -4,8 +4,8 @@ mod bars;
 
 pub use bars::Bars;
 
-use crate::output::plain;
-use anyhow::{Context, Result};
+use crate::{files, output::plain};
+use anyhow::Result;
 use plotters::prelude::*;
 use std::path::Path;
 use trimtab_common::{
@@ -54,7 +54,7 @@ impl Drawn for Box<dyn Drawn> {
 }
 
 pub fn write(path: &Path, panels: &[impl Drawn]) -> Result<()> {
-    std::fs::write(path, svg(panels)?).with_context(|| format!("cannot write {}", path.display()))
+    files::write(path, svg(panels)?)
 }
 
 pub fn svg(panels: &[impl Drawn]) -> Result<String> {

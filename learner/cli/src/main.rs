@@ -3,6 +3,7 @@
 mod chart;
 mod commands;
 mod comparison;
+mod files;
 mod language;
 mod learner;
 mod notifier;

@@ -3,6 +3,7 @@
 mod nodes;
 pub(crate) mod pods;
 mod policies;
+mod replacements;
 
 pub use nodes::release_nodes;
 pub use policies::{apply as apply_policy, delete as delete_policy, put as put_policy};
@@ -90,21 +91,21 @@ async fn change(client: &Client, operation: &Operation) -> Result<(), Failure> {
     match operation {
         Operation::Resize(resize) => pods::resize(client, resize).await,
         Operation::Mark(mark) => nodes::mark(client, mark).await,
-        Operation::Replace(replace) => pods::replace(client, replace).await,
-        Operation::Evict { pod, heir, .. } => pods::evict(client, pod, heir.as_ref()).await,
-        Operation::Scale { workload, version, replicas, note, .. } => {
-            scale(client, workload, version, *replicas, *note).await.map_err(failure)
+        Operation::Replace(replace) => replacements::replace(client, replace).await,
+        Operation::Evict { pod, heir, .. } => replacements::evict(client, pod, heir.as_ref()).await,
+        Operation::Scale { entry, workload, version, replicas, note } => {
+            scale(client, workload, version, entry.map(|_| *replicas), *note).await.map_err(failure)
         }
         _ => Ok(()),
     }
 }
 
-/// The note goes on before the replicas change, and comes off after they are back.
+/// The note goes on before the replicas change, and comes off after they are back. With no journal entry, only it changes.
 async fn scale(
     client: &Client,
     id: &WorkloadId,
     version: &str,
-    replicas: u32,
+    replicas: Option<u32>,
     note: Option<Scaled>,
 ) -> kube::Result<()> {
     let api = Api::<Deployment>::namespaced(client.clone(), &id.namespace);
@@ -117,7 +118,9 @@ async fn scale(
         api.patch_scale(&id.name, &params(), &Patch::Merge(patch)).await.map(drop)
     };
     // The Deployment's controller answers any write with one of its own, so only the first can be conditional.
-    if note.is_some() {
+    if replicas.is_none() {
+        annotate(Some(version)).await
+    } else if note.is_some() {
         annotate(Some(version)).await?;
         set(None).await
     } else {
@@ -139,8 +142,8 @@ async fn post(client: &Client, recorder: &Recorder, webhook: Option<&Registratio
                 Operation::GraphStatus(status) => policies::set_graph_status(client, recorder, status).await,
                 Operation::PowerStatus(status) => policies::set_power_status(client, recorder, status).await,
                 Operation::Retry(pod) => pods::retry(client, pod).await,
-                Operation::Adopt(heir) => pods::adopt(client, heir).await,
-                Operation::Discard(heir) => pods::discard(client, heir).await,
+                Operation::Adopt(heir) => replacements::adopt(client, heir).await,
+                Operation::Discard(heir) => replacements::discard(client, heir).await,
                 Operation::Webhook(wanted) => crate::webhook::register(client, webhook.filter(|_| *wanted)).await,
                 // The engine asks again while it is not done.
                 other => change(client, other).await.or(Ok(())),

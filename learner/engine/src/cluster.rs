@@ -1,241 +1,33 @@
 //! The learner's view of the cluster, in its own terms. Watches keep it current.
 
+mod node;
+mod pod;
+mod workload;
+
+pub use node::Node;
+pub use pod::{Container, Kill, Pod, Run};
+pub use workload::{Autoscaler, Scaled, Workload, WorkloadId};
+
 use crate::{
     graph::ServiceGraph,
     limits::Limits,
-    moving::{Placement, Taint},
     policy::{Head, Hold, NodePolicy, WorkloadPolicy},
-    power::{Note, PowerPlan},
+    power::PowerPlan,
     resolve::{Index, NodeRule, Subject},
-    resources::{Amounts, PerResource, Resources, Sizes},
-    sites::{Offer, Wishes},
+    resources::PerResource,
 };
-use serde::{Deserialize, Serialize};
+use indexmap::IndexMap;
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt,
-    net::IpAddr,
     sync::Arc,
 };
-use trimtab_common::units::{Resource, Time};
+use trimtab_common::units::Resource;
 
 pub type Labels = BTreeMap<String, String>;
 
 /// Storage and network plugins, and whatever else a node cannot do without.
 const SYSTEM_PRIORITY: i32 = 1_000_000_000;
 static NO_LABELS: Labels = Labels::new();
-
-/// What owns a pod; for a bare pod, the pod itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct WorkloadId {
-    pub namespace: String,
-    pub kind: String,
-    pub name: String,
-}
-
-impl WorkloadId {
-    /// The kinds whose pods come and go under one lasting name.
-    pub const SIZED_KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
-
-    pub fn is_sized_kind(&self) -> bool {
-        Self::SIZED_KINDS.contains(&self.kind.as_str())
-    }
-}
-
-impl fmt::Display for WorkloadId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}/{}", self.namespace, self.kind.to_lowercase(), self.name)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Workload {
-    pub id: WorkloadId,
-    pub labels: Labels,
-    pub ignored: bool,
-    /// An operator owns it.
-    pub operated: bool,
-    pub version: String,
-    /// Of its pod template.
-    pub pod_labels: Labels,
-    /// `None` where the count is not the user's to set, as in a DaemonSet.
-    pub replicas: Option<u32>,
-    pub scaled: Option<Scaled>,
-    /// The field manager that owns `replicas`.
-    pub scaled_by: Option<String>,
-    /// Its strategy is Recreate.
-    pub one_at_a_time: bool,
-}
-
-/// The note that a workload carries while Trimtab has changed its replicas.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Scaled {
-    pub from: u32,
-    pub to: u32,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Pod {
-    pub uid: String,
-    pub name: String,
-    /// Its `resourceVersion`, on which a write is conditional.
-    pub version: String,
-    pub workload: WorkloadId,
-    pub labels: Labels,
-    pub ignored: bool,
-    /// Empty until it is scheduled.
-    pub node: String,
-    pub priority: i32,
-    pub ready: bool,
-    pub terminating: bool,
-    /// It has pod-level resources, which cannot be resized.
-    pub sized_as_a_whole: bool,
-    /// Its containers and native sidecars.
-    pub containers: Vec<Container>,
-    pub plain_init: Vec<Resources>,
-    pub overhead: Amounts,
-    /// What the fields that Trimtab changed were before.
-    pub originals: Sizes,
-    /// The kubelet has put off or refused the last resize.
-    pub resize_pending: bool,
-    pub created: Time,
-    pub ip: Option<IpAddr>,
-    pub placement: Placement,
-    pub wishes: Wishes,
-    /// The scheduler has found no node for it.
-    pub unschedulable: bool,
-    /// The webhook sized it. These are the fields that it added, which cannot be removed.
-    pub admitted: Option<Sizes>,
-    /// The other field manager that last wrote its resources.
-    pub resized_by: Option<String>,
-    /// The UID of the pod that Trimtab started this one to replace, until its ReplicaSet has it.
-    pub replaces: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Container {
-    pub name: String,
-    /// The ID of the image that it runs, which a reused tag does not hide. Empty before its first start.
-    pub image: String,
-    /// That image as the spec names it.
-    pub tag: String,
-    pub sidecar: bool,
-    pub spec: Resources,
-    /// What the kubelet has applied, where it says.
-    pub applied: Option<Resources>,
-    pub running: Option<Run>,
-    pub restarts: u32,
-    pub last_kill: Option<Kill>,
-    pub restarts_on_resize: PerResource<bool>,
-    /// It reads its memory limit at start and sizes itself by it, as a JVM does.
-    pub follows_limit: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Run {
-    pub id: String,
-    pub since: Time,
-}
-
-/// A run that ended out of memory.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Kill {
-    pub run: Run,
-    pub at: Time,
-}
-
-impl Container {
-    pub fn in_force(&self) -> Resources {
-        self.applied.map_or(self.spec, |applied| applied.over(&self.spec))
-    }
-}
-
-impl Pod {
-    /// What the scheduler counts for this pod, were its containers sized by `size`.
-    pub fn reserves(&self, resource: Resource, size: impl Fn(&Container) -> u64) -> u64 {
-        let sum =
-            |all: bool| self.containers.iter().filter(|c| all || c.sidecar).map(&size).fold(0, u64::saturating_add);
-        let init = self.plain_init.iter().map(|init| init.request(resource).saturating_add(sum(false))).max();
-        sum(true).max(init.unwrap_or(0)).saturating_add(self.overhead.get(resource))
-    }
-
-    pub fn would_be_guaranteed(&self, size: impl Fn(&Container) -> Resources) -> bool {
-        self.containers.iter().map(size).chain(self.plain_init.iter().copied()).all(|size| size.is_guaranteed())
-    }
-
-    pub fn is_guaranteed(&self) -> bool {
-        self.would_be_guaranteed(|container| container.spec)
-    }
-
-    /// The kubelet has applied the spec.
-    pub fn is_settled(&self) -> bool {
-        self.containers.iter().all(|container| container.in_force() == container.spec)
-    }
-
-    /// The fields that the webhook gave a container whose manifest lacks them.
-    pub fn added(&self, container: &Container) -> Resources {
-        self.admitted.as_ref().and_then(|added| added.get(&container.name)).copied().unwrap_or_default()
-    }
-
-    /// The pod that its controller would create in its place.
-    pub fn successor(&self) -> Self {
-        let containers = self.containers.iter().map(|container| {
-            let (declared, added) = (self.declared(container), self.added(container));
-            let spec = Resources::from_fn(|field| declared.get(field).filter(|_| added.get(field).is_none()));
-            Container { spec, applied: None, running: None, ..container.clone() }
-        });
-        let node = if self.workload.kind == "DaemonSet" { self.node.clone() } else { String::new() };
-        let (uid, originals, admitted) = Default::default();
-        Self { containers: containers.collect(), node, uid, originals, admitted, ..self.clone() }
-    }
-
-    /// The container's resources before Trimtab changed any.
-    pub fn declared(&self, container: &Container) -> Resources {
-        self.originals.get(&container.name).map_or(container.spec, |originals| originals.over(&container.spec))
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Node {
-    pub name: String,
-    pub labels: Labels,
-    pub capacity: Amounts,
-    pub allocatable: Amounts,
-    /// Cordoned, or not ready.
-    pub closed: bool,
-    pub cordoned: bool,
-    pub ready: bool,
-    pub ready_since: Option<Time>,
-    pub power: Option<Note>,
-    /// Its `resourceVersion`.
-    pub version: String,
-    pub max_pods: Option<u32>,
-    pub addresses: Vec<String>,
-    pub taints: Vec<Taint>,
-    /// It has a `PreferNoSchedule` taint.
-    pub reluctant: bool,
-    pub offer: Offer,
-}
-
-impl Node {
-    /// Tells apart the nodes on which one DaemonSet is likely to behave differently.
-    pub fn class(&self) -> String {
-        const TELLING: [&str; 4] =
-            ["trimtab.dev/node-class", "board", "node.kubernetes.io/instance-type", "kubernetes.io/arch"];
-        let labels = TELLING.iter().filter_map(|key| self.labels.get(*key)).map(|value| format!("{value}-"));
-        // Firmware keeps a little memory, and not the same on every board of a model.
-        let gibibytes = self.capacity.memory.0.div_ceil(1 << 30).next_power_of_two();
-        format!("{}{}cpu-{gibibytes}Gi", labels.collect::<String>(), self.capacity.cpu.cores())
-    }
-}
-
-/// A HorizontalPodAutoscaler. Its percentages are of the request, so that request is its to read and not ours to move.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Autoscaler {
-    pub name: String,
-    pub target: WorkloadId,
-    pub on: PerResource<bool>,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Object {
@@ -270,7 +62,7 @@ pub struct Cluster {
     /// All the pods with no node, by UID.
     pub waiting: BTreeMap<String, Pod>,
     pub nodes: BTreeMap<String, Node>,
-    pub workloads: BTreeMap<WorkloadId, Workload>,
+    pub workloads: IndexMap<WorkloadId, Workload>,
     /// By namespace and name.
     pub autoscalers: BTreeMap<(String, String), Autoscaler>,
     /// By UID.
@@ -323,7 +115,7 @@ impl Cluster {
         match object {
             Object::Pod(pod) => self.forget(&pod.node, &pod.uid),
             Object::Node(node) => drop(self.nodes.remove(&node.name)),
-            Object::Workload(workload) => drop(self.workloads.remove(&workload.id)),
+            Object::Workload(workload) => drop(self.workloads.swap_remove(&workload.id)),
             Object::Autoscaler(scaler) => drop(self.autoscalers.remove(&(scaler.target.namespace, scaler.name))),
             Object::WorkloadPolicy(policy) => drop(self.workload_policies.remove(&policy.head.uid)),
             Object::NodePolicy(policy) => drop(self.node_policies.remove(&policy.head.uid)),

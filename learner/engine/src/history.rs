@@ -14,7 +14,7 @@ use trimtab_common::{
 use trimtab_sizing::sizer::Sizer;
 
 /// Replicas share one series, so it outlives rollouts.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SeriesKey {
     pub workload: WorkloadId,
     pub container: String,
@@ -24,8 +24,24 @@ pub struct SeriesKey {
 
 impl SeriesKey {
     pub fn of(pod: &Pod, container: &Container, node: &Node) -> Self {
-        let node_class = (pod.workload.kind == "DaemonSet").then(|| node.class());
-        Self { workload: pod.workload.clone(), container: container.name.clone(), node_class }
+        let Lookup(workload, container, node_class) = Lookup::of(pod, container, node);
+        Self { workload: workload.clone(), container: container.into(), node_class }
+    }
+}
+
+/// A [`SeriesKey`] that copies no name, since each look at a pod needs one.
+#[derive(Hash)]
+pub(crate) struct Lookup<'a>(&'a WorkloadId, &'a str, Option<String>);
+
+impl<'a> Lookup<'a> {
+    pub fn of(pod: &'a Pod, container: &'a Container, node: &Node) -> Self {
+        Self(&pod.workload, &container.name, (pod.workload.kind == "DaemonSet").then(|| node.class()))
+    }
+}
+
+impl indexmap::Equivalent<SeriesKey> for Lookup<'_> {
+    fn equivalent(&self, key: &SeriesKey) -> bool {
+        (self.0, self.1, &self.2) == (&key.workload, &key.container, &key.node_class)
     }
 }
 

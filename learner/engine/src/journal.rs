@@ -1,11 +1,12 @@
-//! Every change, with its reason and the old values. An entry is stored before its change is made.
+//! Every change, with its reason and the old values. An entry is stored before its change is made; the webhook's, after.
 
 use crate::{
     cluster::{Container, Pod, WorkloadId},
     resources::{Field, Resources, Sizes, show},
 };
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 use trimtab_common::units::{DAY, Time};
 
 /// Some ten days of the busiest pod. Older entries stay in the database.
@@ -29,7 +30,7 @@ pub enum Cause {
     Latency,
     /// Of a node that is switched, and the moves of its drain.
     Power,
-    /// Only ever of a pod that does not exist yet.
+    /// Of a new pod's sizes, and of a restart to get them.
     Admission,
 }
 
@@ -166,8 +167,8 @@ pub(crate) fn as_of(entries: &[Entry], container: &str, time: Time) -> Resources
 /// The entries of the pods and workloads that exist, oldest first.
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
-    by_pod: BTreeMap<String, Vec<Entry>>,
-    by_workload: BTreeMap<WorkloadId, Vec<Entry>>,
+    by_pod: IndexMap<String, Vec<Entry>>,
+    by_workload: IndexMap<WorkloadId, Vec<Entry>>,
     last_id: u64,
 }
 

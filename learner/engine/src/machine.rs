@@ -5,6 +5,7 @@ mod answers;
 mod backfill;
 mod changes;
 mod crowding;
+mod destinations;
 mod graph_models;
 mod graph_status;
 mod graphs;
@@ -20,6 +21,7 @@ mod power_gate;
 mod power_outlook;
 mod power_plans;
 mod power_status;
+mod previews;
 mod quotas;
 mod remedies;
 mod rescheduling;
@@ -47,7 +49,7 @@ use crate::{
     effect::{Baseline, Effect, Event, Facts, Record, StoredModel},
     fleet::{self, Agent},
     governance::govern,
-    history::{Memo, Series, SeriesKey},
+    history::{Lookup, Memo, Series, SeriesKey},
     journal::{Entry, Journal},
     policy::PolicyStatus,
     power::rhythm::Rhythm,
@@ -60,6 +62,7 @@ use admission::Registration;
 use changes::Progress;
 use graphs::Flight;
 use guarding::Watch;
+use indexmap::IndexMap;
 use moves::Eviction;
 use placing::Asked;
 use power_plans::Planning;
@@ -117,10 +120,10 @@ pub struct Engine {
     synced: bool,
     connected: bool,
     agents: BTreeMap<String, Agent>,
-    series: BTreeMap<SeriesKey, Series>,
+    series: IndexMap<SeriesKey, Series>,
     journal: Journal,
     /// By pod UID.
-    progress: BTreeMap<String, Progress>,
+    progress: IndexMap<String, Progress>,
     baselines: Vec<Baseline>,
     model: StoredModel,
     rollout: Option<Rollout>,
@@ -134,7 +137,7 @@ pub struct Engine {
     specialists: BTreeMap<WorkloadId, Specialist>,
     /// The latest prediction for each name, newest first.
     questions: VecDeque<(WorkloadId, Squeeze)>,
-    watches: BTreeMap<WorkloadId, Watch>,
+    watches: IndexMap<WorkloadId, Watch>,
     /// Both by the graph's key.
     flights: BTreeMap<String, Flight>,
     graph_models: BTreeMap<String, GraphModel>,
@@ -144,7 +147,7 @@ pub struct Engine {
     /// Both by pod UID.
     placing: BTreeMap<String, Asked>,
     astray: BTreeMap<String, Astray>,
-    rhythms: BTreeMap<WorkloadId, Rhythm>,
+    rhythms: IndexMap<WorkloadId, Rhythm>,
     planning: Planning,
     /// By node.
     switching: BTreeMap<String, Switching>,
@@ -192,14 +195,14 @@ impl Engine {
             agents: restored.nodes.into_iter().map(|(name, facts)| (name, Agent::known_by(facts))).collect(),
             series: restored.memos.into_iter().map(|(key, memo)| (key, Series::new(memo, now))).collect(),
             journal,
-            progress: BTreeMap::new(),
+            progress: IndexMap::new(),
             baselines: restored.baselines,
             model: restored.model.unwrap_or(StoredModel { model: shipped.forecaster, checked: now }),
             meta: restored.meta.unwrap_or(shipped.meta),
             standings: restored.standings.into_iter().collect(),
             specialists: BTreeMap::new(),
             questions: VecDeque::new(),
-            watches: BTreeMap::new(),
+            watches: IndexMap::new(),
             flights: BTreeMap::new(),
             graph_models: restored.graph_models.into_iter().collect(),
             poll: Poll::default(),
@@ -302,7 +305,7 @@ impl Engine {
                 container,
                 declared: pod.declared(container),
                 reading,
-                series: self.series.get(&SeriesKey::of(pod, container, node)),
+                series: self.series.get(&Lookup::of(pod, container, node)),
                 means: PerResource::from_fn(|resource| {
                     measured.and_then(|(agent, reading)| agent.means[resource].of(&reading.id))
                 }),

@@ -1,7 +1,13 @@
-//! What users declare: policies, and the holds that `pause` and `revert` leave.
+//! The policies that users declare.
+
+mod hold;
+mod status;
+
+pub use hold::{Hold, Revert};
+pub use status::{Phase, PolicyStatus};
 
 use crate::{
-    cluster::{Labels, Node, Pod, WorkloadId},
+    cluster::{Labels, Node, WorkloadId},
     resources::PerResource,
 };
 use serde::{Deserialize, Serialize};
@@ -251,75 +257,4 @@ pub enum Quota {
     OfCapacity(f64),
     /// Of the use measured before the policy acted; a share of current use would ratchet to nothing.
     OfUsage(f64),
-}
-
-/// Keeps Trimtab off some workloads, or all, until it is deleted.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Hold {
-    pub name: String,
-    pub scope: Reference,
-    /// Only the pods on this node.
-    pub node: Option<String>,
-    pub revert: Option<Revert>,
-    pub uninstall: bool,
-}
-
-impl Hold {
-    /// Named for what it covers, so that placing it twice leaves one.
-    pub fn new(scope: Reference, node: Option<String>, revert: Option<Revert>) -> Self {
-        const LONGEST_NAME: usize = 253;
-        let parts = [&scope.namespace, &scope.kind, &scope.name].into_iter().flatten().map(|part| part.to_lowercase());
-        let subject = parts.chain(node.iter().map(|node| format!("on.{node}"))).reduce(|a, b| format!("{a}.{b}"));
-        let name = format!("{}.{}", if revert.is_some() { "revert" } else { "pause" }, subject.unwrap_or("all".into()));
-        let name = name[..name.floor_char_boundary(LONGEST_NAME)].trim_end_matches(['.', '-']).to_owned();
-        Self { name, scope, node, revert, uninstall: false }
-    }
-
-    pub fn covers(&self, pod: &Pod) -> bool {
-        self.scope.matches(&pod.workload) && self.node.as_ref().is_none_or(|node| *node == pod.node)
-    }
-
-    pub fn covers_all(&self) -> bool {
-        self.scope == Reference::default() && self.node.is_none()
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Revert {
-    All,
-    Since(Time),
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Phase {
-    #[default]
-    Pending,
-    Advising,
-    Applied,
-    /// A writer outside Trimtab keeps undoing it.
-    Conflicting,
-    Disabled,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PolicyStatus {
-    #[serde(skip)]
-    pub uid: String,
-    pub namespace: Option<String>,
-    pub name: String,
-    pub generation: i64,
-    pub phase: Phase,
-    pub reason: String,
-    /// How many workloads or nodes it governs.
-    pub matched: usize,
-    /// How often in the last day a change had to be made again.
-    pub reapplied: u64,
-    /// Which policy beats it, and over what.
-    #[serde(default)]
-    pub conflict: Option<String>,
-    /// Why a quota of its is not met.
-    pub unmet: Option<String>,
-    /// Which pod needs a restart to get its size, and why.
-    pub waiting_for_restart: Option<String>,
 }

@@ -109,22 +109,6 @@ impl Resources {
     }
 }
 
-/// An amount of each resource.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Amounts {
-    pub cpu: Millicores,
-    pub memory: Bytes,
-}
-
-impl Amounts {
-    pub fn get(&self, resource: Resource) -> u64 {
-        match resource {
-            Resource::Cpu => self.cpu.0,
-            Resource::Memory => self.memory.0,
-        }
-    }
-}
-
 /// A setting that each resource has its own of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PerResource<T> {

@@ -89,7 +89,7 @@ impl Harm {
 }
 
 impl Standing {
-    /// A policy that comes to `tolerate` what happened lifts the mark.
+    /// Raising `maxIncrease` above what happened lifts the mark.
     pub fn harm(&self, tolerated: f64, now: Time) -> Option<&Harm> {
         let stands =
             |harm: &&Harm| now.since(harm.at) < HARM_LASTS && harm.increase.is_none_or(|increase| increase > tolerated);

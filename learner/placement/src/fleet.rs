@@ -1,5 +1,7 @@
 //! Pods, nodes and sites, as placement sees them.
 
+pub use trimtab_scenario::Intent;
+
 use serde::{Deserialize, Serialize};
 use std::{ops, time::Duration};
 use trimtab_common::units::{BitsPerSecond, Bytes, Millicores};
@@ -36,28 +38,6 @@ impl ops::Sub for Amounts {
     fn sub(self, other: Self) -> Self {
         let Self { cpu, memory, bandwidth } = other;
         Self { cpu: self.cpu - cpu, memory: self.memory - memory, bandwidth: self.bandwidth - bandwidth }
-    }
-}
-
-/// The latency that a pod's users should see, and the one that they must.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Intent {
-    pub soft: Option<Duration>,
-    pub hard: Option<Duration>,
-}
-
-impl Intent {
-    pub fn is_given(self) -> bool {
-        self.soft.or(self.hard).is_some()
-    }
-
-    /// A latency that is unknown is within no limit.
-    pub fn allows(self, latency: Option<Duration>) -> bool {
-        self.hard.is_none_or(|hard| latency.is_some_and(|latency| latency <= hard))
-    }
-
-    pub fn is_met(self, latency: Option<Duration>) -> bool {
-        Self { soft: None, hard: self.soft.or(self.hard) }.allows(latency)
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::{
     atlas::Atlas,
     catalogue::Catalogue,
-    fleet::{Amounts, Intent, Node, Pod, prices},
+    fleet::{Amounts, Node, Pod, prices},
     options::{Refusal, Strategy},
 };
 use std::collections::BTreeSet;
@@ -25,7 +25,7 @@ impl Catalogue {
         };
         let pod = |it: &file::Pod| Pod {
             demand: Amounts { cpu: it.cpu, memory: it.memory, bandwidth: it.bandwidth.unwrap_or_default() },
-            intent: Intent { soft: it.latency.soft, hard: it.latency.hard },
+            intent: it.latency,
         };
         Self {
             nodes: scenario.nodes.iter().zip(prices(&stated)).map(node).collect(),

@@ -8,10 +8,8 @@ use std::{
     error::Error,
     time::{Duration, Instant},
 };
-use trimtab_common::units::{Bytes, HOUR, Millicores};
-use trimtab_power::{
-    Demand, Method, Node, Objective, Period, Plan, PlanError, Pod, Problem, Settings, Size, Solver, solve,
-};
+use trimtab_common::units::{Bytes, HOUR, Millicores, Size};
+use trimtab_power::{Demand, Method, Node, Objective, Period, Plan, PlanError, Pod, Problem, Settings, Solver, solve};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 

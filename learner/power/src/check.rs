@@ -3,9 +3,10 @@
 use crate::{
     goal::Objective::*,
     plan::{Figures, Step},
-    problem::{Pod, Problem, Size},
+    problem::{Pod, Problem},
 };
 use std::{collections::HashMap, time::Duration};
+use trimtab_common::units::Size;
 
 /// The first rule that a plan breaks.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

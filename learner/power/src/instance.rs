@@ -9,9 +9,10 @@ use crate::{
     deadline::Deadline,
     goal::Goal,
     plan::Step,
-    problem::{Pod, Problem, Size},
+    problem::{Pod, Problem},
 };
 use std::{collections::HashMap, ops::Range, time::Duration};
+use trimtab_common::units::Size;
 
 /// Millicores, bytes, pods, and pairs of pods that should be apart. All are whole numbers, so sums are exact.
 pub type Load = [f64; 4];

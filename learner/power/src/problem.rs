@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
-use trimtab_common::units::{Bytes, HOUR, Millicores};
+use trimtab_common::units::{Bytes, HOUR, Millicores, Size};
 
 const MOST_POD_PERIODS: usize = 2_400_000;
 const MOST_NODE_PERIODS: usize = 240_000;
@@ -24,12 +24,6 @@ pub struct Problem {
 pub struct Period {
     pub name: String,
     pub length: Duration,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Size {
-    pub cpu: Millicores,
-    pub memory: Bytes,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ pub mod quantity;
 mod resolve;
 mod written;
 
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use trimtab_common::units::{BitsPerSecond, Bytes, Millicores};
 
@@ -94,7 +95,7 @@ pub struct Pod {
     pub memory: Bytes,
     pub bandwidth: Option<BitsPerSecond>,
     pub tenant: Option<String>,
-    pub latency: Latency,
+    pub latency: Intent,
     /// In order; `None` is all of them. For a job, its window.
     pub periods: Option<Vec<usize>>,
     /// Makes it a job, which runs this long without a break and starts when the planner likes.
@@ -107,10 +108,26 @@ pub struct Pod {
     pub apart: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Latency {
+/// The latency that a pod's users should see, and the one that they must.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Intent {
     pub soft: Option<Duration>,
     pub hard: Option<Duration>,
+}
+
+impl Intent {
+    pub fn is_given(self) -> bool {
+        self.soft.or(self.hard).is_some()
+    }
+
+    /// A latency that is unknown is within no limit.
+    pub fn allows(self, latency: Option<Duration>) -> bool {
+        self.hard.is_none_or(|hard| latency.is_some_and(|latency| latency <= hard))
+    }
+
+    pub fn is_met(self, latency: Option<Duration>) -> bool {
+        Self { soft: None, hard: self.soft.or(self.hard) }.allows(latency)
+    }
 }
 
 impl Scenario {

@@ -1,7 +1,7 @@
 //! Turns what is written into amounts and indices, or says which entry is wrong.
 
 use crate::{
-    Dedication, Latency, MOST_NODES, MOST_PERIODS, MOST_PODS, Node, Period, Pod, Scenario, Site, Tenant,
+    Dedication, Intent, MOST_NODES, MOST_PERIODS, MOST_PODS, Node, Period, Pod, Scenario, Site, Tenant,
     quantity::{self, QuantityError},
     written::{self, List},
 };
@@ -130,12 +130,12 @@ fn node(name: String, node: written::Node, site: Option<usize>, periods: &Names)
     })
 }
 
-fn latency(latency: written::Latency) -> Result<Latency, String> {
+fn latency(latency: written::Latency) -> Result<Intent, String> {
     let soft = optional("latency.soft", latency.soft, quantity::duration)?;
     let hard = optional("latency.hard", latency.hard, quantity::duration)?;
     match soft.zip(hard) {
         Some((soft, hard)) if soft > hard => Err(format!("latency: soft, {soft:?}, is above hard, {hard:?}")),
-        _ => Ok(Latency { soft, hard }),
+        _ => Ok(Intent { soft, hard }),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 use trimtab_common::{
     model::Network,
-    units::{Bytes, Millicores, Time},
+    units::{Bytes, Millicores, Size, Time},
 };
 use trimtab_engine::{
     cluster::{self, Container, Object, WorkloadId},
@@ -11,7 +11,7 @@ use trimtab_engine::{
     graph::ServiceGraph,
     policy::Head,
     power::{PowerPlan, Switch, Terms},
-    resources::{Amounts, Resources},
+    resources::Resources,
 };
 use trimtab_scaling::spec::Spec;
 use trimtab_sim::{Load, Node, Pod, Rig, World};
@@ -22,7 +22,7 @@ pub const START: Time = Time(1_800_057_600);
 pub const STARTS_IN: Duration = Duration::from_secs(10);
 
 pub fn node(name: String, cores: u64, memory: Bytes) -> Node {
-    let capacity = Amounts { cpu: Millicores(cores * 1000), memory };
+    let capacity = Size { cpu: Millicores(cores * 1000), memory };
     Node::new(cluster::Node { name, capacity, allocatable: capacity, ..cluster::Node::default() })
 }
 

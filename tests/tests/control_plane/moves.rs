@@ -29,6 +29,12 @@ fn the_only_replica_leaves_once_its_replacement_is_ready_and_its_budget_agrees()
         || stage.lab.journal("web"),
         |journal| journal.len() == 1 && journal[0]["outcome"]["state"] == "applied",
     );
+
+    // Set aside by its user, it is no replacement again.
+    stage.lab.kubectl(&["label", "pod", name_of(&new), "pod-template-hash-"]);
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    let aside = stage.lab.pods("web").into_iter().find(|pod| name_of(pod) == name_of(&new)).unwrap();
+    assert!(aside["metadata"]["labels"]["pod-template-hash"].is_null(), "{aside}");
 }
 
 #[test]

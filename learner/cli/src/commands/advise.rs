@@ -6,7 +6,7 @@ mod replay;
 mod report;
 
 use crate::{
-    chart,
+    chart, files,
     output::{self, Format, cores, or_dash, print, section},
     source::Source,
 };
@@ -51,7 +51,7 @@ pub async fn run(Args { source, chart, report, kustomize, helm }: Args, format: 
         chart::write(&path, &chart::usage(&usage.traces, Strategy::Trimtab, &model))?;
     }
     if let Some((path, usage)) = report.zip(usage.as_ref()) {
-        git::write(&path, report::html(&workloads, usage, &model)?)?;
+        files::write(&path, report::html(&workloads, usage, &model)?)?;
     }
     let sizes = LazyCell::new(|| patch::sizes(&workloads));
     kustomize.iter().try_for_each(|folder| git::kustomize(folder, &sizes))?;

@@ -2,23 +2,16 @@
 
 use super::train::read_model;
 use crate::{
-    chart,
+    chart, files,
     output::{self, percent, print, table},
     source::Source,
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::json;
-use std::{
-    fs::File,
-    io::BufWriter,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 use trimtab_common::forecast::Forecaster;
-use trimtab_sizing::{
-    backtest::{Score, Strategy, Tally, Target, decide},
-    trace::Trace,
-};
+use trimtab_sizing::backtest::{Score, Strategy, Tally, Target, decide};
 
 const TARGETS: [(Target, &str); 3] = [
     (Target::CpuRequest, "cpu-request"),
@@ -75,9 +68,7 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
                 bar.inc(1);
             }
             if let Some(folder) = folder {
-                let path = folder.join(name).with_extension("csv");
-                write_decisions(&path, trace, &decisions)
-                    .with_context(|| format!("cannot write {}", path.display()))?;
+                files::write_usage(&folder.join(name).with_extension("csv"), &trace.times, &decisions)?;
             }
             rows.extend(tally.score().map(|score| Row { target, strategy, workloads: trace.columns.len(), score }));
         }
@@ -88,11 +79,6 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
         chart::write(path, &chart::usage(&traces, args.strategy, &model))?;
     }
     if json { output::json(&json!({"results": rows})) } else { show(&rows) }
-}
-
-fn write_decisions(path: &Path, trace: &Trace, decisions: &[(String, Vec<Option<f64>>)]) -> std::io::Result<()> {
-    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-    trimtab_usage::file::write(BufWriter::new(File::create(path)?), &trace.times, decisions)
 }
 
 fn show(rows: &[Row]) -> Result<()> {

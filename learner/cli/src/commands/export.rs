@@ -1,9 +1,9 @@
 //! `trimtab export`: history as usage files.
 
-use crate::{output, source::Source};
-use anyhow::{Context, Result, ensure};
+use crate::{files::write_usage, output, source::Source};
+use anyhow::{Result, ensure};
 use serde_json::json;
-use std::{fs, io::BufWriter, path::PathBuf};
+use std::path::PathBuf;
 use trimtab_engine::resources::RESOURCES;
 
 #[derive(clap::Args)]
@@ -26,11 +26,8 @@ pub async fn run(Args { folder, source }: Args, json: bool) -> Result<()> {
         let columns: Vec<_> =
             trace.columns.iter().map(|it| (it.name.clone(), it.values.iter().map(widen).collect())).collect();
         let path = folder.join(format!("{resource}.csv"));
-        let write = || trimtab_usage::file::write(BufWriter::new(fs::File::create(&path)?), &trace.times, &columns);
         if !columns.is_empty() {
-            fs::create_dir_all(&folder)
-                .and_then(|()| write())
-                .with_context(|| format!("cannot write {}", path.display()))?;
+            write_usage(&path, &trace.times, &columns)?;
             files.push(path);
         }
     }

@@ -5,12 +5,12 @@ mod scaling;
 
 use crate::{
     chart::{self, Panel},
-    output,
+    files, output,
     source::Files,
 };
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use std::{io::Write, path::Path, path::PathBuf};
+use std::path::{Path, PathBuf};
 use trimtab_common::{
     forecast::Forecaster,
     model::{ModelError, Network},
@@ -76,16 +76,8 @@ pub fn read_model<M>(path: &Path, parse: impl Fn(&[u8]) -> Result<M, ModelError>
     read().with_context(|| path.display().to_string())
 }
 
-/// An interruption leaves the old file or the new one, whole.
 fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || -> Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        file.write_all(bytes)?;
-        file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    files::replace(path, bytes, 0o644)
 }
 
 fn train(args: &Args, steps: usize, progress: &mut dyn FnMut(Progress)) -> Result<Network> {

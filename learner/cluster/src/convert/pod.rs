@@ -39,6 +39,9 @@ pub struct Replaces {
     pub deployment: String,
     /// With this label, its ReplicaSet adopts it.
     pub hash: String,
+    /// From then on, a missing label is someone else's doing, as when a pod is set aside for debugging.
+    #[serde(default)]
+    pub adopted: bool,
 }
 
 fn requirements(sizes: &Sizes) -> Requirements {
@@ -68,7 +71,7 @@ fn originals(meta: &ObjectMeta) -> Option<Sizes> {
 /// Deployments and CronJobs name what they make after themselves, which saves watching ReplicaSets and Jobs.
 pub fn workload_of(meta: &ObjectMeta) -> Option<WorkloadId> {
     let hash = meta.labels.as_ref().and_then(|labels| labels.get(TEMPLATE_HASH));
-    let replaces = note::read::<Replaces>(meta, REPLACES);
+    let replaces = note::read::<Replaces>(meta, REPLACES).filter(|it| !it.adopted || hash.is_some());
     let is_minute = |text: &str| text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit());
     let (kind, name) =
         match controller(meta).map(|owner| (owner.kind.as_str(), owner.name.as_str(), owner.name.rsplit_once('-'))) {
@@ -106,8 +109,8 @@ pub fn new_pod(mut new: core::Pod, namespace: Option<String>) -> Option<Pod> {
 /// A pod that has finished holds nothing, and is left out, unless it is a replacement that must be cleared away.
 pub fn pod(pod: core::Pod) -> Option<Object> {
     let (meta, spec, status) = (pod.metadata, pod.spec?, pod.status.unwrap_or_default());
-    let replaces = note::read(&meta, REPLACES)
-        .filter(|_| !meta.labels.iter().any(|all| all.contains_key(TEMPLATE_HASH)))
+    let replaces = note::read::<Replaces>(&meta, REPLACES)
+        .filter(|it| !it.adopted && !meta.labels.iter().any(|all| all.contains_key(TEMPLATE_HASH)))
         .map(|Replaces { uid, .. }| uid);
     if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) && replaces.is_none() {
         return None;

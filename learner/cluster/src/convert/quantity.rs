@@ -3,8 +3,8 @@
 use k8s_openapi::{api::core::v1::ResourceRequirements, apimachinery::pkg::api::resource::Quantity};
 use kube_quantity::ParsedQuantity;
 use std::collections::BTreeMap;
-use trimtab_common::units::{Bytes, Millicores, Resource};
-use trimtab_engine::resources::{Amounts, Field, Resources};
+use trimtab_common::units::{Bytes, Millicores, Resource, Size};
+use trimtab_engine::resources::{Field, Resources};
 
 pub type List = Option<BTreeMap<String, Quantity>>;
 
@@ -32,9 +32,9 @@ pub fn look_up(list: &List, resource: Resource) -> Option<u64> {
     parse(resource, &list.as_ref()?.get(&resource.to_string())?.0)
 }
 
-pub fn amounts(list: &List) -> Amounts {
+pub fn amounts(list: &List) -> Size {
     let amount = |resource| look_up(list, resource).unwrap_or(0);
-    Amounts { cpu: Millicores(amount(Resource::Cpu)), memory: Bytes(amount(Resource::Memory)) }
+    Size { cpu: Millicores(amount(Resource::Cpu)), memory: Bytes(amount(Resource::Memory)) }
 }
 
 /// Kubernetes takes an amount of zero for none.

@@ -78,10 +78,10 @@ impl Engine {
         (!sizes.is_empty()).then(|| Admitted { originals: sort(true), added: sort(false), sizes: sizes.clone() })
     }
 
-    /// Enters it in the journal once the pod exists, since admission may be a dry run or come to nothing.
+    /// Enters it in the journal once the pod has a node, since admission may be a dry run or come to nothing.
     pub(super) fn note_admission(&mut self, pod: &Pod, now: Time) {
-        let is_new =
-            !pod.node.is_empty() && now.since(pod.created) < 5 * MINUTE && self.journal.of(&pod.uid).is_empty();
+        let is_young = now.since(pod.created) < 5 * MINUTE || self.cluster.waiting.contains_key(&pod.uid);
+        let is_new = !pod.node.is_empty() && is_young && self.journal.of(&pod.uid).is_empty();
         let Some(added) = pod.admitted.as_ref().filter(|_| is_new) else { return };
         let to = pod.containers.iter().map(|container| {
             let [had, lacked] =

@@ -1,4 +1,4 @@
-//! Answers for people: advice, status and the phases of policies. Nothing here changes anything.
+//! Answers for people: advice and status. Nothing here changes anything.
 
 use super::{Engine, rollout::Rollout};
 use crate::{

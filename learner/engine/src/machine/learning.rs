@@ -5,7 +5,7 @@ use crate::{
     cluster::Node,
     effect::{Candidate, Effect, Record, StoredModel},
     fleet,
-    history::{Memo, Sample, Series, SeriesKey},
+    history::{Lookup, Memo, Sample, Series, SeriesKey},
     lessons::Witness,
     resources::PerResource,
     view::Retraining,
@@ -44,7 +44,7 @@ impl Engine {
         let Some(node) = self.cluster.nodes.get(node) else { return };
         for pod in self.cluster.pods_on(&node.name) {
             for container in &pod.containers {
-                let series = self.series.get_mut(&SeriesKey::of(pod, container, node));
+                let series = self.series.get_mut(&Lookup::of(pod, container, node));
                 if let Some((series, reading)) = series.zip(fleet::reading(report, pod, container)) {
                     let (demand, need) = (reading.cpu.map(|cpu| cpu.demand), reading.memory.map(|it| it.need()));
                     series.open.add(&pod.uid, demand, need, Duration::from_millis(report.span_ms.into()));
@@ -79,11 +79,12 @@ impl Engine {
         let report = self.agents.get(&node.name).and_then(|agent| agent.current(now));
         for pod in self.cluster.pods_on(&node.name) {
             for container in &pod.containers {
-                let key = SeriesKey::of(pod, container, node);
-                if self.series.len() >= MOST_SERIES && !self.series.contains_key(&key) {
-                    continue;
-                }
-                let series = self.series.entry(key.clone()).or_insert_with(|| Series::new(Memo::default(), now));
+                let key = || SeriesKey::of(pod, container, node);
+                let series = match self.series.get_index_of(&Lookup::of(pod, container, node)) {
+                    Some(known) => &mut self.series[known],
+                    None if self.series.len() >= MOST_SERIES => continue,
+                    None => self.series.entry(key()).or_insert(Series::new(Memo::default(), now)),
+                };
                 let before = series.memo.clone();
                 let report = report.and_then(|report| fleet::reading(report, pod, container));
                 Witness { pod, container, report, journal: self.journal.of(&pod.uid), now }.teach(&mut series.memo);
@@ -92,7 +93,7 @@ impl Engine {
                     series.learned = Duration::ZERO;
                 }
                 if series.memo != before {
-                    self.effects.push(Effect::Persist(Record::Memo(key, series.memo.clone())));
+                    self.effects.push(Effect::Persist(Record::Memo(key(), series.memo.clone())));
                 }
             }
         }

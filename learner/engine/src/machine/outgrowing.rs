@@ -1,6 +1,6 @@
 //! Moves a pod off a node that its pods have outgrown. Packed, right-sized pods have no other way to grow.
 
-use super::{Engine, moves::Errand};
+use super::{Engine, destinations::Errand};
 use crate::{
     case::Case,
     cluster::Node,

@@ -1,6 +1,6 @@
 //! Answers the scheduler: which nodes a pod must not get, and which it should.
 
-use super::{Engine, moves::need};
+use super::{Engine, destinations::need};
 use crate::{
     cluster::{Node, Pod},
     effect::{Effect, Operation, Record},

@@ -1,6 +1,6 @@
 //! Whether a node may be switched off, and whether it must come back.
 
-use super::{Engine, moves::need, steps::OUTDATED};
+use super::{Engine, destinations::need, steps::OUTDATED};
 use crate::{
     case::Case,
     cluster::{Node, Pod},
@@ -72,29 +72,33 @@ impl Engine {
         reasons.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why.into()).or_else(stuck)
     }
 
+    /// Oldest first. One that has just begun must not count against itself before the watch shows its cordon.
+    fn drains(&self, node: &Node) -> impl DoubleEndedIterator<Item = &Entry> + use<'_> {
+        let is_over = |entry: &Entry| ![Outcome::Pending, Outcome::Failed(OUTDATED.into())].contains(&entry.outcome);
+        let steps = self.journal.steps_of(&node.id()).iter();
+        steps.filter(move |entry| entry.step == Some(Step::Power { on: false }) && is_over(entry))
+    }
+
+    pub(super) fn drains_today(&self, node: &Node, now: Time) -> usize {
+        self.drains(node).filter(|it| now.since(it.at) < DAY).count()
+    }
+
     /// What forbids it for now, under this plan.
     pub(super) fn holds_on(&self, plan: &PowerPlan, node: &Node, now: Time) -> Option<String> {
-        let steps = self.journal.steps_of(&node.id());
-        let is_drain = |entry: &&Entry| {
-            // One that has just begun must not count against itself before the watch shows its cordon.
-            let is_over = ![Outcome::Pending, Outcome::Failed(OUTDATED.into())].contains(&entry.outcome);
-            entry.step == Some(Step::Power { on: false }) && is_over
-        };
-        let drains = || steps.iter().filter(is_drain);
         let is_fresh = |entry: &&Entry| {
             let stayed_up = matches!(&entry.outcome, Outcome::Failed(why) if why.starts_with(STAYED_UP));
             let is_mended = node.ready_since.max(Some(plan.head.created)) > Some(entry.at);
             now.since(entry.at)
                 < if stayed_up && !is_mended { STUBBORN_RESTS } else { RESTS + plan.terms.drain_timeout }
         };
-        let undone = drains().next_back().filter(is_fresh).map(|it| &it.outcome);
+        let undone = self.drains(node).next_back().filter(is_fresh).map(|it| &it.outcome);
         let is_heard = self.agents.get(&node.name).is_some_and(|agent| agent.current(now).is_some());
         match undone {
             _ if !plan.switches.contains_key(&node.name) => Some("the PowerPlan has no way to wake it".into()),
             _ if node.power.is_some() => None,
             _ if !is_heard => Some("its agent is silent, so it cannot be shut down cleanly".into()),
             Some(Outcome::Failed(why)) => Some(format!("its last switch-off was undone: {why}")),
-            _ if drains().filter(|it| now.since(it.at) < DAY).count() >= plan.terms.switches_per_day as usize => {
+            _ if self.drains_today(node, now) >= plan.terms.switches_per_day as usize => {
                 Some("it has had its switches for the day".into())
             }
             _ => None,

@@ -1,6 +1,6 @@
 //! The cluster's next day as a problem for the power planner.
 
-use super::{Engine, moves::need};
+use super::{Engine, destinations::need};
 use crate::{
     case::Case,
     cluster::{Node, Pod, WorkloadId},
@@ -9,8 +9,8 @@ use crate::{
     resources::{PerResource, RESOURCES},
 };
 use std::{collections::BTreeMap, time::Duration};
-use trimtab_common::units::{Bytes, DAY, HOUR, MINUTE, Millicores, Time};
-use trimtab_power::{self as power, Demand, Period, Problem, Size};
+use trimtab_common::units::{Bytes, DAY, HOUR, MINUTE, Millicores, Size, Time};
+use trimtab_power::{self as power, Demand, Period, Problem};
 
 const PERIOD: Duration = Duration::from_secs(2 * HOUR.as_secs());
 /// Per workload: a typing error in a count of replicas must not swamp the planner.

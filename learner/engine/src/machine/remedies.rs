@@ -6,7 +6,7 @@ use crate::{
     cluster::WorkloadId,
     effect::Record,
     journal::{Cause, Entry, Outcome, Step},
-    policy::Quota,
+    policy::{Quota, WorkloadPolicy},
     remedy::{
         Group,
         workload::{self, Wait},
@@ -14,7 +14,7 @@ use crate::{
     resources::{PerResource, RESOURCES, Resources},
     standing::{Goal, Plan, Standing},
 };
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 use trimtab_common::units::Time;
 
 /// Whether the policies still ask for a plan, and allow it.
@@ -119,6 +119,10 @@ impl Engine {
     }
 
     pub(super) fn plan_workloads(&mut self, now: Time) {
+        let has_quota = |policy: &Arc<WorkloadPolicy>| policy.head.quota != PerResource::default();
+        if self.standings.is_empty() && !self.cluster.workload_policies.values().any(has_quota) {
+            return;
+        }
         let concerned = |case: &Case<'_>| {
             case.standing.is_some() || case.governance.quota.cpu.or(case.governance.quota.memory).is_some()
         };

@@ -1,6 +1,6 @@
 //! Moves the pods that are past their hard latency limit.
 
-use super::{Engine, moves::Errand, surveys};
+use super::{Engine, destinations::Errand, surveys};
 use crate::{
     case::Case,
     cluster::{Node, Pod},

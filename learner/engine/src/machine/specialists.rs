@@ -135,7 +135,7 @@ impl Engine {
     pub(super) fn expire_standings(&mut self, now: Time) {
         let is_gone = |id: &&WorkloadId| {
             !id.kind.is_empty()
-                && !self.cluster.workloads.contains_key(id)
+                && !self.cluster.workloads.contains_key(*id)
                 && !self.cluster.pods().any(|pod| pod.workload == **id)
         };
         for id in self.standings.keys().filter(is_gone).cloned().collect::<Vec<_>>() {

@@ -1,4 +1,4 @@
-//! The journal entries of scaling and moving: stored first, and concluded by the answer.
+//! Journal entries: stored first, and concluded by the answer.
 
 use super::{Engine, changes::PATIENCE};
 use crate::{

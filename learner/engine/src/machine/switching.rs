@@ -1,6 +1,6 @@
 //! Carries a power plan out: drains one node at a time, shuts it down, and wakes it again.
 
-use super::{Engine, moves::Errand};
+use super::{Engine, destinations::Errand};
 use crate::{
     cluster::{Node, Pod},
     effect::{Effect, Mark, Operation},

@@ -75,8 +75,8 @@ pub fn dispensable(problem: &Problem, wished: &[usize]) -> Vec<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use trimtab_common::units::{Bytes, Millicores};
-    use trimtab_power::{Demand, Node, Size};
+    use trimtab_common::units::{Bytes, Millicores, Size};
+    use trimtab_power::{Demand, Node};
 
     fn problem(nodes: &[u64], pods: &[(u64, Option<usize>)], spare: f64) -> Problem {
         let size = |cores: u64| Size { cpu: Millicores(cores * 1000), memory: Bytes::mib(cores) };

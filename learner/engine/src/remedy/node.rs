@@ -4,6 +4,7 @@ use super::{Group, LEEWAY, held, need_of, ranking};
 use crate::{
     case::Case,
     cluster::Node,
+    journal::Cause,
     resources::{PerResource, RESOURCES, show},
     standing::Trial,
 };
@@ -94,7 +95,8 @@ impl Crowding {
             let ((harms, by), harmed) = (group.harms(&squeeze), case.harm().is_some());
             let by_staying =
                 if harmed || self.excess.memory.is_some() { WORST + 1.0 } else { harms.of(Action::Resize) };
-            let moved = allow.moves.then(|| (Action::Migrate, 1, place(case).map(How::Move)));
+            let moved =
+                case.governance.may_replace(Cause::Quota).then(|| (Action::Migrate, 1, place(case).map(How::Move)));
             let fewer = squeeze
                 .replicas_after(Action::ScaleDown)
                 .filter(|_| allow.scale && !group.is_barred(Action::ScaleDown, squeeze.share()));

@@ -2,8 +2,8 @@
 
 use rand::{RngExt, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
-use trimtab_common::units::{Bytes, HOUR, Millicores};
-use trimtab_power::{Cap, Demand, Goal, Node, Objective, Period, Pod, Problem, Size};
+use trimtab_common::units::{Bytes, HOUR, Millicores, Size};
+use trimtab_power::{Cap, Demand, Goal, Node, Objective, Period, Pod, Problem};
 
 fn sometimes<T>(rng: &mut ChaCha8Rng, chance: f64, make: impl FnOnce(&mut ChaCha8Rng) -> T) -> Option<T> {
     rng.random_bool(chance).then(|| make(rng))

@@ -5,8 +5,8 @@ mod infeasible;
 mod search;
 
 use std::{cell::Cell, time::Duration};
-use trimtab_common::units::{Bytes, HOUR, Millicores};
-use trimtab_power::{Demand, Node, Period, Plan, PlanError, Pod, Problem, Settings, Size, solve};
+use trimtab_common::units::{Bytes, HOUR, Millicores, Size};
+use trimtab_power::{Demand, Node, Period, Plan, PlanError, Pod, Problem, Settings, solve};
 
 fn size(cores: u64, gibibytes: u64) -> Size {
     Size { cpu: Millicores(1000 * cores), memory: Bytes::mib(1024 * gibibytes) }

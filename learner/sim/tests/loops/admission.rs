@@ -125,3 +125,14 @@ fn no_pod_is_restarted_that_would_come_back_the_same_or_away_from_its_data() {
         assert_eq!((bench.status().waiting_for_restart.len(), bench.operations), (1, 0));
     }
 }
+
+#[test]
+fn a_sized_pod_is_journalled_however_long_it_was_pending() {
+    let mut bench = Bench::new(replicas("web", 1, size(1000, 512, 0), steady(0.2, 100)), vec![enforce()]);
+    bench.run(20 * MINUTE);
+    let bound = cluster::Pod { uid: "late".into(), ..recreate(&mut bench, "web") };
+    bench.put(Object::Pod(cluster::Pod { node: String::new(), ..bound.clone() }.into()));
+    bench.run(10 * MINUTE);
+    bench.put(Object::Pod(bound.into()));
+    assert!(bench.entries().iter().any(|entry| entry.pod_uid == "late"));
+}

@@ -2,14 +2,14 @@
 
 pub use std::{rc::Rc, time::Duration};
 pub use trimtab_agent_core::Limit;
-pub use trimtab_common::units::{Bytes, DAY, HOUR, MINUTE, Millicores, Resource, Time};
+pub use trimtab_common::units::{Bytes, DAY, HOUR, MINUTE, Millicores, Resource, Size, Time};
 pub use trimtab_engine::{
     Settings,
     cluster::{self, Container, Object, WorkloadId},
     effect::Event,
     journal::{Cause, Outcome},
     policy::*,
-    resources::{Amounts, PerResource, Resources},
+    resources::{PerResource, Resources},
     status::Status,
 };
 use trimtab_engine::{Shipped, journal::Entry};
@@ -76,7 +76,7 @@ pub fn with(mut pod: Pod, change: impl FnOnce(&mut cluster::Pod)) -> Pod {
 }
 
 pub fn node(name: &str, cores: u64, memory: u64, pods: Vec<Pod>) -> Node {
-    let capacity = Amounts { cpu: Millicores(cores * 1000), memory: Bytes::mib(memory) };
+    let capacity = Size { cpu: Millicores(cores * 1000), memory: Bytes::mib(memory) };
     let mut node =
         Node::new(cluster::Node { name: name.into(), capacity, allocatable: capacity, ..Default::default() });
     node.pods = pods.into_iter().map(|pod| with(pod, |pod| pod.node = name.into())).collect();

@@ -1,6 +1,7 @@
 //! Advice for a repository: a Kustomize component, and Helm values.
 
 use super::patch::{self, Containers};
+use crate::files::write;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use std::{
@@ -10,10 +11,6 @@ use std::{
 };
 use trimtab_cluster::requirements;
 use trimtab_engine::{advice::Advice, cluster::WorkloadId};
-
-pub fn write(path: &Path, text: String) -> Result<()> {
-    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
-}
 
 /// Each patch names its target, so that one for a workload that is not in the build does no harm.
 pub fn kustomize(folder: &Path, all: &BTreeMap<WorkloadId, Containers>) -> Result<()> {

@@ -4,10 +4,10 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, rc::Rc, time::Duration};
 use trimtab_cluster::manifests;
-use trimtab_common::units::{Bytes, MINUTE, Millicores, Resource, Time};
+use trimtab_common::units::{Bytes, MINUTE, Millicores, Resource, Size, Time};
 use trimtab_engine::{
     cluster::{self, Container, Object, WorkloadId},
-    resources::{Amounts, PerResource, RESOURCES, Resources},
+    resources::{PerResource, RESOURCES, Resources},
 };
 use trimtab_sim::{Demand, Load, Moment, Node, Pod, World};
 use trimtab_sizing::{generate, trace::Trace};
@@ -17,7 +17,7 @@ const PODS_PER_NODE: usize = 8;
 /// A kubelet's default.
 const MOST_PODS_PER_NODE: usize = 110;
 /// A Raspberry Pi, unless the pods need more.
-const BOARD: Amounts = Amounts { cpu: Millicores(4000), memory: Bytes::mib(8192) };
+const BOARD: Size = Size { cpu: Millicores(4000), memory: Bytes::mib(8192) };
 /// A history has no manifests, so declared sizes are assumed: these multiples of the peak of the whole run.
 pub const REQUEST_OVER_PEAK: f64 = 1.5;
 const LIMIT_OVER_PEAK: f64 = 2.0;
@@ -133,7 +133,7 @@ pub fn grow(node: &mut Node) {
             / 2
     };
     let cpu = BOARD.cpu.max(Millicores(needed(Resource::Cpu)));
-    let capacity = Amounts { cpu, memory: BOARD.memory.max(Bytes(needed(Resource::Memory))) };
+    let capacity = Size { cpu, memory: BOARD.memory.max(Bytes(needed(Resource::Memory))) };
     (node.object.capacity, node.object.allocatable) = (capacity, capacity);
 }
 

@@ -4,7 +4,8 @@ use super::Loaded;
 use crate::commands::check;
 use anyhow::{Error, Result, ensure};
 use std::{collections::BTreeMap, path::Path};
-use trimtab_power::{Cap, Demand, Node, Period, Pod, Problem, Size};
+use trimtab_common::units::Size;
+use trimtab_power::{Cap, Demand, Node, Period, Pod, Problem};
 use trimtab_scenario::{self as scenario, Dedication, Scenario};
 
 /// For a node that gives none: about what a Raspberry Pi draws.

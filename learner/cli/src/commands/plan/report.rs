@@ -5,7 +5,8 @@ use crate::output::{self, or_dash, percent};
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
-use trimtab_power::{Goal, Objective, Plan, PlanError, Problem, Size, Status, Step};
+use trimtab_common::units::Size;
+use trimtab_power::{Goal, Objective, Plan, PlanError, Problem, Status, Step};
 
 /// The table names so many nodes in a cell.
 const MOST_NAMES: usize = 6;

@@ -1,8 +1,8 @@
 //! A plan as SVG: a row for each node, and a bar wherever it is on.
 
 use super::report::loads;
-use crate::{chart::COLOURS, output::plain};
-use anyhow::{Context, Result};
+use crate::{chart::COLOURS, files, output::plain};
+use anyhow::Result;
 use plotters::prelude::*;
 use std::path::Path;
 use trimtab_power::{Objective, Plan, Problem};
@@ -73,5 +73,5 @@ fn draw(svg: &mut String, problem: &Problem, plan: &Plan) -> Result<()> {
 pub fn write(path: &Path, problem: &Problem, plan: &Plan) -> Result<()> {
     let mut svg = String::new();
     draw(&mut svg, problem, plan)?;
-    std::fs::write(path, svg).with_context(|| format!("cannot write {}", path.display()))
+    files::write(path, svg)
 }

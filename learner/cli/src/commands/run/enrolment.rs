@@ -1,9 +1,9 @@
 //! The learner as the fleet's authority: it issues certificates, and keeps the broker's files current.
 
+use crate::files;
 use anyhow::{Context, Result, ensure};
 use std::{
     fs,
-    io::Write,
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
@@ -84,8 +84,7 @@ impl Args {
         events.send(Event::Revoked(authority.revoked().map(Into::into).collect())).await?;
         store.publish(authority).await?;
         let mut folders = self.broker_files.iter();
-        folders
-            .try_for_each(|it| write_files(it, authority).with_context(|| format!("cannot write to {}", it.display())))
+        folders.try_for_each(|it| write_files(it, authority))
     }
 
     async fn follow(self, store: Store, current: watch::Sender<Authority>, events: mpsc::Sender<Event>) {
@@ -110,12 +109,9 @@ fn write_files(folder: &Path, authority: &Authority) -> Result<()> {
     if fs::read_to_string(folder.join("stamp")).ok() == Some(authority.broker_stamp()?) {
         return Ok(());
     }
-    fs::create_dir_all(folder)?;
+    fs::create_dir_all(folder).with_context(|| format!("cannot write to {}", folder.display()))?;
     for (name, text) in authority.broker_files()? {
-        let mode = std::os::unix::fs::PermissionsExt::from_mode(0o640);
-        let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
-        file.write_all(text.as_bytes())?;
-        file.persist(folder.join(name))?.sync_all()?;
+        files::replace(&folder.join(name), text.as_bytes(), 0o640)?;
     }
     Ok(())
 }

@@ -1,0 +1,63 @@
+//! What owns pods, and what sets their number.
+
+use super::Labels;
+use crate::resources::PerResource;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// What owns a pod; for a bare pod, the pod itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct WorkloadId {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl WorkloadId {
+    /// The kinds whose pods come and go under one lasting name.
+    pub const SIZED_KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
+
+    pub fn is_sized_kind(&self) -> bool {
+        Self::SIZED_KINDS.contains(&self.kind.as_str())
+    }
+}
+
+impl fmt::Display for WorkloadId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.namespace, self.kind.to_lowercase(), self.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Workload {
+    pub id: WorkloadId,
+    pub labels: Labels,
+    pub ignored: bool,
+    /// An operator owns it.
+    pub operated: bool,
+    pub version: String,
+    /// Of its pod template.
+    pub pod_labels: Labels,
+    /// `None` where the count is not the user's to set, as in a DaemonSet.
+    pub replicas: Option<u32>,
+    pub scaled: Option<Scaled>,
+    /// The field manager that owns `replicas`.
+    pub scaled_by: Option<String>,
+    /// Its strategy is Recreate.
+    pub one_at_a_time: bool,
+}
+
+/// The note that a workload carries while Trimtab has changed its replicas.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scaled {
+    pub from: u32,
+    pub to: u32,
+}
+
+/// A HorizontalPodAutoscaler. Its percentages are of the request, so that request is its to read and not ours to move.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Autoscaler {
+    pub name: String,
+    pub target: WorkloadId,
+    pub on: PerResource<bool>,
+}

@@ -1,0 +1,71 @@
+//! What is written to the database.
+
+use crate::{
+    cluster::WorkloadId,
+    history::{Memo, Sample, SeriesKey},
+    journal::Entry,
+    power::{Switch, rhythm::Rhythm},
+    resources::PerResource,
+    sites::Placed,
+    standing::Standing,
+    view::Trend,
+};
+use serde::{Deserialize, Serialize};
+use trimtab_common::{forecast::Forecaster, remedy::Meta, units::Time};
+use trimtab_placement::model::Model;
+use trimtab_scaling::shadow::GraphModel;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    /// Where a step has a sample already, the higher amounts stay.
+    Samples(Vec<(SeriesKey, Sample)>),
+    /// Of the quarter of an hour that ends at this time.
+    Trends(Time, Vec<(SeriesKey, Trend)>),
+    /// `None` forgets the node.
+    Node(String, Option<Facts>),
+    Memo(SeriesKey, Memo),
+    /// New, or replacing the entry with its ID.
+    Entry(Entry),
+    Baselines(Vec<Baseline>),
+    Model(StoredModel),
+    Meta(Box<Meta>),
+    PlacementModel(Box<Model>),
+    Placed(Box<Placed>),
+    /// `None` deletes it.
+    Rhythm(WorkloadId, Option<Rhythm>),
+    /// With the graph's key. `None` deletes it.
+    GraphModel(String, Option<GraphModel>),
+    /// An empty one is deleted.
+    Standing(WorkloadId, Box<Standing>),
+    /// Samples from before this time, and these series whole, are no longer needed.
+    Expiry {
+        before: Time,
+        series: Vec<SeriesKey>,
+    },
+}
+
+/// What is kept of a node's agent across restarts. It changes rarely.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    pub version: Option<String>,
+    pub board: Option<String>,
+    /// Its last report, while no more come.
+    pub silent_since: Option<Time>,
+    /// Its power switch, which must outlast its `PowerPlan`.
+    pub switch: Option<Switch>,
+}
+
+/// What a node's managed pods used before a policy with an `ofUsage` quota acted, in the resource's own unit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    pub policy_uid: String,
+    pub node: String,
+    pub usage: PerResource<Option<u64>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredModel {
+    pub model: Forecaster,
+    /// When it was installed, or last tested against a retrained one.
+    pub checked: Time,
+}
