@@ -5,7 +5,7 @@ use crate::{
     case::Case,
     cluster::{Node, Pod, WorkloadId},
     moving,
-    power::{Outlook, State, Terms, cycle::FAILED_RESTS},
+    power::{Outlook, State, Terms, cycle::FAILED_RESTS, inertia::NEAR_PERIODS},
     resources::{PerResource, RESOURCES},
 };
 use std::{collections::BTreeMap, time::Duration};
@@ -15,6 +15,8 @@ use trimtab_power::{self as power, Demand, Period, Problem};
 const PERIOD: Duration = Duration::from_secs(2 * HOUR.as_secs());
 /// Per workload: a typing error in a count of replicas must not swamp the planner.
 const MOST_EXPECTED: u32 = 1000;
+/// How long nodes stay on for demand that usually comes and has not.
+const AWAITED: Duration = Duration::from_secs(30 * MINUTE.as_secs());
 type Span = (Time, Duration);
 
 /// The first covers the time to wake ahead, and the second the least time off.
@@ -32,15 +34,24 @@ fn size(amounts: PerResource<u64>) -> Size {
     Size { cpu: Millicores(amounts.cpu), memory: Bytes(amounts.memory) }
 }
 
+/// What the usual day says of a span. For the `near` future, a rise that is long overdue is no longer counted on: then
+/// only what the usual day adds from here on is added to what there is `now`.
+fn expected(usual: impl Fn(Span) -> Option<u64>, span: Span, near: Option<(Time, u64)>) -> Option<u64> {
+    let overdue = near.and_then(|(at, now)| usual((at - AWAITED, MINUTE)).min(usual((at, MINUTE)))?.checked_sub(now));
+    Some(usual(span)?.saturating_sub(overdue.unwrap_or(0)))
+}
+
 /// A pod's need in a span: its requests, or more if its usual day says so. Right-sized requests also fall with that day.
-fn forecast(case: &Case<'_>, (from, length): Span) -> PerResource<u64> {
+fn forecast(case: &Case<'_>, span: Span, is_near: bool) -> PerResource<u64> {
     let now = need(case);
     PerResource::from_fn(|resource| {
-        let usual = case.parts.iter().map(|part| part.series?.sizers[resource].usual_peak(from, length));
-        let usual =
-            usual.sum::<Option<f64>>().map(|sum| (sum * PerResource { cpu: 1000.0, memory: 1.0 }[resource]) as u64);
-        let follows = case.governance.right_sized[resource] && from > case.now;
-        usual.map_or(now[resource], |usual| usual.max(if follows { 0 } else { now[resource] }))
+        let usual = |(from, length)| {
+            let each = case.parts.iter().map(|part| part.series?.sizers[resource].usual_peak(from, length));
+            each.sum::<Option<f64>>().map(|sum| (sum * PerResource { cpu: 1000.0, memory: 1.0 }[resource]) as u64)
+        };
+        let follows = case.governance.right_sized[resource] && span.0 > case.now;
+        let expected = expected(usual, span, is_near.then_some((case.now, now[resource])));
+        expected.map_or(now[resource], |expected| expected.max(if follows { 0 } else { now[resource] }))
     })
 }
 
@@ -90,7 +101,7 @@ impl Engine {
                 if !case.pod.is_fixture() && self.anchor(&case).is_none() {
                     movers.entry(&case.pod.workload).or_default().push(case);
                 } else {
-                    let most = forecast(&case, (now, DAY));
+                    let most = forecast(&case, (now, DAY), false);
                     RESOURCES
                         .into_iter()
                         .for_each(|resource| left[resource] = left[resource].saturating_sub(most[resource]));
@@ -118,8 +129,8 @@ impl Engine {
         let guess =
             format!("{guessed} nodes have no power sensor and no trimtab.dev/watts, so each counts 1 W and 1 W a core");
         outlook.assumptions.extend((guessed > 0).then_some(guess));
-        let expected = self.cluster.workloads.keys().filter(|id| self.rhythms.contains_key(*id));
-        for id in expected.chain(self.cluster.waiting.values().map(|pod| &pod.workload)) {
+        let known = self.cluster.workloads.keys().filter(|id| self.rhythms.contains_key(*id));
+        for id in known.chain(self.cluster.waiting.values().map(|pod| &pod.workload)) {
             movers.entry(id).or_default();
         }
         let mut existing = BTreeMap::<_, Vec<_>>::new();
@@ -152,9 +163,11 @@ impl Engine {
         let (now, rhythm, first) = (spans[0].0, self.rhythms.get(id), problem.pods.len());
         let open = all.first().map(|pod| self.suits(pod, all, nodes.iter(), now));
         let declared = self.cluster.workloads.get(id).and_then(|workload| workload.replicas);
-        let wanted = |(period, &(from, length)): (usize, &Span)| {
-            let usual = rhythm.and_then(|rhythm| rhythm.most(from, length));
-            if period < 2 { usual.max(declared) } else { usual.or(declared) }
+        let wanted = |(period, span): (usize, &Span)| {
+            let near = declared.filter(|_| period < NEAR_PERIODS).map(|count| (now, count.into()));
+            let usual = expected(|(from, length)| Some(rhythm?.most(from, length)?.into()), *span, near);
+            let usual = usual.map(|count| count as u32);
+            if period < NEAR_PERIODS { usual.max(declared) } else { usual.or(declared) }
         };
         let wanted: Vec<_> = spans.iter().enumerate().map(wanted).collect();
         let is_counted = |pod: &&&Pod| {
@@ -167,7 +180,13 @@ impl Engine {
         let counted = all.iter().filter(is_counted).count() as u32;
         let staying = counted - cases.len() as u32 - waiting.clone().count() as u32;
 
-        let day = |case: &Case<'_>| spans.iter().map(|span| forecast(case, *span)).collect::<Vec<_>>();
+        let day = |case: &Case<'_>| {
+            spans
+                .iter()
+                .enumerate()
+                .map(|(period, span)| forecast(case, *span, period < NEAR_PERIODS))
+                .collect::<Vec<_>>()
+        };
         let steady = |amounts| vec![amounts; spans.len()];
         let like = cases.first().map(day).or(rhythm.map(|rhythm| steady(rhythm.requests))).unwrap_or_default();
         let most = wanted.iter().flatten().max().copied().unwrap_or(0).min(MOST_EXPECTED);
@@ -197,7 +216,7 @@ impl Engine {
                 memory: Bytes(it.memory).min(largest.memory),
             };
             let runs = |period: &usize| {
-                (*period < 2 && index < counted) || wanted[*period].is_none_or(|wanted| index < wanted)
+                (*period < NEAR_PERIODS && index < counted) || wanted[*period].is_none_or(|wanted| index < wanted)
             };
             problem.pods.push(power::Pod {
                 periods: Some((0..spans.len()).filter(runs).collect()),

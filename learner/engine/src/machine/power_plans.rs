@@ -91,7 +91,7 @@ impl Engine {
         }
         if self.planning.under_way.is_none() && now >= self.planning.next {
             let mut outlook = self.power_outlook(now);
-            for node in inertia::dispensable(&outlook.problem, &self.wished_off(&outlook.problem)) {
+            for node in inertia::dispensable(&outlook.problem, &self.wished_off(&outlook.problem, now)) {
                 outlook.problem.nodes[node].forced = Some(false);
             }
             self.effects.push(Effect::PlanPower(outlook.problem.clone().into()));
@@ -100,8 +100,9 @@ impl Engine {
         }
     }
 
-    /// The nodes that are off, then those on their way there, then the empty ones. In each, the least efficient first.
-    fn wished_off(&self, problem: &Problem) -> Vec<usize> {
+    /// The nodes that are off, then those on their way there, then the empty ones. In each, the least efficient first,
+    /// and then the most switched.
+    fn wished_off(&self, problem: &Problem, now: Time) -> Vec<usize> {
         let nodes = || problem.nodes.iter().enumerate().filter(|(_, node)| node.fixed(0).is_none());
         let dearest = nodes().filter(|(_, it)| it.on_now == Some(true)).map(|(_, it)| it.watts).fold(0.0, f64::max);
         let used: BTreeSet<_> = problem.pods.iter().filter_map(|pod| pod.current).collect();
@@ -111,7 +112,8 @@ impl Engine {
                 (_, Some(since)) => Some(*since),
                 _ => (!used.contains(&index)).then_some(Time(i64::MAX)),
             };
-            Some((since?, Reverse((node.watts / node.capacity.cpu.cores()).to_bits()), index))
+            let drains = self.drains_today(&self.cluster.nodes[&node.name], now);
+            Some((since?, Reverse(((node.watts / node.capacity.cpu.cores()).to_bits(), drains)), index))
         };
         let ranked: BTreeSet<_> = nodes().filter(|_| self.enforced_plan().is_some()).filter_map(rank).collect();
         ranked.into_iter().map(|(.., index)| index).collect()

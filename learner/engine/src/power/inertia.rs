@@ -8,6 +8,9 @@ use trimtab_power::{Pod, Problem};
 /// Those for which a node must be off to be unneeded.
 pub const NEAR_PERIODS: usize = 2;
 
+/// A node stays off while this share of the spare room is left, so that demand which wavers does not switch it.
+const WAKES_AT: f64 = 0.5;
+
 /// Millicores, bytes and pods.
 type Load = [u64; 3];
 
@@ -63,7 +66,8 @@ pub fn dispensable(problem: &Problem, wished: &[usize]) -> Vec<usize> {
     let is_packed = pods.iter().all(|pod| packing.homes[*pod].is_some());
     let mut can_go = |node: usize| {
         let left = [0, 1].map(|it| on[it] - capacity(&problem.nodes[node])[it] as f64);
-        let mut without = (0..2).all(|it| left[it] >= (1.0 + problem.spare) * demand[it]).then(|| packing.clone())?;
+        let spare = problem.spare * if problem.nodes[node].on_now == Some(false) { WAKES_AT } else { 1.0 };
+        let mut without = (0..2).all(|it| left[it] >= (1.0 + spare) * demand[it]).then(|| packing.clone())?;
         without.room[node] = None;
         pods.iter().filter(|pod| packing.homes[**pod] == Some(node)).try_for_each(|pod| without.put(*pod, &order))?;
         (packing, on) = (without, left);
@@ -91,6 +95,15 @@ mod tests {
         assert_eq!(dispensable(&problem(&[4, 4, 4], &pods, 0.0), &[2, 1]), [2, 1]);
         assert_eq!(dispensable(&problem(&[4, 4, 4], &pods, 0.2), &[2, 1]), [2]);
         assert_eq!(dispensable(&problem(&[4, 4, 4], &pods, 0.2), &[1, 2]), [1]);
+    }
+
+    #[test]
+    fn a_node_that_is_off_stays_so_until_half_of_the_spare_room_is_used() {
+        for (spare, on_now, expected) in [(0.5, true, 0), (0.5, false, 1), (0.7, false, 0)] {
+            let mut problem = problem(&[4, 4], &[(3, Some(0))], spare);
+            problem.nodes[1].on_now = Some(on_now);
+            assert_eq!(dispensable(&problem, &[1]).len(), expected);
+        }
     }
 
     #[test]

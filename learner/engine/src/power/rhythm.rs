@@ -17,6 +17,9 @@ pub struct Rhythm {
     /// The half hour that is under way, and the most in it so far.
     #[serde(skip)]
     open: Option<(i64, u32)>,
+    /// The half hour before it, and what was expected of that one.
+    #[serde(skip)]
+    foretold: Option<(i64, u32)>,
 }
 
 impl Rhythm {
@@ -29,12 +32,18 @@ impl Rhythm {
         self.replicas.resize(BINS as usize, 0);
         let Some((bin, most)) = closed else { return false };
         let varies = self.replicas.iter().any(|other| ![0, most].contains(other));
-        std::mem::replace(&mut self.replicas[bin.rem_euclid(BINS) as usize], most) != most && varies
+        let foretold = std::mem::replace(&mut self.replicas[bin.rem_euclid(BINS) as usize], most);
+        self.foretold = Some((bin, foretold));
+        foretold != most && varies
     }
 
-    /// The most at these times of day. `None` if none of them was seen.
+    /// The most at these times on the day before. `None` if none of them was seen.
     pub fn most(&self, from: Time, span: Duration) -> Option<u32> {
         let bins = from.0.div_euclid(BIN)..=((from + span).0 - 1).div_euclid(BIN);
-        bins.filter_map(|bin| self.replicas.get(bin.rem_euclid(BINS) as usize).copied()).max().filter(|most| *most > 0)
+        let count = |bin: i64| match self.foretold {
+            Some((closed, count)) if closed == bin => Some(count),
+            _ => self.replicas.get(bin.rem_euclid(BINS) as usize).copied(),
+        };
+        bins.filter_map(count).max().filter(|most| *most > 0)
     }
 }

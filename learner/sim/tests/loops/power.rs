@@ -313,3 +313,16 @@ fn a_clock_that_jumps_does_not_give_up_on_a_shutdown_under_way() {
     bench.run(20 * SECOND);
     assert!(is_any(&bench, State::Stopping));
 }
+
+#[test]
+fn nodes_do_not_wait_for_long_for_demand_that_stays_away() {
+    let mut bench = fleet(2, vec![plan(|_| {})]);
+    bench.skim(2 * HOUR);
+    scale(&mut bench, 9);
+    bench.skim(6 * HOUR);
+    scale(&mut bench, 2);
+    bench.skim(18 * HOUR + 10 * MINUTE);
+    assert_eq!(on(&bench).len(), 3);
+    bench.skim(3 * HOUR);
+    assert_eq!(on(&bench), "a");
+}
