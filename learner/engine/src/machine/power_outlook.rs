@@ -15,7 +15,7 @@ use trimtab_power::{self as power, Demand, Period, Problem};
 const PERIOD: Duration = Duration::from_secs(2 * HOUR.as_secs());
 /// Per workload: a typing error in a count of replicas must not swamp the planner.
 const MOST_EXPECTED: u32 = 1000;
-/// How long nodes stay on for demand that usually comes and has not.
+/// How long nodes stay on for replicas that usually come and have not. Their time is known only to the half hour.
 const AWAITED: Duration = Duration::from_secs(30 * MINUTE.as_secs());
 type Span = (Time, Duration);
 
@@ -34,11 +34,10 @@ fn size(amounts: PerResource<u64>) -> Size {
     Size { cpu: Millicores(amounts.cpu), memory: Bytes(amounts.memory) }
 }
 
-/// What the usual day says of a span. For the `near` future, a rise that is long overdue is no longer counted on: then
-/// only what the usual day adds from here on is added to what there is `now`.
-fn expected(usual: impl Fn(Span) -> Option<u64>, span: Span, near: Option<(Time, u64)>) -> Option<u64> {
-    let overdue = near.and_then(|(at, now)| usual((at - AWAITED, MINUTE)).min(usual((at, MINUTE)))?.checked_sub(now));
-    Some(usual(span)?.saturating_sub(overdue.unwrap_or(0)))
+/// What the usual day has had at each of these `times`, beyond what there is `now`. The near periods do not count on it:
+/// some workloads are always below their usual day while others are above, and nodes would be on for both.
+fn overdue(usual: impl Fn(Span) -> Option<u64>, times: &[Time], now: u64) -> u64 {
+    times.iter().map(|at| usual((*at, MINUTE)).unwrap_or(0)).min().unwrap_or(0).saturating_sub(now)
 }
 
 /// A pod's need in a span: its requests, or more if its usual day says so. Right-sized requests also fall with that day.
@@ -50,8 +49,9 @@ fn forecast(case: &Case<'_>, span: Span, is_near: bool) -> PerResource<u64> {
             each.sum::<Option<f64>>().map(|sum| (sum * PerResource { cpu: 1000.0, memory: 1.0 }[resource]) as u64)
         };
         let follows = case.governance.right_sized[resource] && span.0 > case.now;
-        let expected = expected(usual, span, is_near.then_some((case.now, now[resource])));
-        expected.map_or(now[resource], |expected| expected.max(if follows { 0 } else { now[resource] }))
+        let overdue = if is_near { overdue(usual, &[case.now], now[resource]) } else { 0 };
+        let least = if follows { 0 } else { now[resource] };
+        usual(span).map_or(now[resource], |usual| usual.saturating_sub(overdue).max(least))
     })
 }
 
@@ -163,11 +163,12 @@ impl Engine {
         let (now, rhythm, first) = (spans[0].0, self.rhythms.get(id), problem.pods.len());
         let open = all.first().map(|pod| self.suits(pod, all, nodes.iter(), now));
         let declared = self.cluster.workloads.get(id).and_then(|workload| workload.replicas);
-        let wanted = |(period, span): (usize, &Span)| {
-            let near = declared.filter(|_| period < NEAR_PERIODS).map(|count| (now, count.into()));
-            let usual = expected(|(from, length)| Some(rhythm?.most(from, length)?.into()), *span, near);
-            let usual = usual.map(|count| count as u32);
-            if period < NEAR_PERIODS { usual.max(declared) } else { usual.or(declared) }
+        let usual = |(from, length): Span| rhythm?.most(from, length);
+        let overdue = declared
+            .map_or(0, |count| overdue(|span| usual(span).map(u64::from), &[now - AWAITED, now], count.into()) as u32);
+        let wanted = |(period, span): (usize, &Span)| match usual(*span) {
+            usual if period < NEAR_PERIODS => usual.map(|count| count.saturating_sub(overdue)).max(declared),
+            usual => usual.or(declared),
         };
         let wanted: Vec<_> = spans.iter().enumerate().map(wanted).collect();
         let is_counted = |pod: &&&Pod| {
