@@ -14,6 +14,7 @@ use trimtab_e2e::{
     vm::{NODE, Vm},
 };
 
+/// The least. A turn waits for the kubelet, since the agent holds files for each container, and on a slow host they would pile up.
 const TURN: Duration = Duration::from_secs(30);
 /// Deployments at one time. The oldest goes at each turn.
 const AT_ONCE: usize = 5;
@@ -49,15 +50,16 @@ fn churn(vm: &Vm, turn: usize) {
     let resources = json!({"requests": {"cpu": "200m", "memory": "48Mi"}, "limits": {"memory": "64Mi"}});
     vm.lab.apply(workload("Deployment", &name(turn), NODE, resources, "while :; do sleep 2; done"));
     if let Some(old) = turn.checked_sub(AT_ONCE) {
-        vm.lab.kubectl(&["delete", "deployment", &name(old), "--wait=false"]);
+        vm.lab.kubectl(&["delete", "deployment", &name(old), "--cascade=foreground", "--timeout=5m"]);
     }
+    vm.lab.kubectl(&["rollout", "status", "deployment", &name(turn), "--timeout=5m"]);
     for page in ["/", "/workloads", "/metrics", "/api/v1/status"] {
         assert_eq!(vm.lab.api().get(page).status, 200, "{page}");
     }
 }
 
 fn main() {
-    let minutes: usize = std::env::args().nth(1).map_or(60, |text| text.parse().unwrap());
+    let minutes: u64 = std::env::args().nth(1).map_or(60, |text| text.parse().unwrap());
     let mut vm = Vm::new("soak");
     vm.lab.start_learner(&["--retention", &format!("{RETENTION_SECONDS}s")]);
     vm.lab.apply_policy("WorkloadPolicy", "{mode: Enforce}");
@@ -65,9 +67,10 @@ fn main() {
     let (began, learner) = (Instant::now(), vm.lab.learner.as_ref().map(Process::id).unwrap().to_string());
     let (mut rows, mut is_flat) = (Vec::new(), true);
     println!("minute, {}, database bytes, its bound", COLUMNS.join(", "));
-    for turn in 0..2 * minutes {
+    for turn in (0..).take_while(|_| began.elapsed().as_secs() < 60 * minutes) {
+        let turn_began = Instant::now();
         churn(&vm, turn);
-        thread::sleep((TURN * (turn as u32 + 1)).saturating_sub(began.elapsed()));
+        thread::sleep(TURN.saturating_sub(turn_began.elapsed()));
         let agent = vm.node.shell(&format!("read -r pid </run/agent.pid; {}", look("$pid")));
         let row = [numbers(&agent), numbers(&stdout(Command::new("sh").args(["-c", &look(&learner)])))].concat();
         let (size, bound) = database(&vm);
