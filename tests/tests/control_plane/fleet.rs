@@ -31,7 +31,7 @@ fn token(account: &str, audience: &str, node: &str) -> String {
 #[test]
 #[ignore = "needs the lab's control plane"]
 fn only_a_nodes_own_token_enrols_it_and_a_certificate_that_expired_while_away_is_renewed_without_one() {
-    let mut stage = Stage::secured("enrol", &[("TRIMTAB_CERTIFICATE_LIFETIME", "10s".into())]);
+    let stage = Stage::secured("enrol", &[("TRIMTAB_CERTIFICATE_LIFETIME", "10s".into())]);
     stage.lab.apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "other"}}));
     let start = |stage: &Stage, token: &str| {
         let (host, mut command) = (&stage.nodes[0].host, stage.agent());
@@ -53,10 +53,16 @@ fn only_a_nodes_own_token_enrols_it_and_a_certificate_that_expired_while_away_is
     drop(agent);
 
     stage.wait_for_health("silent");
-    std::thread::sleep(Duration::from_secs(11));
-    stage.nodes[0].agent = Some(start(&stage, "long expired"));
+    let host = &stage.nodes[0].host;
+    let held: Value =
+        serde_json::from_slice(&fs::read(host.state_file().with_file_name("identity.json")).unwrap()).unwrap();
+    host.put("held.crt", held["certificate"].as_str().unwrap());
+    let mut check = Command::new("openssl");
+    check.args(["x509", "-checkend", "0", "-in"]).arg(host.root().join("held.crt"));
+    eventually(|| String::from_utf8(check.output().unwrap().stdout).unwrap(), |said| said.contains("will expire"));
+    let agent = start(&stage, "long expired");
+    wait_for_log(&agent, "certificate renewed");
     stage.wait_for_health("healthy");
-    assert!(stage.lab.broker.process.as_ref().unwrap().log().contains("certificate verify failed"));
 }
 
 #[test]
