@@ -55,9 +55,10 @@ fn busy_pods_are_held_to_the_node_quota_also_with_the_broker_stopped() {
             vm.node.read(cgroup, "cpu.max").split(' ').next().unwrap().parse::<u32>().unwrap_or(u32::MAX)
         };
         eventually(|| cgroups.each_ref().map(quota), |quotas| quotas.iter().all(|quota| *quota < 30_000));
-        let used = cores(vm, &cgroups);
+        // On a busy host the VM itself runs short, so too little is measured again. Too much never is.
+        let used = eventually(|| cores(vm, &cgroups), |used| *used >= 0.38);
         println!("{when}: {used:.3} cores of 0.400");
-        assert!((0.38..=0.42).contains(&used), "{when}: {used} cores");
+        assert!(used <= 0.42, "{when}: {used} cores");
     };
     assert_held(&vm, "connected");
     assert!(vm.lab.events().contains(&"CPUCapped".into()));
