@@ -27,6 +27,11 @@ fn no_rule_is_broken_under_other_faults() {
 }
 
 #[test]
+fn a_guaranteed_pod_with_no_room_to_grow_back_breaks_no_rule() {
+    assert!(faults::run(9855).unwrap().resizes > 0);
+}
+
+#[test]
 fn a_seed_replays_its_run() {
     assert_eq!(faults::run(5).unwrap(), faults::run(5).unwrap());
 }
