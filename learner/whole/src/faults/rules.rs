@@ -155,15 +155,11 @@ pub fn undone(world: &World) -> Result<(), String> {
             taken - spec.request(resource) + declared.request(resource) > node.object.allocatable.get(resource)
         };
         // A resize cannot change the class, so the limits of a Guaranteed pod stay with its requests.
-        let is_guaranteed = |it: &Resources| {
-            [Resource::Cpu, Resource::Memory].into_iter().all(|of| it.get(Field::Limit(of)) == Some(it.request(of)))
-        };
+        let is_guaranteed = declared.is_guaranteed() && spec.is_guaranteed();
         let kept = Resources::from_fn(|field| {
             spec.get(field).filter(|_| match field {
                 Field::Request(resource) => lacks_room(resource),
-                Field::Limit(resource) if is_guaranteed(&declared) && is_guaranteed(&spec) && lacks_room(resource) => {
-                    true
-                }
+                Field::Limit(resource) if is_guaranteed && lacks_room(resource) => true,
                 Field::Limit(resource) => resource == Resource::Memory && is_needed,
             })
         });
