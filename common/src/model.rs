@@ -66,9 +66,15 @@ impl Layer {
     }
 
     pub fn forward(&self, inputs: &[f32], outputs: &mut [f32]) {
-        let done = self.apply::<16>(inputs, outputs, 0);
+        let done = self.apply::<32>(inputs, outputs, 0);
+        let done = self.apply::<16>(inputs, outputs, done);
         let done = self.apply::<4>(inputs, outputs, done);
-        self.apply::<1>(inputs, outputs, done);
+        // Four sums take as long as one, so a remainder is done as the last four.
+        match self.outputs().checked_sub(4) {
+            _ if done == self.outputs() => done,
+            Some(last_four) => self.apply::<4>(inputs, outputs, last_four),
+            None => self.apply::<1>(inputs, outputs, done),
+        };
     }
 
     /// Fills `outputs` from index `done`, `N` at a time so that the sums stay in registers. Returns how far it got.
@@ -271,6 +277,17 @@ mod tests {
             let mut output = [0.0];
             network.forward(&input, &mut output);
             assert_eq!(output, [expected]);
+        }
+    }
+
+    #[test]
+    fn a_layer_of_any_width_fills_all_its_outputs_and_no_more() {
+        for width in 1..=70 {
+            let weights = (0..2 * width).map(|it| it as f32).collect();
+            let mut outputs = vec![-1.0; width + 1];
+            Layer { weights, biases: vec![0.5; width] }.forward(&[1.0, 2.0], &mut outputs);
+            let expected: Vec<_> = (0..width).map(|it| (3 * it + 2 * width) as f32 + 0.5).chain([-1.0]).collect();
+            assert_eq!(outputs, expected);
         }
     }
 
