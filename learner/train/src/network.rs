@@ -51,9 +51,9 @@ pub(crate) fn random_layers(widths: &[usize], random: &mut ChaCha8Rng) -> Vec<La
 }
 
 pub(crate) fn table(rows: usize, columns: usize, cell: impl Fn(usize, usize) -> f32) -> candle_core::Result<Tensor> {
-    let cell = &cell;
-    let cells = (0..rows).flat_map(|row| (0..columns).map(move |column| cell(row, column)));
-    Tensor::from_vec(cells.collect(), (rows, columns), &Device::Cpu)
+    let mut cells = Vec::with_capacity(rows * columns);
+    (0..rows).for_each(|row| cells.extend((0..columns).map(|column| cell(row, column))));
+    Tensor::from_vec(cells, (rows, columns), &Device::Cpu)
 }
 
 /// Each layer's weights and biases.
