@@ -6,13 +6,17 @@ use crate::{
     ceiling::Governor,
     latency::Probes,
     meter::Meter,
+    orders::{lasting, order_for, order_of, orders_of_pod, sort},
     quota::{self, CpuQuota, Member},
     reclaim,
     rescue::{Budget, Pass, Watch},
     trial::Trial,
     voter::Voter,
 };
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 use trimtab_common::{
     forecast::Forecaster,
     topic::Channel,
@@ -74,23 +78,9 @@ impl Plan<'_> {
     }
 }
 
-fn order_for<'a>(orders: &'a Orders, id: &str, pod_uid: &str, name: Option<&str>) -> Option<&'a ContainerOrder> {
-    let is_same = |order: &&ContainerOrder| Some(order.name.as_str()) == name || order.id.as_deref() == Some(id);
-    orders.containers.iter().filter(|order| order.pod_uid == pod_uid).find(is_same)
-}
-
-fn order_of<'a>(orders: &'a Orders, reading: &Reading) -> Option<&'a ContainerOrder> {
-    order_for(orders, &reading.id, &reading.pod_uid, reading.name.as_deref())
-}
-
-/// Orders without the parts that change with every resize, which are not worth wearing an SD card for.
-fn lasting(orders: &Orders) -> Orders {
-    let containers = orders.containers.iter().map(|order| ContainerOrder { resizing: false, ..order.clone() });
-    Orders { sequence: 0, containers: containers.collect(), probes: orders.probes.clone(), ..*orders }
-}
-
 impl Agent {
-    pub fn new(stored: Stored, models: Models, report_every: Duration) -> Self {
+    pub fn new(mut stored: Stored, models: Models, report_every: Duration) -> Self {
+        sort(&mut stored.orders);
         Self {
             stored,
             models,
@@ -120,7 +110,7 @@ impl Agent {
     /// Whether a container is about to change under us, or has a raised limit that another writer could take away.
     pub fn is_in_flux(&self, id: &str, pod_uid: &str) -> bool {
         self.stored.ledger.rescues.contains_key(id)
-            || self.stored.orders.containers.iter().any(|order| order.resizing && order.pod_uid == pod_uid)
+            || orders_of_pod(&self.stored.orders, pod_uid).any(|order| order.resizing)
     }
 
     pub fn has_ceiling(&self) -> bool {
@@ -170,7 +160,8 @@ impl Agent {
         effect.inspect_err(|error| self.dropped.count(*error))
     }
 
-    fn take_orders(&mut self, orders: Orders) -> Option<Effect> {
+    fn take_orders(&mut self, mut orders: Orders) -> Option<Effect> {
+        sort(&mut orders);
         // Answer even stale orders: the report tells the learner which number to beat.
         self.report_due = true;
         if orders.sequence <= self.stored.orders.sequence {
@@ -183,7 +174,8 @@ impl Agent {
 
     /// The regular step, with a reading of every container on the node.
     pub fn handle_tick(&mut self, now: Duration, node: &NodeReading, readings: &[Reading]) -> Vec<Effect> {
-        self.containers.retain(|id, _| readings.iter().any(|reading| reading.id == *id));
+        let present: BTreeSet<_> = readings.iter().map(|reading| &reading.id).collect();
+        self.containers.retain(|id, _| present.contains(id));
         for reading in readings {
             let tracked = self.containers.entry(reading.id.clone()).or_default();
             tracked.under_quota = order_of(&self.stored.orders, reading).is_some_and(|order| order.under_quota);

@@ -18,6 +18,7 @@ mod latency;
 mod ledger;
 mod meter;
 mod models;
+mod orders;
 mod quota;
 mod reading;
 mod reclaim;
