@@ -9,6 +9,7 @@ pub use pod::{Container, Kill, Pod, Run};
 pub use workload::{Autoscaler, Scaled, Workload, WorkloadId};
 
 use crate::{
+    IndexMap,
     graph::ServiceGraph,
     limits::Limits,
     policy::{Head, Hold, NodePolicy, WorkloadPolicy},
@@ -16,7 +17,6 @@ use crate::{
     resolve::{Index, NodeRule, Subject},
     resources::PerResource,
 };
-use indexmap::IndexMap;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,

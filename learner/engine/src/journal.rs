@@ -1,10 +1,10 @@
 //! Every change, with its reason and the old values. An entry is stored before its change is made; the webhook's, after.
 
 use crate::{
+    IndexMap,
     cluster::{Container, Pod, WorkloadId},
     resources::{Field, Resources, Sizes, show},
 };
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use trimtab_common::units::{DAY, Time};

@@ -48,3 +48,6 @@ pub use machine::{
     Admitted, Described, Engine, FeedbackError, Inquiry, Prediction, Restored, Shipped, Suggestion, TREND_EVERY,
 };
 pub use settings::{ResizeSupport, Settings};
+
+/// Each look at a pod hashes several names, and the standard hasher is slow at that.
+type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;

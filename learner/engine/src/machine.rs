@@ -43,7 +43,7 @@ pub use suggestions::{Described, Inquiry, Suggestion};
 pub use trends::TREND_EVERY;
 
 use crate::{
-    Settings,
+    IndexMap, Settings,
     case::{Case, Part},
     cluster::{Cluster, Node, Object, Pod, WorkloadId},
     effect::{Baseline, Effect, Event, Facts, Record, StoredModel},
@@ -62,7 +62,6 @@ use admission::Registration;
 use changes::Progress;
 use graphs::Flight;
 use guarding::Watch;
-use indexmap::IndexMap;
 use moves::Eviction;
 use placing::Asked;
 use power_plans::Planning;
@@ -195,14 +194,14 @@ impl Engine {
             agents: restored.nodes.into_iter().map(|(name, facts)| (name, Agent::known_by(facts))).collect(),
             series: restored.memos.into_iter().map(|(key, memo)| (key, Series::new(memo, now))).collect(),
             journal,
-            progress: IndexMap::new(),
+            progress: IndexMap::default(),
             baselines: restored.baselines,
             model: restored.model.unwrap_or(StoredModel { model: shipped.forecaster, checked: now }),
             meta: restored.meta.unwrap_or(shipped.meta),
             standings: restored.standings.into_iter().collect(),
             specialists: BTreeMap::new(),
             questions: VecDeque::new(),
-            watches: IndexMap::new(),
+            watches: IndexMap::default(),
             flights: BTreeMap::new(),
             graph_models: restored.graph_models.into_iter().collect(),
             poll: Poll::default(),
@@ -300,18 +299,16 @@ impl Engine {
         let report = agent.and_then(|agent| agent.current(now));
         let parts = pod.containers.iter().map(|container| {
             let reading = report.and_then(|report| fleet::reading(report, pod, container));
-            let measured = agent.zip(reading);
+            let measured = PerResource::from_fn(|resource| {
+                agent.zip(reading).map_or((None, false), |(agent, reading)| agent.means[resource].of(&reading.id))
+            });
             Part {
                 container,
                 declared: pod.declared(container),
                 reading,
                 series: self.series.get(&Lookup::of(pod, container, node)),
-                means: PerResource::from_fn(|resource| {
-                    measured.and_then(|(agent, reading)| agent.means[resource].of(&reading.id))
-                }),
-                held_back: PerResource::from_fn(|resource| {
-                    measured.is_some_and(|(agent, reading)| agent.means[resource].is_held_back(&reading.id))
-                }),
+                means: PerResource::from_fn(|resource| measured[resource].0),
+                held_back: PerResource::from_fn(|resource| measured[resource].1),
             }
         });
         Case {

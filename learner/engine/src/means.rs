@@ -1,6 +1,7 @@
 //! What a node's containers use when no quota holds them back: the measure of an `ofUsage` quota, and of need.
 
-use std::{collections::BTreeMap, time::Duration};
+use crate::IndexMap;
+use std::time::Duration;
 use trimtab_common::{
     units::Resource,
     wire::{ContainerReport, Report},
@@ -17,7 +18,7 @@ pub struct Mean {
 
 /// By container ID.
 #[derive(Debug, Default)]
-pub struct Means(BTreeMap<String, Mean>);
+pub struct Means(IndexMap<String, Mean>);
 
 pub fn used(resource: Resource, container: &ContainerReport) -> Option<f64> {
     match resource {
@@ -37,7 +38,7 @@ impl Means {
     ) {
         let (mut means, took) = (std::mem::take(&mut self.0), Duration::from_millis(report.span_ms.into()));
         for container in &report.containers {
-            let mut mean = means.remove(&container.id).unwrap_or_default();
+            let mut mean = means.swap_remove(&container.id).unwrap_or_default();
             // The report that lifts a cap still covers some time under it.
             let was_held_back = std::mem::replace(&mut mean.held_back, held_back(container));
             if let Some(used) =
@@ -50,12 +51,10 @@ impl Means {
         }
     }
 
-    pub fn is_held_back(&self, id: &str) -> bool {
-        self.0.get(id).is_some_and(|mean| mean.held_back)
-    }
-
-    pub fn of(&self, id: &str) -> Option<Mean> {
-        self.0.get(id).copied().filter(|mean| !mean.over.is_zero())
+    /// A container's mean, and whether it is held back.
+    pub fn of(&self, id: &str) -> (Option<Mean>, bool) {
+        let mean = self.0.get(id).copied().unwrap_or_default();
+        ((!mean.over.is_zero()).then_some(mean), mean.held_back)
     }
 }
 

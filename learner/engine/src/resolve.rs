@@ -7,11 +7,12 @@ pub use nodes::NodeRule;
 pub use phase::statuses;
 
 use crate::{
+    IndexMap,
     cluster::{Labels, WorkloadId},
     policy::WorkloadPolicy,
     resources::{PerResource, RESOURCES},
 };
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 use trimtab_common::units::Resource;
 
 /// A workload, as far as policies tell workloads apart.
@@ -62,15 +63,15 @@ impl<'a> Ruling<'a> {
 
 /// The workload policies, filed so that a workload meets only those that may cover it.
 #[derive(Debug, Default)]
-pub struct Index(HashMap<String, Shelves>);
+pub struct Index(IndexMap<String, Shelves>);
 
 type Shelf = Vec<Arc<WorkloadPolicy>>;
 
 /// Of one namespace. A policy is on one shelf, or on one for each value of one label.
 #[derive(Debug, Default)]
 struct Shelves {
-    by_name: HashMap<String, Shelf>,
-    by_label: HashMap<String, HashMap<String, Shelf>>,
+    by_name: IndexMap<String, Shelf>,
+    by_label: IndexMap<String, IndexMap<String, Shelf>>,
     others: Shelf,
 }
 

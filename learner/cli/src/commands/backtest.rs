@@ -7,6 +7,7 @@ use crate::{
     source::Source,
 };
 use anyhow::{Result, ensure};
+use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::json;
 use std::path::PathBuf;
@@ -61,8 +62,10 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
         for strategy in Strategy::ALL {
             let folder = args.decisions.as_ref().filter(|_| strategy == args.strategy);
             let (mut tally, mut decisions) = (Tally::default(), Vec::new());
-            for column in &trace.columns {
-                let sizes = decide(trace, column, strategy, target, Some(&model));
+            let replay = |column| (column, decide(trace, column, strategy, target, Some(&model)));
+            // A few at a time, so that memory does not grow with the workloads.
+            let batches = trace.columns.chunks(4 * rayon::current_num_threads());
+            for (column, sizes) in batches.flat_map(|batch| batch.par_iter().map(replay).collect::<Vec<_>>()) {
                 tally.add(trace, column, &sizes);
                 decisions.extend(folder.map(|_| (column.name.clone(), sizes)));
                 bar.inc(1);

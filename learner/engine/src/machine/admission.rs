@@ -136,8 +136,10 @@ impl Engine {
 
     /// One pod of a workload at a time, while all of them are ready.
     pub(super) fn restart(&mut self, now: Time) {
-        let registered = self.webhook.is_some_and(|it| it.wanted && now.since(it.since) >= TAKES_EFFECT);
-        let allowed = |case: &Case<'_>| registered && case.governance.may_replace(Cause::Admission);
+        if !self.webhook.is_some_and(|it| it.wanted && now.since(it.since) >= TAKES_EFFECT) {
+            return;
+        }
+        let allowed = |case: &Case<'_>| case.governance.may_replace(Cause::Admission);
         let next =
             self.groups(self.all_cases(now).filter(allowed)).iter().find_map(|group| self.next_restart(group, now));
         next.into_iter().for_each(|(entry, operation)| self.carry(entry, operation));

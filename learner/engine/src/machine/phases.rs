@@ -50,8 +50,6 @@ impl Engine {
         let quotas = self.quotas(node);
         PerResource::from_fn(|resource| {
             let quota = quotas[resource]?;
-            let used: f64 =
-                self.under_quota(node, now).filter_map(|reading| crate::means::used(resource, reading)).sum();
             let (leeway, why) = match resource {
                 Resource::Cpu => (
                     1.1,
@@ -59,7 +57,13 @@ impl Engine {
                 ),
                 Resource::Memory => (1.0, "a memory quota of {}: only cache is reclaimed"),
             };
-            (used > quota as f64 * leeway).then(|| {
+            let (most, of) = (quota as f64 * leeway, |reading| crate::means::used(resource, reading));
+            // The whole report is quick to sum, and seldom too much.
+            if self.agents.get(&node.name)?.current(now)?.containers.iter().filter_map(of).sum::<f64>() <= most {
+                return None;
+            }
+            let used: f64 = self.under_quota(node, now).filter_map(of).sum();
+            (used > most).then(|| {
                 let (groups, crowding) = self.crowd(node, now);
                 let obstacles =
                     crowding.and_then(|crowding| crowding.relief(&groups, |case| self.destination(case)).err());
