@@ -61,6 +61,8 @@ fn pause_and_revert_hold_until_resume() {
     }
 
     stage.lab.learner = None;
+    let elsewhere = Command::new(program("trimtab")).args(["pause", "--learner", "localhost:8480"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&elsewhere.stderr).contains("acts on the kubeconfig's cluster"), "{elsewhere:?}");
     assert_eq!(stage.lab.trimtab(&["pause"])["confirmed"], false);
     stage.lab.start_learner(&[]);
     assert_eq!(stage.status()["paused"], true);

@@ -109,6 +109,9 @@ async fn scope(client: &Client, args: &ResumeArgs) -> Result<Reference> {
 
 /// Returns the status once nothing is under way, with only the changes to workloads in the hold's scope.
 pub async fn confirm(remote: &remote::Args, wait: humantime::Duration, hold: &Hold) -> Result<Status> {
+    if let Some(url) = &remote.learner {
+        eprintln!("This acts on the kubeconfig's cluster. {url} is only asked to confirm it.");
+    }
     let (learner, started) = (remote.find().await?, Instant::now());
     let mut was_quiet = false;
     loop {
