@@ -36,10 +36,7 @@ impl Continuum {
         };
         let nodes: Vec<_> = SITES.iter().flat_map(|site| (0..10).map(|index| node(*site, index))).collect();
         stage.lab.apply(json!({"apiVersion": "v1", "kind": "List", "items": nodes}));
-        eventually(
-            || stage.lab.kubectl(&["get", "nodes", "-o", "jsonpath={..taints[*].key}"]),
-            |keys| !keys.contains("not-ready"),
-        );
+        stage.wait_for_new_nodes();
 
         // It serves only the pods that name it, and leaves the others to the lab's own.
         let (path, kubeconfig) = (stage.lab.data.path().join("scheduler.yaml"), std::env::var("KUBECONFIG").unwrap());

@@ -23,17 +23,9 @@ impl Rack {
             movable(trimtab_e2e::lab::workload("Deployment", "web", &last, json!({"requests": {"cpu": "1500m"}}), ""));
         let pod = &mut web["spec"]["template"]["spec"];
         (pod["tolerations"], pod["terminationGracePeriodSeconds"]) = (json!([]), json!(0));
-        stage.lab.apply(&web);
-        // A new node is tainted for a moment, and a pod that comes then lands on another.
-        let land = || {
-            let pod = stage.scheduled("web", 1).remove(0);
-            if pod["spec"]["nodeName"] != last {
-                stage.lab.kubectl(&["delete", "pod", name_of(&pod)]);
-            }
-            pod["spec"]["nodeName"].clone()
-        };
-        eventually(land, |node| *node == last);
+        stage.wait_for_new_nodes();
         stage.run(&web);
+        assert_eq!(stage.lab.pod("web")["spec"]["nodeName"], last);
         Self { stage, switch: Stub::answering(200, String::new()), cut: Vec::new(), failures: 0, broken: Vec::new() }
     }
 

@@ -82,6 +82,12 @@ impl Stage {
         name
     }
 
+    /// A new node is tainted for a moment, and a pod that comes then lands on another.
+    pub fn wait_for_new_nodes(&self) {
+        let taints = || self.lab.kubectl(&["get", "nodes", "-o", "jsonpath={..taints[*].key}"]);
+        eventually(taints, |keys| !keys.contains("not-ready"));
+    }
+
     /// The first one.
     pub fn node(&self) -> &str {
         &self.nodes[0].name
