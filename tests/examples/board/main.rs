@@ -21,9 +21,9 @@ use trimtab_e2e::{
 };
 
 const POLICY: &str = include_str!("../../../deploy/examples/right-size.yaml");
-const SHORT_WAITS: &str = "--set=learner.args={--step=10s,--warm-up=1m,--full-cuts-after=90s}";
-const WARMS_UP_FOR: Duration = Duration::from_secs(30);
-const LEARNS_FOR: Duration = Duration::from_secs(120);
+const SHORT_WAITS: &str = "--set=learner.args={--warm-up=2m,--full-cuts-after=3m}";
+/// Both runs begin with cold containers and wait as long, so that neither has warmer caches. Trimtab learns meanwhile.
+const WARMS_UP_FOR: Duration = Duration::from_secs(270);
 const MEASURES_FOR: Duration = Duration::from_secs(180);
 /// Long enough for the kubelet to report a container that has died.
 const SETTLES_IN: Duration = Duration::from_secs(12);
@@ -99,7 +99,7 @@ impl Run {
             wait_for_agent();
             run.say("installed");
             run.apps.vm.lab.apply(POLICY);
-            thread::sleep(LEARNS_FOR);
+            thread::sleep(WARMS_UP_FOR);
             run.measure(&traffic);
         });
         self.rescue_offline();
