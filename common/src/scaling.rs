@@ -151,7 +151,7 @@ impl Actor {
     }
 
     /// `None` if its output is not finite.
-    pub fn wish(&self, view: &View) -> Option<u32> {
+    pub fn desired(&self, view: &View) -> Option<u32> {
         let mut output = [0.0];
         self.0.forward(&view.features(), &mut output);
         output[0].is_finite().then(|| view.replicas(output[0].tanh()))

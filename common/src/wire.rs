@@ -10,14 +10,15 @@ mod report;
 mod survey;
 mod votes;
 
-pub use backfill::{Digest, Usage};
+pub use backfill::{Usage, UsageSummary};
 pub use details::{CacheUse, ContainerDetails, Details, Services};
 pub use orders::{Ceiling, ContainerOrder, DeclaredCpu, DeclaredRequest, Orders, Probe, Specialists};
 pub use report::{
-    ContainerReport, CpuReport, Lack, Latency, MemoryReport, NodeReport, Obstacle, Report, Sensors, Trial,
+    ContainerReport, CpuReport, Latency, MemoryReport, MissingFeature, NodeReport, Obstacle, Report, Sensors,
+    TrialScore,
 };
 pub use survey::{Distance, MOST_USERS, SURVEY_PATIENCE};
-pub use votes::{Hosted, Relay, Vote};
+pub use votes::{HostedService, Relay, Vote};
 
 use crate::topic::Channel;
 use serde::{Deserialize, Serialize};
@@ -44,7 +45,7 @@ pub enum Message {
         seconds: u32,
     },
     /// Oldest first.
-    Backfill(Vec<Digest>),
+    Backfill(Vec<UsageSummary>),
     /// A forecaster's file, to be scored beside the one in use. An empty one ends the trial.
     Candidate(Vec<u8>),
     Relay(Relay),

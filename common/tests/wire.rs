@@ -38,7 +38,13 @@ fn messages() -> Vec<Message> {
         cpu_usage: Some(Millicores(1200)),
         memory_total: Bytes::mib(4096),
         memory_available: Bytes::mib(1024),
-        lacks: vec![Lack::MemoryController, Lack::CpuBandwidth, Lack::Pressure, Lack::Brake, Lack::Reclaim],
+        lacks: vec![
+            MissingFeature::MemoryController,
+            MissingFeature::CpuBandwidth,
+            MissingFeature::Pressure,
+            MissingFeature::Brake,
+            MissingFeature::Reclaim,
+        ],
         reapplied: 2,
         dropped: Dropped { malformed: 3, oversized: 4, unknown_version: 5 },
         sensors: Sensors {
@@ -69,7 +75,7 @@ fn messages() -> Vec<Message> {
     let (profile, mut trend) =
         (Profile { per_replica: 0.5, exponent: 1.0, least: 1, most: 9, noise: 0.25 }, Trend::default());
     [1.0, 2.0].into_iter().for_each(|load| trend.observe(load, Some(3.0), &profile));
-    let hosted = Hosted {
+    let hosted = HostedService {
         workload: "w".into(),
         pods: vec!["p1".into()],
         actor: Some(9),
@@ -91,7 +97,7 @@ fn messages() -> Vec<Message> {
             node,
             containers,
             latencies: vec![Latency { pod_uid: "p1".into(), micros: 1500 }],
-            trial: Some(Trial { model: 10, forecasts: 11, loss: 1.0, current_loss: 2.0 }),
+            trial: Some(TrialScore { model: 10, forecasts: 11, loss: 1.0, current_loss: 2.0 }),
         }),
         Message::Online { agent_version: "0.1.0".into(), board: Some("Pi".into()) },
         Message::Offline,
@@ -107,7 +113,7 @@ fn messages() -> Vec<Message> {
         Message::Forecaster(vec![1, 2, 3]),
         Message::Specialists(Specialists { meta: vec![4], by_workload: vec![("w".into(), vec![5])] }),
         Message::Recall { seconds: 600 },
-        Message::Backfill(vec![Digest { age_ms: 5000, span_ms: 30_000, usage }]),
+        Message::Backfill(vec![UsageSummary { age_ms: 5000, span_ms: 30_000, usage }]),
         Message::Candidate(vec![6]),
         Message::Relay(Relay { sequence: 12, services: vec![hosted] }),
         Message::Votes(vec![Vote {
@@ -116,7 +122,7 @@ fn messages() -> Vec<Message> {
             load: 0.5,
             served: 0.25,
             replicas: 1,
-            wish: Some((9, 4)),
+            desired: Some((9, 4)),
         }]),
         Message::Actor(vec![7]),
         Message::Survey(vec!["a:1".into()]),

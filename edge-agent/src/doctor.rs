@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use fixes::Kernel;
 use serde_json::json;
 use std::{io::Write, path::Path};
-use trimtab_common::wire::Lack;
+use trimtab_common::wire::MissingFeature;
 
 pub fn print(root: &Path, format: Format) -> Result<()> {
     let (host, board) = (Host::under(root)?, Board::under(root));
@@ -56,7 +56,8 @@ pub fn print(root: &Path, format: Format) -> Result<()> {
             (false, false) => {}
         }
     }
-    let vital = lacks.iter().any(|lack| matches!(lack, Lack::MemoryController | Lack::CpuBandwidth));
+    let vital =
+        lacks.iter().any(|lack| matches!(lack, MissingFeature::MemoryController | MissingFeature::CpuBandwidth));
     ensure!(!vital, "this kernel lacks something that the agent needs");
     Ok(())
 }

@@ -7,7 +7,7 @@ use sysinfo::{MemoryRefreshKind, System};
 use trimtab_agent_core::{NodeReading, Reading};
 use trimtab_common::{
     units::{Bytes, Millicores},
-    wire::{Lack, Services},
+    wire::{MissingFeature, Services},
 };
 
 /// Before this a container can stall at `memory.high` for ever.
@@ -30,7 +30,7 @@ impl Node {
         })
     }
 
-    pub fn set_lacks(&mut self, lacks: Vec<Lack>) {
+    pub fn set_lacks(&mut self, lacks: Vec<MissingFeature>) {
         for lack in lacks.iter().filter(|lack| !self.reading.lacks.contains(lack)) {
             tracing::warn!("{lack}");
         }
@@ -61,7 +61,7 @@ impl Node {
         self.reading.memory_total = Bytes(self.system.total_memory());
         self.reading.memory_available = Bytes(self.system.available_memory());
         self.reading.disk_refuses = disk_refuses;
-        self.reading.may_brake = watched && !disk_refuses && !self.reading.lacks.contains(&Lack::Brake);
+        self.reading.may_brake = watched && !disk_refuses && !self.reading.lacks.contains(&MissingFeature::Brake);
         &self.reading
     }
 }
@@ -73,7 +73,7 @@ fn cores(root: &Path) -> Option<u32> {
 }
 
 /// Judged by the files that containers really have, which `/proc/cgroups` does not tell.
-pub fn lacks(root: &Path, is_v2: bool, readings: &[Reading]) -> Vec<Lack> {
+pub fn lacks(root: &Path, is_v2: bool, readings: &[Reading]) -> Vec<MissingFeature> {
     let kernel = kernel_version(root);
     let older_than = |version| !is_v2 || kernel.is_some_and(|kernel| kernel < version);
     let none_has = |has: fn(&Reading) -> bool| !readings.is_empty() && !readings.iter().any(has);
@@ -83,11 +83,14 @@ pub fn lacks(root: &Path, is_v2: bool, readings: &[Reading]) -> Vec<Lack> {
     let has_memory =
         top("cgroup.controllers").map_or(top("memory/memory.stat").is_some(), |all| all.contains("memory"));
     let checks = [
-        (Lack::MemoryController, none_has(|reading| reading.memory.is_some()) || unseen(has_memory)),
-        (Lack::CpuBandwidth, none_has(|reading| reading.bandwidth.is_some())),
-        (Lack::Pressure, none_has(|reading| reading.cpu_pressure.is_some()) || unseen(top("cpu.pressure").is_some())),
-        (Lack::Brake, older_than(SAFE_BRAKE)),
-        (Lack::Reclaim, older_than(RECLAIM)),
+        (MissingFeature::MemoryController, none_has(|reading| reading.memory.is_some()) || unseen(has_memory)),
+        (MissingFeature::CpuBandwidth, none_has(|reading| reading.bandwidth.is_some())),
+        (
+            MissingFeature::Pressure,
+            none_has(|reading| reading.cpu_pressure.is_some()) || unseen(top("cpu.pressure").is_some()),
+        ),
+        (MissingFeature::Brake, older_than(SAFE_BRAKE)),
+        (MissingFeature::Reclaim, older_than(RECLAIM)),
     ];
     checks.into_iter().filter_map(|(lack, found)| found.then_some(lack)).collect()
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A few reports in one. It has an age in place of a time, since a board's clock cannot be trusted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Digest {
+pub struct UsageSummary {
     /// How long ago it ended.
     pub age_ms: u32,
     pub span_ms: u32,

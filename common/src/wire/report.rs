@@ -20,12 +20,12 @@ pub struct Report {
     pub node: NodeReport,
     pub containers: Vec<ContainerReport>,
     pub latencies: Vec<Latency>,
-    pub trial: Option<Trial>,
+    pub trial: Option<TrialScore>,
 }
 
 /// How a candidate forecaster has done on this node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Trial {
+pub struct TrialScore {
     pub model: u32,
     pub forecasts: u32,
     /// Sums over those forecasts, for the candidate and for the model in use.
@@ -57,7 +57,7 @@ pub struct NodeReport {
     pub cpu_usage: Option<Millicores>,
     pub memory_total: Bytes,
     pub memory_available: Bytes,
-    pub lacks: Vec<Lack>,
+    pub lacks: Vec<MissingFeature>,
     /// How often another writer undid a quota or a rescue, since the agent started.
     pub reapplied: u64,
     pub dropped: Dropped,
@@ -146,7 +146,7 @@ impl fmt::Display for Obstacle {
 
 /// A kernel feature that a node does without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Lack {
+pub enum MissingFeature {
     MemoryController,
     CpuBandwidth,
     Pressure,
@@ -154,7 +154,7 @@ pub enum Lack {
     Reclaim,
 }
 
-impl Lack {
+impl MissingFeature {
     pub fn consequence(self) -> &'static str {
         match self {
             Self::MemoryController => "no memory controller, so memory is not measured",
@@ -166,7 +166,7 @@ impl Lack {
     }
 }
 
-impl fmt::Display for Lack {
+impl fmt::Display for MissingFeature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let fix = match self {
             Self::MemoryController => "add `cgroup_enable=memory` to the kernel command line and reboot",

@@ -8,22 +8,22 @@ use serde::{Deserialize, Serialize};
 pub struct Relay {
     /// The number of the step.
     pub sequence: u64,
-    pub services: Vec<Hosted>,
+    pub services: Vec<HostedService>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hosted {
+pub struct HostedService {
     pub workload: String,
     /// The UIDs of its ready pods on this node.
     pub pods: Vec<String>,
     /// The ID of the actor to run.
     pub actor: Option<u32>,
-    /// Otherwise it runs in shadow, and its wish changes nothing.
+    /// Otherwise it runs in shadow, and its count changes nothing.
     pub in_charge: bool,
     /// As of the last step.
     pub view: View,
     pub upstream: Option<f32>,
-    /// The load that this node cannot see: on other nodes, or held back by callers.
+    /// The load that this node cannot see: on other nodes, or queued at callers.
     pub unseen: f32,
     /// Whether the CPU demand of its pods adds to that. Otherwise its load is a rate of requests.
     pub counts_cpu: bool,
@@ -40,5 +40,5 @@ pub struct Vote {
     /// The local replicas that those cover.
     pub replicas: u32,
     /// The actor's ID, and the replicas that it wants for the whole service.
-    pub wish: Option<(u32, u32)>,
+    pub desired: Option<(u32, u32)>,
 }

@@ -24,8 +24,8 @@ use trimtab_common::{
     topic::Channel,
     units::{Bytes, Millicores},
     wire::{
-        CacheUse, ContainerDetails, ContainerOrder, ContainerReport, CpuReport, DeclaredCpu, Details, Dropped, Lack,
-        MOST_USERS, MemoryReport, Message, NodeReport, Orders, Probe, Report, WireError,
+        CacheUse, ContainerDetails, ContainerOrder, ContainerReport, CpuReport, DeclaredCpu, Details, Dropped,
+        MOST_USERS, MemoryReport, Message, MissingFeature, NodeReport, Orders, Probe, Report, WireError,
     },
 };
 
@@ -237,7 +237,7 @@ impl Agent {
             readings.iter().filter(probed).any(|reading| self.containers[&reading.id].meter.was_throttled());
         effects.extend(self.vote(now, readings));
         let recalled = self.recalled.take().map(|span| self.backlog.recall(now, span));
-        effects.extend(recalled.map(|digests| Effect::Publish(Message::Backfill(digests))));
+        effects.extend(recalled.map(|summaries| Effect::Publish(Message::Backfill(summaries))));
         if now > last_report && self.will_report(now) {
             effects.extend(self.new_details(now, node, readings).map(|it| Effect::Publish(Message::Details(it))));
             let report = self.report(now - last_report, node, readings);
@@ -361,7 +361,9 @@ impl Agent {
     }
 
     fn hold_memory(&mut self, now: Duration, node: &NodeReading, readings: &[Reading], plan: &mut Plan<'_>) {
-        if node.lacks.contains(&Lack::Reclaim) || self.last_reclaim.is_some_and(|last| now - last < RECLAIM_EVERY) {
+        if node.lacks.contains(&MissingFeature::Reclaim)
+            || self.last_reclaim.is_some_and(|last| now - last < RECLAIM_EVERY)
+        {
             return;
         }
         self.last_reclaim = Some(now);

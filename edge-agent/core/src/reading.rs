@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use trimtab_common::{
     units::{Bytes, Millicores},
-    wire::{Lack, Sensors, Services},
+    wire::{MissingFeature, Sensors, Services},
 };
 
 /// A cgroup limit. `Max` is the kernel's word for none, and orders above every amount.
@@ -33,7 +33,7 @@ pub struct NodeReading {
     pub memory_total: Bytes,
     pub memory_available: Bytes,
     pub services: Option<Services>,
-    pub lacks: Vec<Lack>,
+    pub lacks: Vec<MissingFeature>,
     /// False where a brake could stall for ever, or while no watchdog would clear it.
     pub may_brake: bool,
     pub disk_refuses: bool,

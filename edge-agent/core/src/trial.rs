@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use trimtab_common::{
     forecast::{Contest, Forecaster},
-    wire,
+    wire::TrialScore,
 };
 
 /// Bounds what a trial costs.
@@ -13,12 +13,12 @@ const MOST_CONTAINERS: usize = 16;
 pub struct Trial {
     candidate: Forecaster,
     contests: BTreeMap<String, Contest>,
-    pub score: wire::Trial,
+    pub score: TrialScore,
 }
 
 impl Trial {
     pub fn of(candidate: Forecaster) -> Self {
-        let score = wire::Trial { model: candidate.id(), ..wire::Trial::default() };
+        let score = TrialScore { model: candidate.id(), ..TrialScore::default() };
         Self { candidate, contests: BTreeMap::new(), score }
     }
 

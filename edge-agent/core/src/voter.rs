@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
     model::ModelError,
     scaling::{Actor, EXPIRY, STEP},
-    wire::{Hosted, Relay, Vote},
+    wire::{HostedService, Relay, Vote},
 };
 
-/// The most that a wish multiplies a service's share of CPU by.
+/// The most that a desired count multiplies a service's share of CPU by.
 const MOST_BOOST: f64 = 4.0;
 
 #[derive(Debug, Default)]
@@ -37,7 +37,7 @@ impl Voter {
         Ok(())
     }
 
-    /// What a pod's weight is multiplied by. Offline no replica can be added, so the wish is met with local CPU.
+    /// What a pod's weight is multiplied by. Offline no replica can be added, so it gets local CPU instead.
     pub fn boost(&self, pod_uid: &str) -> f64 {
         self.boosts.get(pod_uid).copied().unwrap_or(1.0)
     }
@@ -52,7 +52,8 @@ impl Voter {
         }
         self.voted = now;
         let mut votes = Vec::new();
-        for Hosted { workload, pods, actor, in_charge, view, upstream, unseen, counts_cpu } in &mut self.relay.services
+        for HostedService { workload, pods, actor, in_charge, view, upstream, unseen, counts_cpu } in
+            &mut self.relay.services
         {
             let each: Vec<_> = pods.iter().filter_map(|pod| cores(pod)).collect();
             let [load, served] = [0, 1].map(|part| each.iter().map(|pod| pod[part]).sum::<f64>() as f32);
@@ -62,13 +63,13 @@ impl Voter {
             let total = *unseen + if *counts_cpu { load } else { 0.0 };
             // What the callers imply is a step old, and must not hide a rise.
             view.trend.observe(total, upstream.map(|upstream| upstream.max(total)), &view.profile);
-            let wish = actor.and_then(|id| Some((id, self.actors.get(&id)?.wish(view)?)));
-            if let Some((_, wish)) = wish.filter(|_| is_offline && *in_charge) {
-                let boost = (f64::from(wish) / f64::from(view.ordered.max(1))).clamp(1.0, MOST_BOOST);
+            let desired = actor.and_then(|id| Some((id, self.actors.get(&id)?.desired(view)?)));
+            if let Some((_, desired)) = desired.filter(|_| is_offline && *in_charge) {
+                let boost = (f64::from(desired) / f64::from(view.ordered.max(1))).clamp(1.0, MOST_BOOST);
                 self.boosts.extend(pods.iter().map(|pod| (pod.clone(), boost)));
             }
             let (workload, sequence) = (workload.clone(), self.relay.sequence);
-            votes.push(Vote { workload, sequence, load, served, replicas: each.len() as u32, wish });
+            votes.push(Vote { workload, sequence, load, served, replicas: each.len() as u32, desired });
         }
         votes
     }
@@ -91,7 +92,7 @@ mod tests {
             let (mut voter, view) = (Voter::default(), View { profile, trend: Trend::default(), ready: 1, ordered: 1 });
             let (workload, pods, actor) = ("w".into(), vec!["p".into()], Some(network.checksum()));
             let hosted =
-                Hosted { workload, pods, actor, in_charge, view, upstream: None, unseen: 0.4, counts_cpu: true };
+                HostedService { workload, pods, actor, in_charge, view, upstream: None, unseen: 0.4, counts_cpu: true };
             let relay = Relay { sequence: 7, services: vec![hosted] };
             voter.take_relay(relay.clone());
             voter.take_actor(&network.to_bytes()).unwrap();
@@ -103,7 +104,7 @@ mod tests {
                 load: 1.0,
                 served: 0.5,
                 replicas: 1,
-                wish: actor.zip(Some(3)),
+                desired: actor.zip(Some(3)),
             };
             assert_eq!([at(0), at(15), at(16)], [(Some(vote.clone()), 1.0), (None, 1.0), (Some(vote), boost)]);
             voter.take_relay(relay);

@@ -2,7 +2,7 @@
 
 use crate::{board::Family, node};
 use std::{fs, path::Path};
-use trimtab_common::wire::Lack;
+use trimtab_common::wire::MissingFeature;
 
 const PI_BOOT_FILE: &str = "boot/firmware/cmdline.txt";
 const ENABLE_MEMORY: &str = "cgroup_enable=memory";
@@ -39,13 +39,13 @@ impl Kernel {
         }
     }
 
-    pub fn fix(&self, lack: Lack) -> String {
+    pub fn fix(&self, lack: MissingFeature) -> String {
         match lack {
-            Lack::MemoryController => self.memory_controller(),
-            Lack::CpuBandwidth => "use a kernel built with CONFIG_CFS_BANDWIDTH=y".into(),
-            Lack::Pressure => self.pressure(),
-            Lack::Brake => self.cgroup_v2_on(node::SAFE_BRAKE),
-            Lack::Reclaim => self.cgroup_v2_on(node::RECLAIM),
+            MissingFeature::MemoryController => self.memory_controller(),
+            MissingFeature::CpuBandwidth => "use a kernel built with CONFIG_CFS_BANDWIDTH=y".into(),
+            MissingFeature::Pressure => self.pressure(),
+            MissingFeature::Brake => self.cgroup_v2_on(node::SAFE_BRAKE),
+            MissingFeature::Reclaim => self.cgroup_v2_on(node::RECLAIM),
         }
     }
 

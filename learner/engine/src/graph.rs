@@ -5,7 +5,7 @@ use crate::{
     policy::{Head, Phase, PolicyStatus},
 };
 use serde::{Deserialize, Serialize};
-use trimtab_scaling::{shadow::Contest, spec::Spec};
+use trimtab_scaling::{shadow::Comparison, spec::Spec};
 
 /// Past this many, the newest are disabled.
 pub const MOST_GRAPHS: usize = 100;
@@ -82,7 +82,7 @@ pub struct GraphStatus {
     pub model: Option<u32>,
     pub model_in_charge: bool,
     /// The model against the HPA rule, on the graph's recent history.
-    pub shadow: Option<Contest>,
+    pub shadow: Option<Comparison>,
     pub boot_seconds: u64,
     pub services: Vec<ServiceStatus>,
 }

@@ -4,7 +4,7 @@
 
 use crate::{
     fleet::{Amounts, Node, Pod},
-    options::Open,
+    options::FeasibleSite,
 };
 use std::time::Duration;
 
@@ -46,12 +46,13 @@ pub struct SiteView {
     pub room: f32,
 }
 
-pub fn sites(pod: &Pod, options: &[Open<'_>]) -> Vec<SiteView> {
+pub fn sites(pod: &Pod, options: &[FeasibleSite<'_>]) -> Vec<SiteView> {
     let scale = pod.intent.hard.or(pod.intent.soft.map(|soft| soft.saturating_mul(3)));
-    let cheapest = |open: &Open<'_>| least(open.nodes.iter().filter(|_| !open.site.hidden).map(|(_, node)| node.price));
+    let cheapest =
+        |open: &FeasibleSite<'_>| least(open.nodes.iter().filter(|_| !open.site.hidden).map(|(_, node)| node.price));
     let prices: Vec<f32> = options.iter().map(cheapest).collect();
     let floor = least(prices.iter().copied());
-    let view = |(open, price): (&Open<'_>, f32)| {
+    let view = |(open, price): (&FeasibleSite<'_>, f32)| {
         let hidden = open.site.hidden;
         let opens = !hidden && open.nodes.iter().all(|(_, node)| node.is_idle());
         let share = |scale: Duration| open.site.latency.map_or(1.0, |it| it.div_duration_f32(scale).min(1.0));
@@ -90,7 +91,7 @@ pub struct NodeView {
     pub smallness: f32,
 }
 
-pub fn nodes(pod: &Pod, open: &Open<'_>) -> Vec<NodeView> {
+pub fn nodes(pod: &Pod, open: &FeasibleSite<'_>) -> Vec<NodeView> {
     let all = || open.nodes.iter().map(|(_, node)| *node);
     let price = least(all().map(|node| node.price));
     let core_price = least(all().map(Node::price_per_core));

@@ -7,7 +7,7 @@
 //!
 //! Internal to Trimtab; not a stable API.
 
-pub mod atlas;
+pub mod candidates;
 pub mod catalogue;
 pub mod experiment;
 pub mod features;

@@ -5,7 +5,7 @@
 use crate::{
     features::{self, NodeView, OF_NODE, OF_SITE, SiteView},
     fleet::{Choice, Pod},
-    options::{Open, Strategy},
+    options::{FeasibleSite, Strategy},
     sets::Sets,
 };
 use std::cmp::Reverse;
@@ -66,7 +66,7 @@ fn best<K: Ord>(values: &[f32], tie: impl Fn(usize) -> K) -> Option<usize> {
 }
 
 impl Strategy for Model {
-    fn pick(&self, pod: &Pod, options: &[Open<'_>]) -> Option<Choice> {
+    fn pick(&self, pod: &Pod, options: &[FeasibleSite<'_>]) -> Option<Choice> {
         let sites: Vec<_> = features::sites(pod, options).iter().map(SiteView::row).collect();
         let open =
             &options[best(&self.outer.values(sites.as_flattened()), |at| Reverse((options[at].site.latency, at)))?];

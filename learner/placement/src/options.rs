@@ -21,24 +21,24 @@ pub enum Refusal {
 
 /// A site within the hard limit, with its nodes that fit. There is at least one.
 #[derive(Clone, Debug)]
-pub struct Open<'a> {
+pub struct FeasibleSite<'a> {
     pub index: usize,
     pub site: Site<'a>,
     pub nodes: Vec<(usize, &'a Node)>,
 }
 
-impl Open<'_> {
+impl FeasibleSite<'_> {
     pub fn choice(&self, position: usize) -> Choice {
         Choice { site: self.index, node: self.nodes[position].0 }
     }
 }
 
 /// Never empty.
-pub fn options<'a>(pod: &Pod, sites: &[Site<'a>]) -> Result<Vec<Open<'a>>, Refusal> {
+pub fn options<'a>(pod: &Pod, sites: &[Site<'a>]) -> Result<Vec<FeasibleSite<'a>>, Refusal> {
     let near = || sites.iter().enumerate().filter(|(_, site)| pod.intent.allows(site.latency));
     let open = near().map(|(index, site)| {
         let nodes = site.nodes.iter().enumerate().filter(|(_, node)| node.fits(pod.demand)).collect();
-        Open { index, site: *site, nodes }
+        FeasibleSite { index, site: *site, nodes }
     });
     let open: Vec<_> = open.filter(|open| !open.nodes.is_empty()).collect();
     match (pod.intent.hard, sites.iter().filter_map(|site| site.latency).min()) {
@@ -52,7 +52,7 @@ pub fn options<'a>(pod: &Pod, sites: &[Site<'a>]) -> Result<Vec<Open<'a>>, Refus
 
 pub trait Strategy {
     /// `None` if it has no answer, as a model whose values are not finite.
-    fn pick(&self, pod: &Pod, options: &[Open<'_>]) -> Option<Choice>;
+    fn pick(&self, pod: &Pod, options: &[FeasibleSite<'_>]) -> Option<Choice>;
 
     /// Also tells whether the greedy rule had to stand in.
     fn place(&self, pod: &Pod, sites: &[Site<'_>]) -> Result<(Choice, bool), Refusal> {

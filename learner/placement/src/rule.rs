@@ -2,7 +2,7 @@
 
 use crate::{
     fleet::{Choice, Node, Pod},
-    options::{Open, Strategy},
+    options::{FeasibleSite, Strategy},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub enum Rule {
 
 impl Rule {
     /// Higher is better, the earlier part first.
-    fn score(self, pod: &Pod, open: &Open<'_>, node: &Node) -> (u8, bool, f32) {
+    fn score(self, pod: &Pod, open: &FeasibleSite<'_>, node: &Node) -> (u8, bool, f32) {
         let (fill, cores) = (node.fill(pod.demand), node.capacity.cpu.0 as f32);
         let packed = |tier, opening| (tier, !node.is_idle(), if node.is_idle() { opening } else { fill });
         match self {
@@ -36,7 +36,7 @@ impl Rule {
 }
 
 impl Strategy for Rule {
-    fn pick(&self, pod: &Pod, options: &[Open<'_>]) -> Option<Choice> {
+    fn pick(&self, pod: &Pod, options: &[FeasibleSite<'_>]) -> Option<Choice> {
         let scored = options.iter().flat_map(|open| {
             let nodes = open.nodes.iter();
             nodes.map(move |&(index, node)| (self.score(pod, open, node), Choice { site: open.index, node: index }))

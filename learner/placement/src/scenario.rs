@@ -1,7 +1,7 @@
 //! Places the pods of a scenario file, in order.
 
 use crate::{
-    atlas::Atlas,
+    candidates::Candidates,
     catalogue::Catalogue,
     fleet::{Amounts, Node, Pod, prices},
     options::{Refusal, Strategy},
@@ -38,10 +38,10 @@ impl Catalogue {
 pub fn place(scenario: &Scenario, strategy: &dyn Strategy) -> Outcome {
     let (Catalogue { mut nodes, pods }, mut apart) = (Catalogue::of(scenario), BTreeSet::new());
     let mut place = |(written, pod): (&'_ file::Pod, Pod)| {
-        let mut atlas = Atlas::default();
+        let mut candidates = Candidates::default();
         for (index, (node, load)) in scenario.nodes.iter().zip(&nodes).enumerate() {
             let site = scenario.site_of(node);
-            let place = atlas.0.entry(site.map_or("", |site| &site.name)).or_default();
+            let place = candidates.0.entry(site.map_or("", |site| &site.name)).or_default();
             if let Some(site) = site {
                 let foreign = site.tenant.is_some() && written.tenant.is_some() && site.tenant != written.tenant;
                 (place.latency, place.hidden, place.foreign) = (site.latency, site.hidden, foreign);
@@ -53,7 +53,7 @@ pub fn place(scenario: &Scenario, strategy: &dyn Strategy) -> Outcome {
                 place.add(index, *load, false);
             }
         }
-        let node = atlas.choose(strategy, &pod)?.node;
+        let node = candidates.choose(strategy, &pod)?.node;
         nodes[node].add(pod.demand);
         apart.insert((written.apart.clone(), node));
         Ok(node)

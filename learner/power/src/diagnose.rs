@@ -6,7 +6,7 @@ use crate::{
     deadline::Deadline,
     instance::{CLASHES, Instance, PODS, Spot},
     layout::Layout,
-    plan::{Lack, Misfit, Who},
+    plan::{Lack, Shortage, Who},
 };
 use trimtab_common::units::{Bytes, Millicores};
 
@@ -20,12 +20,12 @@ fn amount(resource: usize, amount: f64) -> String {
     }
 }
 
-fn misfit(instance: &Instance, who: Who, period: usize, lacks: Lack, detail: String) -> Misfit {
-    Misfit { who, period: instance.problem.periods[period].name.clone(), lacks, detail }
+fn shortage(instance: &Instance, who: Who, period: usize, lacks: Lack, detail: String) -> Shortage {
+    Shortage { who, period: instance.problem.periods[period].name.clone(), lacks, detail }
 }
 
 /// `None` also if time runs out, but a job without a span is always found.
-pub fn diagnose(instance: &Instance, deadline: Deadline) -> Option<Misfit> {
+pub fn diagnose(instance: &Instance, deadline: Deadline) -> Option<Shortage> {
     let items = 0..instance.items.len();
     let in_time = |_: &usize| !deadline.passed();
     (items.clone().find_map(|item| short_window(instance, item)))
@@ -34,23 +34,23 @@ pub fn diagnose(instance: &Instance, deadline: Deadline) -> Option<Misfit> {
         .or_else(|| crowds::find(instance, deadline))
 }
 
-fn short_window(instance: &Instance, item: usize) -> Option<Misfit> {
+fn short_window(instance: &Instance, item: usize) -> Option<Shortage> {
     let pod = instance.pod(item);
     let hours = pod.duration.filter(|_| instance.spans(item).is_empty())?.as_secs_f64() / 3600.0;
     let detail =
         format!("it needs {} hours without a break, and its window has no such run", (hours * 1e4).round() / 1e4);
-    Some(misfit(instance, Who::Pod(pod.name.clone()), instance.items[item].reach.start, Lack::Time, detail))
+    Some(shortage(instance, Who::Pod(pod.name.clone()), instance.items[item].reach.start, Lack::Time, detail))
 }
 
 /// An item that no node suits. Its nodes are struck off period by period, to find where the last one goes.
-fn homeless(instance: &Instance, item: usize) -> Option<Misfit> {
+fn homeless(instance: &Instance, item: usize) -> Option<Shortage> {
     if instance.spots(item).any(|spot| instance.suits(item, spot)) {
         return None;
     }
     let (pod, index) = (instance.pod(item), instance.items[item].pod);
     let mut nodes: Vec<_> = (0..instance.nodes).filter(|node| pod.allows(*node)).collect();
     let runs: Vec<_> = instance.footprint(item, Spot { node: 0, span: instance.spans(item)[0] }).collect();
-    let fault = |period, lacks, detail| Some(misfit(instance, Who::Pod(pod.name.clone()), period, lacks, detail));
+    let fault = |period, lacks, detail| Some(shortage(instance, Who::Pod(pod.name.clone()), period, lacks, detail));
     for &(period, _) in &runs {
         let admits = |node: &usize| instance.admits(instance.cell(*node, period), index);
         nodes.retain(admits);
@@ -83,7 +83,7 @@ fn homeless(instance: &Instance, item: usize) -> Option<Misfit> {
     None
 }
 
-fn over_cap(instance: &Instance) -> Option<Misfit> {
+fn over_cap(instance: &Instance) -> Option<Shortage> {
     let first = instance.nodes * instance.periods;
     let mut used = vec![[0.0; 2]; instance.cells.len() - first];
     let mut items: Vec<_> =
@@ -113,11 +113,11 @@ fn over_cap(instance: &Instance) -> Option<Misfit> {
         [used[cell - first][resource] + job, instance.cells[cell].room[resource]].map(|it| amount(resource, it));
     let (who, detail) =
         (Who::Tenant(instance.pod(item).tenant.clone()?), format!("its pods need {needed}, and its cap is {cap}"));
-    Some(misfit(instance, who, cell % instance.periods, LACKS[resource], detail))
+    Some(shortage(instance, who, cell % instance.periods, LACKS[resource], detail))
 }
 
 /// What is overfull in a layout that could not be repaired.
-pub fn leftover(layout: &Layout) -> Option<Misfit> {
+pub fn leftover(layout: &Layout) -> Option<Shortage> {
     let instance = layout.instance;
     let cell = *layout.overfull.iter().find(|cell| !layout.held[**cell].is_empty())?;
     let (period, resource) = (cell % instance.periods, layout.over[cell].iter().position(|it| *it > 0.0)?);
@@ -131,5 +131,5 @@ pub fn leftover(layout: &Layout) -> Option<Misfit> {
         }
         Some(node) => format!("the closest packing leaves node {} short by {short}", node.name),
     };
-    Some(misfit(instance, Who::Pod(pod.name.clone()), period, LACKS[resource], detail))
+    Some(shortage(instance, Who::Pod(pod.name.clone()), period, LACKS[resource], detail))
 }

@@ -29,6 +29,6 @@ mod start;
 pub use check::{Violation, check};
 pub use goal::{Goal, Objective, PerObjective};
 pub use milp::Solver;
-pub use plan::{Figures, Lack, Misfit, Plan, PlanError, Status, Step, Who};
+pub use plan::{Figures, Lack, Plan, PlanError, Shortage, Status, Step, Who};
 pub use problem::{Cap, Demand, Node, Period, Pod, Problem};
 pub use solve::{Method, Settings, solve};

@@ -55,15 +55,15 @@ pub enum PlanError {
     Invalid(String),
     /// Proven.
     #[error("infeasible: {0}")]
-    Infeasible(Misfit),
+    Infeasible(Shortage),
     /// With what the best attempt could not place.
     #[error("no plan was found in time, though one may exist{}", .0.as_ref().map(|it| format!(": {it}")).unwrap_or_default())]
-    NotFound(Option<Misfit>),
+    NotFound(Option<Shortage>),
 }
 
 /// Who lacks what, and when.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Misfit {
+pub struct Shortage {
     pub who: Who,
     pub period: String,
     pub lacks: Lack,
@@ -87,7 +87,7 @@ pub enum Lack {
     Time,
 }
 
-impl fmt::Display for Misfit {
+impl fmt::Display for Shortage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, name) = match &self.who {
             Who::Pod(name) => ("pod", name),

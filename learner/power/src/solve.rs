@@ -11,7 +11,7 @@ use crate::{
     instance::Instance,
     layout::Layout,
     milp::Solver,
-    plan::{Lack, Misfit, Plan, PlanError, Who},
+    plan::{Lack, Plan, PlanError, Shortage, Who},
     problem::Problem,
     search::Search,
     start::{self, Start},
@@ -67,11 +67,11 @@ pub fn solve(problem: &Problem, settings: &Settings, elapsed: &dyn Fn() -> Durat
     let deadline = deadline.earlier_by(7 * elapsed().saturating_sub(began));
     if deadline.passed() {
         return Err(PlanError::NotFound(None));
-    } else if let Some(misfit) = diagnose(&instance, deadline.share(0.2)) {
-        return Err(PlanError::Infeasible(misfit));
+    } else if let Some(shortage) = diagnose(&instance, deadline.share(0.2)) {
+        return Err(PlanError::Infeasible(shortage));
     }
     let (guide, rng) = (Guide::new(&instance), ChaCha8Rng::seed_from_u64(settings.seed));
-    let mut run = Run { instance: &instance, guide: &guide, settings, rng, best: Best::new(&instance), misfit: None };
+    let mut run = Run { instance: &instance, guide: &guide, settings, rng, best: Best::new(&instance), shortage: None };
     let is_infeasible = match settings.method {
         Method::Search => run.search(deadline),
         Method::FirstFit => run.first_fit(deadline),
@@ -83,7 +83,7 @@ pub fn solve(problem: &Problem, settings: &Settings, elapsed: &dyn Fn() -> Durat
     if is_infeasible {
         return Err(PlanError::Infeasible(run.why_infeasible(deadline)));
     }
-    run.best.into_plan(timed_out.get()).ok_or(PlanError::NotFound(run.misfit))
+    run.best.into_plan(timed_out.get()).ok_or(PlanError::NotFound(run.shortage))
 }
 
 struct Run<'a> {
@@ -93,13 +93,13 @@ struct Run<'a> {
     rng: ChaCha8Rng,
     best: Best<'a>,
     /// From the first start that failed.
-    misfit: Option<Misfit>,
+    shortage: Option<Shortage>,
 }
 
 impl<'a> Run<'a> {
     fn start(&mut self, start: Start, deadline: Deadline) -> Option<Layout<'a>> {
         let built = start::build(self.instance, self.guide, start, &mut self.rng, deadline);
-        built.map_err(|misfit| self.misfit = self.misfit.take().or(misfit)).ok()
+        built.map_err(|shortage| self.shortage = self.shortage.take().or(shortage)).ok()
     }
 
     fn first_fit(&mut self, deadline: Deadline) -> bool {
@@ -110,19 +110,19 @@ impl<'a> Run<'a> {
         false
     }
 
-    fn why_infeasible(&mut self, deadline: Deadline) -> Misfit {
-        if self.misfit.is_none() {
+    fn why_infeasible(&mut self, deadline: Deadline) -> Shortage {
+        if self.shortage.is_none() {
             self.start(Start::FirstFit, deadline);
         }
         let problem = self.instance.problem;
-        let mut misfit = self.misfit.take().unwrap_or_else(|| Misfit {
+        let mut shortage = self.shortage.take().unwrap_or_else(|| Shortage {
             who: Who::Pod(problem.pods.first().map(|pod| pod.name.clone()).unwrap_or_default()),
             period: problem.periods[0].name.clone(),
             lacks: Lack::Nodes,
             detail: "there was no time to find which is in the way".into(),
         });
-        misfit.detail.insert_str(0, "the pods cannot all be packed; ");
-        misfit
+        shortage.detail.insert_str(0, "the pods cannot all be packed; ");
+        shortage
     }
 
     fn bound(&mut self, deadline: Deadline) -> Vec<Cover> {

@@ -11,7 +11,7 @@ use crate::{
     guide::Guide,
     instance::{Instance, Load, Spot},
     layout::Layout,
-    plan::Misfit,
+    plan::Shortage,
     repair::{Repair, window},
 };
 use order::{by_efficiency, order};
@@ -43,7 +43,7 @@ pub fn build<'a>(
     start: Start,
     rng: &mut ChaCha8Rng,
     deadline: Deadline,
-) -> Result<Layout<'a>, Option<Misfit>> {
+) -> Result<Layout<'a>, Option<Shortage>> {
     let (mut urgent, mut tries) = (BTreeSet::new(), 1);
     loop {
         let mut layout = (!deadline.passed()).then(|| Layout::new(instance, guide)).ok_or(None)?;

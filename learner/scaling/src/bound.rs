@@ -1,9 +1,9 @@
 //! The plain rule that bounds a model where replicas take time to boot: it may not go below the present load, nor over
-//! time cost much more than HPA. In debt, its wishes are drawn towards HPA's, which is safer than cutting them.
+//! time cost much more than HPA. In debt, its counts are drawn towards HPA's, which is safer than cutting them.
 
 use crate::{
     booting::Booting,
-    episode::Gauge,
+    episode::ReplicaStatus,
     hpa::{Hpa, Tuning, Window},
 };
 use trimtab_common::scaling::View;
@@ -23,7 +23,7 @@ const MOST_CREDIT: f32 = 10.0;
 pub struct Bound {
     tuning: Tuning,
     boot: usize,
-    /// For each service: HPA as if it had been in charge all along, its replicas, the model's last wishes, and the
+    /// For each service: HPA as if it had been in charge all along, its replicas, the model's last counts, and the
     /// last ceilings.
     services: Vec<(Hpa, Booting, [Window; 2])>,
     debt: f32,
@@ -38,7 +38,7 @@ impl Bound {
     }
 
     /// Once for each step.
-    pub fn apply(&mut self, views: &[View], wishes: &mut [u32]) {
+    pub fn apply(&mut self, views: &[View], desired_counts: &mut [u32]) {
         if self.services.is_empty() {
             let start = |view: &View| {
                 (Hpa::default(), Booting::new(self.boot, view.ordered), [0; 2].map(|_| view.ordered.into()))
@@ -47,8 +47,9 @@ impl Bound {
         }
         for ((hpa, replicas, _), View { profile, trend, .. }) in self.services.iter_mut().zip(views) {
             let (running, ordered) = (replicas.running(), replicas.ordered());
-            let gauge = Gauge { running, ordered, utilisation: trend.load() / profile.capacity(running.max(1)) };
-            replicas.order(profile.bound(hpa.wish(&self.tuning, gauge)));
+            let status =
+                ReplicaStatus { running, ordered, utilisation: trend.load() / profile.capacity(running.max(1)) };
+            replicas.order(profile.bound(hpa.desired(&self.tuning, status)));
         }
         let of_hpa = self.services.iter().map(|(_, replicas, _)| replicas.ordered()).sum::<u32>().max(1) as f32;
         self.steps = MEMORY.min(self.steps + 1.0);
@@ -57,14 +58,15 @@ impl Bound {
         let owed = (self.debt / grace).clamp(0.0, 1.0);
         // Real pods should not come and go with every step.
         let patience = 2 * self.tuning.period - 1;
-        for ((_, replicas, [last, ceilings]), (wish, view)) in
-            self.services.iter_mut().zip(wishes.iter_mut().zip(views))
+        for ((_, replicas, [last, ceilings]), (desired, view)) in
+            self.services.iter_mut().zip(desired_counts.iter_mut().zip(views))
         {
             let needed = view.profile.replicas_for(view.trend.load()).min(view.ordered);
             let ceiling = ceilings.highest(view.profile.replicas_for(CEILING.0 * view.trend.load()), CEILING.1);
-            let own = last.highest(needed.max(*wish), patience).min(ceiling) as f32;
-            *wish = (own + owed * (replicas.ordered() as f32 - own)).round() as u32;
+            let own = last.highest(needed.max(*desired), patience).min(ceiling) as f32;
+            *desired = (own + owed * (replicas.ordered() as f32 - own)).round() as u32;
         }
-        self.debt = (self.debt + wishes.iter().sum::<u32>() as f32 - ALLOWED * of_hpa).max(-MOST_CREDIT * grace);
+        self.debt =
+            (self.debt + desired_counts.iter().sum::<u32>() as f32 - ALLOWED * of_hpa).max(-MOST_CREDIT * grace);
     }
 }

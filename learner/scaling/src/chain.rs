@@ -1,6 +1,6 @@
 //! An episode on chains of services that pass single jobs along, each with a deadline.
 
-use crate::episode::{Episode, Gauge, Reward, Sight, Step};
+use crate::episode::{Episode, ReplicaStatus, Reward, Step, Visibility};
 use rand::{RngExt, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use std::collections::VecDeque;
@@ -101,20 +101,20 @@ impl Chains {
 
 impl Episode for Chains {
     /// A replica cannot be more than busy.
-    fn gauges(&self) -> Vec<Gauge> {
-        let gauge = |&Station { replicas, ref jobs, .. }| Gauge {
+    fn statuses(&self) -> Vec<ReplicaStatus> {
+        let status = |&Station { replicas, ref jobs, .. }| ReplicaStatus {
             running: replicas,
             ordered: replicas,
             utilisation: (jobs.len() as f32 / replicas as f32).min(1.0),
         };
-        self.stations.iter().map(gauge).collect()
+        self.stations.iter().map(status).collect()
     }
 
     fn views(&self) -> &[View] {
         &[]
     }
 
-    fn observe(&self, sight: Sight) -> Vec<f32> {
+    fn observe(&self, visibility: Visibility) -> Vec<f32> {
         let mut features = Vec::new();
         for (service, station) in self.stations.iter().enumerate() {
             let (replicas, jobs) = (station.replicas as f32, station.jobs.len() as f32);
@@ -125,7 +125,7 @@ impl Episode for Chains {
                 jobs - jobs_before,
                 (replicas - replicas_before) / 2.0,
             ]);
-            if sight == Sight::WithCallers {
+            if visibility == Visibility::WithCallers {
                 features.extend([(self.callers_jobs(service) as f32 - jobs) / 2.0, service as f32 - 1.0]);
             }
         }

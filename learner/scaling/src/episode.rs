@@ -4,7 +4,7 @@ use trimtab_common::scaling::View;
 
 /// What a rule sees of one service.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Gauge {
+pub struct ReplicaStatus {
     pub running: u32,
     pub ordered: u32,
     pub utilisation: f32,
@@ -12,7 +12,7 @@ pub struct Gauge {
 
 /// What a network may see of a service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sight {
+pub enum Visibility {
     Own,
     WithCallers,
 }
@@ -36,11 +36,11 @@ pub struct Step {
 }
 
 pub trait Episode {
-    fn gauges(&self) -> Vec<Gauge>;
+    fn statuses(&self) -> Vec<ReplicaStatus>;
     /// Empty for a chain, whose load is single jobs.
     fn views(&self) -> &[View];
     /// The same number of features for each service, one service after another.
-    fn observe(&self, sight: Sight) -> Vec<f32>;
+    fn observe(&self, visibility: Visibility) -> Vec<f32>;
     /// From one action per service, each from -1 to 1.
     fn replicas(&self, actions: &[f32]) -> Vec<u32>;
     /// What a strategy that knows the simulation would order.

@@ -16,7 +16,7 @@ const PRIOR: f64 = 0.01;
 
 /// One service in one step, over all of its replicas.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Measure {
+pub struct Measurement {
     pub load: f32,
     /// The part of that which was not held back.
     pub served: f32,
@@ -26,7 +26,7 @@ pub struct Measure {
 
 #[derive(Clone, Debug, Default)]
 pub struct History {
-    pub rows: VecDeque<Vec<Measure>>,
+    pub rows: VecDeque<Vec<Measurement>>,
     /// With those that are forgotten.
     pub count: usize,
     /// For each service, the cores that a replica requests.
@@ -47,7 +47,7 @@ fn median(all: &VecDeque<f32>) -> Option<f32> {
 }
 
 /// Each service's load, with what will reach it once its callers stop holding work back. Unknown stays unknown.
-pub fn demands(graph: &Graph, measures: &[Option<Measure>]) -> Vec<Option<f32>> {
+pub fn demands(graph: &Graph, measures: &[Option<Measurement>]) -> Vec<Option<f32>> {
     let mut demands: Vec<Option<f32>> = Vec::new();
     for (service, measure) in graph.services.iter().zip(measures) {
         let held = |call: &Call| Some(call.ratio * (demands[call.caller]? - measures[call.caller]?.served).max(0.0));
@@ -57,7 +57,7 @@ pub fn demands(graph: &Graph, measures: &[Option<Measure>]) -> Vec<Option<f32>> 
 }
 
 impl History {
-    pub fn add(&mut self, row: Vec<Measure>) {
+    pub fn add(&mut self, row: Vec<Measurement>) {
         keep(&mut self.rows, row, MOST_ROWS);
         self.count += 1;
     }
@@ -76,7 +76,7 @@ impl History {
 
     /// The [`demands`] of the last rows.
     pub fn demands(&self, graph: &Graph, rows: usize) -> Vec<Vec<f32>> {
-        let of = |row: &Vec<Measure>| demands(graph, &row.iter().copied().map(Some).collect::<Vec<_>>());
+        let of = |row: &Vec<Measurement>| demands(graph, &row.iter().copied().map(Some).collect::<Vec<_>>());
         self.rows
             .iter()
             .skip(self.rows.len().saturating_sub(rows))
@@ -154,8 +154,8 @@ mod tests {
         Member { name: name.into(), least: 1, most: 9, calls, ..Member::default() }
     }
 
-    fn cpu(load: f32, served: f32) -> Measure {
-        Measure { load, served, cores: Some(load) }
+    fn cpu(load: f32, served: f32) -> Measurement {
+        Measurement { load, served, cores: Some(load) }
     }
 
     #[test]
@@ -167,7 +167,7 @@ mod tests {
             let (a, b) = (100.0 + 80.0 * (step as f32 / 7.0).sin(), 1.0 + (step as f32 / 3.0).cos());
             let c = 0.1 + 0.004 * a + 2.0 * b;
             history.add(vec![
-                Measure { load: a, served: a, cores: Some(a / 40.0).filter(|_| step % 3 == 0) },
+                Measurement { load: a, served: a, cores: Some(a / 40.0).filter(|_| step % 3 == 0) },
                 cpu(b, b),
                 cpu(c, c),
             ]);

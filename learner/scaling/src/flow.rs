@@ -2,7 +2,7 @@
 
 use crate::{
     booting::Booting,
-    episode::{Episode, Gauge, Reward, Sight, Step},
+    episode::{Episode, ReplicaStatus, Reward, Step, Visibility},
     graph::{Graph, Service},
     load::Rows,
 };
@@ -34,8 +34,8 @@ fn earned(utilisation: f32) -> f32 {
     if utilisation < BEST { (utilisation + 1.1).log2() } else { (5.0 * utilisation - 4.0).recip() - 1.0 }
 }
 
-pub fn features(views: &[View], sight: Sight) -> Vec<f32> {
-    let width = if sight == Sight::Own { OWN_FEATURES } else { FEATURES };
+pub fn features(views: &[View], visibility: Visibility) -> Vec<f32> {
+    let width = if visibility == Visibility::Own { OWN_FEATURES } else { FEATURES };
     views.iter().flat_map(|view| view.features().into_iter().take(width)).collect()
 }
 
@@ -104,20 +104,20 @@ impl Flow {
 }
 
 impl Episode for Flow {
-    fn gauges(&self) -> Vec<Gauge> {
-        let gauge = |(service, replicas): (usize, &Booting)| {
+    fn statuses(&self) -> Vec<ReplicaStatus> {
+        let status = |(service, replicas): (usize, &Booting)| {
             let (load, capacity) = self.load_and_capacity(service);
-            Gauge { running: replicas.running(), ordered: replicas.ordered(), utilisation: load / capacity }
+            ReplicaStatus { running: replicas.running(), ordered: replicas.ordered(), utilisation: load / capacity }
         };
-        self.replicas.iter().enumerate().map(gauge).collect()
+        self.replicas.iter().enumerate().map(status).collect()
     }
 
     fn views(&self) -> &[View] {
         &self.views
     }
 
-    fn observe(&self, sight: Sight) -> Vec<f32> {
-        features(&self.views, sight)
+    fn observe(&self, visibility: Visibility) -> Vec<f32> {
+        features(&self.views, visibility)
     }
 
     fn replicas(&self, actions: &[f32]) -> Vec<u32> {
@@ -144,17 +144,17 @@ impl Episode for Flow {
         }
         self.look();
         let mut step = Step::default();
-        for gauge in self.gauges() {
-            step.score += f64::from(earned(gauge.utilisation)) / self.views.len() as f64;
-            step.billed += gauge.ordered;
-            step.violated |= gauge.utilisation > 1.0;
+        for status in self.statuses() {
+            step.score += f64::from(earned(status.utilisation)) / self.views.len() as f64;
+            step.billed += status.ordered;
+            step.violated |= status.utilisation > 1.0;
         }
         Some(Step { fatal: step.violated && self.overload_is_fatal, ..step })
     }
 
     fn rewards(&self, reward: Reward) -> Vec<f32> {
         match reward {
-            Reward::Plain => self.gauges().iter().map(|gauge| earned(gauge.utilisation)).collect(),
+            Reward::Plain => self.statuses().iter().map(|status| earned(status.utilisation)).collect(),
             Reward::Shaped => (0..self.views.len()).map(|service| self.shaped(service)).collect(),
         }
     }

@@ -1,6 +1,6 @@
 //! The rule of Kubernetes' HorizontalPodAutoscaler.
 
-use crate::episode::Gauge;
+use crate::episode::ReplicaStatus;
 use serde::Serialize;
 use std::collections::VecDeque;
 
@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 pub struct Tuning {
     pub target: f32,
     pub tolerance: f32,
-    /// In steps: for how long a wish keeps the count up, and how often the rule runs.
+    /// In steps: for how long a desired count keeps the replicas up, and how often the rule runs.
     pub window: usize,
     pub period: usize,
 }
@@ -18,27 +18,27 @@ impl Tuning {
     pub const KUBERNETES: Self = Self { target: 0.8, tolerance: 0.1, window: 60, period: 3 };
 }
 
-/// The highest of the wishes of some last steps.
+/// The highest of the desired counts of some last steps.
 #[derive(Clone, Debug, Default)]
 pub struct Window {
     step: usize,
     /// Falling, each with its step.
-    wishes: VecDeque<(usize, u32)>,
+    desired_counts: VecDeque<(usize, u32)>,
 }
 
 impl From<u32> for Window {
-    fn from(wish: u32) -> Self {
-        Self { step: 0, wishes: [(0, wish)].into() }
+    fn from(desired: u32) -> Self {
+        Self { step: 0, desired_counts: [(0, desired)].into() }
     }
 }
 
 impl Window {
-    pub fn highest(&mut self, wish: u32, steps: usize) -> u32 {
+    pub fn highest(&mut self, desired: u32, steps: usize) -> u32 {
         self.step += 1;
-        while self.wishes.pop_back_if(|(_, old)| *old <= wish).is_some() {}
-        while self.wishes.pop_front_if(|(at, _)| self.step - *at >= steps).is_some() {}
-        self.wishes.push_back((self.step, wish));
-        self.wishes[0].1
+        while self.desired_counts.pop_back_if(|(_, old)| *old <= desired).is_some() {}
+        while self.desired_counts.pop_front_if(|(at, _)| self.step - *at >= steps).is_some() {}
+        self.desired_counts.push_back((self.step, desired));
+        self.desired_counts[0].1
     }
 }
 
@@ -51,20 +51,20 @@ pub struct Hpa {
 }
 
 impl Hpa {
-    pub fn wish(&mut self, tuning: &Tuning, gauge: Gauge) -> u32 {
+    pub fn desired(&mut self, tuning: &Tuning, status: ReplicaStatus) -> u32 {
         let runs = tuning.window.div_ceil(tuning.period);
         self.step += 1;
         if self.step == 1 {
-            self.window = gauge.ordered.into();
+            self.window = status.ordered.into();
         }
         if !(self.step - 1).is_multiple_of(tuning.period) {
             return self.last;
         }
-        let ratio = gauge.utilisation / tuning.target;
+        let ratio = status.utilisation / tuning.target;
         // The small amount keeps a rounding error from adding a replica.
-        let scaled = (gauge.running as f32 * ratio - 1e-4).ceil() as u32;
+        let scaled = (status.running as f32 * ratio - 1e-4).ceil() as u32;
         self.last =
-            self.window.highest(if (ratio - 1.0).abs() <= tuning.tolerance { gauge.ordered } else { scaled }, runs);
+            self.window.highest(if (ratio - 1.0).abs() <= tuning.tolerance { status.ordered } else { scaled }, runs);
         self.last
     }
 }
@@ -78,8 +78,10 @@ mod tests {
         let (mut hpa, mut replicas, tuning) =
             (Hpa::default(), 10, Tuning { window: 3, period: 1, ..Tuning::KUBERNETES });
         let counts = [8.5, 16.0, 4.0, 4.0, 4.0].map(|load| {
-            replicas =
-                hpa.wish(&tuning, Gauge { running: replicas, ordered: replicas, utilisation: load / replicas as f32 });
+            replicas = hpa.desired(
+                &tuning,
+                ReplicaStatus { running: replicas, ordered: replicas, utilisation: load / replicas as f32 },
+            );
             replicas
         });
         assert_eq!(counts, [10, 20, 20, 20, 5]);

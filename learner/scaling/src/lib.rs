@@ -2,11 +2,12 @@
 //!
 //! ```text
 //! graph + load ─► environment ─► episode ◄─► strategy ─► score
-//! spec + history ─► fit ─► graph ─► shadow ─► pilot
+//! spec + history ─► fit ─► graph ─► shadow ─► autoscaler
 //! ```
 //!
 //! Internal to Trimtab; not a stable API.
 
+pub mod autoscaler;
 mod booting;
 pub mod bound;
 pub mod chain;
@@ -19,7 +20,6 @@ pub mod graph;
 pub mod hpa;
 pub mod load;
 pub mod model;
-pub mod pilot;
 pub mod presets;
 pub mod shadow;
 pub mod spec;

@@ -1,6 +1,6 @@
 //! A trained network as a strategy, and the ones that are shipped.
 
-use crate::{episode::Sight, flow};
+use crate::{episode::Visibility, flow};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use trimtab_common::{
@@ -49,8 +49,8 @@ pub fn shipped(algorithm: Algorithm, trained_on: &str) -> Option<Network> {
     Network::from_bytes(algorithm.kind(), file).ok()
 }
 
-pub fn sight(kind: Kind) -> Sight {
-    if kind == Kind::Sac { Sight::Own } else { Sight::WithCallers }
+pub fn visibility(kind: Kind) -> Visibility {
+    if kind == Kind::Sac { Visibility::Own } else { Visibility::WithCallers }
 }
 
 /// One action for each service. An actor runs on each one's features; SAC's network gives all means, then deviations.
@@ -67,7 +67,7 @@ pub fn act(network: &Network, features: &[f32], services: usize) -> Result<Vec<f
     actions.into_iter().map(|action| action.is_finite().then(|| action.tanh()).ok_or(ModelError::NotFinite)).collect()
 }
 
-pub fn wishes(network: &Network, views: &[View]) -> Result<Vec<u32>, ModelError> {
-    let actions = act(network, &flow::features(views, sight(network.kind())), views.len())?;
+pub fn desired_counts(network: &Network, views: &[View]) -> Result<Vec<u32>, ModelError> {
+    let actions = act(network, &flow::features(views, visibility(network.kind())), views.len())?;
     Ok(views.iter().zip(actions).map(|(view, action)| view.replicas(action)).collect())
 }

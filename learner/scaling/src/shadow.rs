@@ -47,14 +47,14 @@ impl Simulation {
 
 /// A model and the rule on the same loads.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Contest {
+pub struct Comparison {
     pub model: Score,
     pub rule: Score,
 }
 
-impl Contest {
+impl Comparison {
     /// `loads` has at least one row.
-    pub fn hold(graph: &Graph, loads: Vec<Vec<f32>>, network: &Network) -> Result<Self, ModelError> {
+    pub fn run(graph: &Graph, loads: Vec<Vec<f32>>, network: &Network) -> Result<Self, ModelError> {
         let (environment, loads) = (Environment::real(graph.clone(), Load::Varied), crate::load::Rows::from(loads));
         let play = |it: Strategy| it.play(&environment, &mut Flow::new(graph.clone().into(), loads.clone(), false));
         Ok(Self { model: play(Strategy::Model(network.clone()))?, rule: play(Strategy::Hpa(environment.hpa))? })
@@ -67,7 +67,7 @@ impl Contest {
         cost(self.model) / cost(self.rule)
     }
 
-    pub fn is_won(&self) -> bool {
+    pub fn is_model_better(&self) -> bool {
         self.model.violations <= self.rule.violations && self.cost() < 1.0
     }
 }

@@ -3,7 +3,7 @@
 use crate::{
     bound::Bound,
     environment::{Environment, Purpose},
-    episode::{Episode, Gauge},
+    episode::{Episode, ReplicaStatus},
     hpa::{Hpa, Tuning},
     model,
 };
@@ -31,25 +31,27 @@ pub struct Score {
     pub steps: f64,
 }
 
-fn react(gauge: &Gauge) -> u32 {
-    (gauge.ordered + u32::from(gauge.utilisation > 0.8)).saturating_sub(u32::from(gauge.utilisation < 0.5))
+fn react(status: &ReplicaStatus) -> u32 {
+    (status.ordered + u32::from(status.utilisation > 0.8)).saturating_sub(u32::from(status.utilisation < 0.5))
 }
 
 impl Strategy {
     pub fn play(&self, environment: &Environment, episode: &mut dyn Episode) -> Result<Score, ModelError> {
-        let (mut rules, mut total) = (vec![Hpa::default(); episode.gauges().len()], Score::default());
+        let (mut rules, mut total) = (vec![Hpa::default(); episode.statuses().len()], Score::default());
         let is_bounded = matches!(self, Self::Model(_)) && !environment.is_scored();
         let mut bound = is_bounded.then(|| Bound::new(environment.hpa, environment.boot()));
         loop {
             let mut replicas = match self {
                 Self::Hpa(tuning) => {
-                    rules.iter_mut().zip(episode.gauges()).map(|(hpa, it)| hpa.wish(tuning, it)).collect()
+                    rules.iter_mut().zip(episode.statuses()).map(|(hpa, it)| hpa.desired(tuning, it)).collect()
                 }
-                Self::Reactive => episode.gauges().iter().map(react).collect(),
+                Self::Reactive => episode.statuses().iter().map(react).collect(),
                 Self::Oracle => episode.oracle(),
-                Self::Model(network) | Self::Unbounded(network) => {
-                    episode.replicas(&model::act(network, &episode.observe(model::sight(network.kind())), rules.len())?)
-                }
+                Self::Model(network) | Self::Unbounded(network) => episode.replicas(&model::act(
+                    network,
+                    &episode.observe(model::visibility(network.kind())),
+                    rules.len(),
+                )?),
             };
             bound.iter_mut().for_each(|bound| bound.apply(episode.views(), &mut replicas));
             let Some(step) = episode.step(&replicas) else { return Ok(total) };

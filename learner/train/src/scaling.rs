@@ -96,7 +96,7 @@ pub fn train(
 ) -> Result<Trained, TrainError> {
     let (kind, mut random) = (settings.algorithm.kind(), ChaCha8Rng::seed_from_u64(settings.seed));
     let sample = environment.episode(Purpose::Training, 0, 0);
-    let (services, features) = (sample.gauges().len(), sample.observe(model::sight(kind)));
+    let (services, features) = (sample.statuses().len(), sample.observe(model::visibility(kind)));
     let shape = Shape { services, features: features.len() / services, reach: environment.reach() };
     let from = if let Start::From(network) = start { Some(network) } else { None };
     from.map(|network| model::act(network, &features, services)).transpose()?;

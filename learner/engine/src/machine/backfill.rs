@@ -12,14 +12,14 @@ use crate::{
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
     units::{Bytes, DAY, Millicores, Time},
-    wire::{Digest, Message, Report, Usage},
+    wire::{Message, Report, Usage, UsageSummary},
 };
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Reports can be this late without any being lost.
 const LEAST_GAP: Duration = Duration::from_secs(3);
 /// A digest covers three reports, of a minute at most.
-const MOST_STEPS_IN_A_DIGEST: usize = 16;
+const MOST_STEPS_IN_A_SUMMARY: usize = 16;
 
 impl Engine {
     pub(super) fn record_or_recall(&mut self, node: &str, report: &Report, now: Time) {
@@ -41,7 +41,7 @@ impl Engine {
     }
 
     /// Only an answer that is awaited counts, and only for pods that are on this node.
-    pub(super) fn take_backfill(&mut self, node: &str, digests: &[Digest], now: Time) {
+    pub(super) fn take_backfill(&mut self, node: &str, summaries: &[UsageSummary], now: Time) {
         let agent = self.agents.get_mut(node).filter(|agent| agent.recalled.is_some());
         let Some((agent, node)) = agent.zip(self.cluster.nodes.get(node)) else { return };
         let from = agent.recorded.unwrap_or(now).max(now - DAY);
@@ -57,14 +57,14 @@ impl Engine {
         }
 
         let (step, mut steps) = (self.settings.step, BTreeMap::<(Time, &SeriesKey), OpenStep>::new());
-        for digest in digests {
-            let [age, span] = [digest.age_ms, digest.span_ms].map(|ms| Duration::from_millis(ms.into()));
+        for summary in summaries {
+            let [age, span] = [summary.age_ms, summary.span_ms].map(|ms| Duration::from_millis(ms.into()));
             let (start, end) = (from.max(now - (age + span)), now - age);
             let starts = std::iter::successors(Some(self.settings.step_of(start)), |at| Some(*at + step));
-            for at in starts.take_while(|at| *at < end).take(MOST_STEPS_IN_A_DIGEST) {
+            for at in starts.take_while(|at| *at < end).take(MOST_STEPS_IN_A_SUMMARY) {
                 let overlap = end.min(at + step).since(start.max(at));
                 for (usage, (pod, container, key)) in
-                    digest.usage.iter().filter_map(|it| Some((it, containers.get(&it.key)?)))
+                    summary.usage.iter().filter_map(|it| Some((it, containers.get(&it.key)?)))
                 {
                     let Some(series) = self.series.get_mut(key) else { continue };
                     let demand = usage.millicores.map(|amount| Millicores(amount.into()));

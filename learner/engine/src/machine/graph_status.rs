@@ -8,15 +8,15 @@ use crate::{
     policy::{Phase, PolicyStatus},
 };
 use trimtab_common::{scaling::STEP, units::Time};
-use trimtab_scaling::pilot::{Decider, Pilot};
+use trimtab_scaling::autoscaler::{Autoscaler, DecidedBy};
 
 /// With no figures that change each step, since each new text is a write.
 fn who_decides(flight: &Flight, now: Time) -> String {
-    let (pilot, algorithm) = (&flight.pilot, flight.pilot.spec().algorithm);
-    let why = match (pilot.model(), &pilot.out_of_range, &flight.training.failure) {
-        (Some(model), ..) if pilot.is_model_in_charge() => return format!("{algorithm} {:08x} decides", model.id),
+    let (autoscaler, algorithm) = (&flight.autoscaler, flight.autoscaler.spec().algorithm);
+    let why = match (autoscaler.model(), &autoscaler.out_of_range, &flight.training.failure) {
+        (Some(model), ..) if autoscaler.is_model_in_charge() => return format!("{algorithm} {:08x} decides", model.id),
         (Some(_), Some((service, _)), _) => format!("the load of {service} is beyond what the model was trained on"),
-        (Some(model), ..) if model.contest.is_some() => {
+        (Some(model), ..) if model.comparison.is_some() => {
             format!("{algorithm} {:08x} is in shadow, and does not beat it", model.id)
         }
         (Some(model), ..) => format!("{algorithm} {:08x} is in shadow", model.id),
@@ -38,12 +38,12 @@ impl Engine {
                 troubles.push((Some(phase), why));
             } else if let Some(workload) = workload.filter(|_| fights) {
                 troubles.push((Some(Phase::Conflicting), format!("{name}: {}", fight::over_replicas(workload))));
-            } else if last.is_some_and(|(it, _)| it.running > 0) && !flight.pilot.knows_capacity(place) {
+            } else if last.is_some_and(|(it, _)| it.running > 0) && !flight.autoscaler.knows_capacity(place) {
                 troubles
                     .push((Some(Phase::Pending), format!("{name} needs a CPU request, or a capacity in the graph")));
-            } else if last.is_some_and(|(it, _)| !it.is_whole) {
+            } else if last.is_some_and(|(it, _)| !it.is_complete) {
                 troubles.push((None, format!("the load of {name} is not all known, so it is not scaled down")));
-            } else if flight.pilot.is_model_in_charge() && last.is_some_and(|(_, it)| it.by == Decider::Rule) {
+            } else if flight.autoscaler.is_model_in_charge() && last.is_some_and(|(_, it)| it.by == DecidedBy::Rule) {
                 troubles.push((None, format!("no agent votes on {name}, so the rule decides for it")));
             }
         }
@@ -72,18 +72,18 @@ impl Engine {
             }
         };
         let reapplied = graph.workloads().map(|id| journal::reapplied(self.journal.steps_of(&id), now) as u64).sum();
-        let last = flight.iter().flat_map(|flight| flight.pilot.spec().members.iter().zip(&flight.last));
-        let services = last.map(|(member, (sighting, decision))| ServiceStatus {
+        let last = flight.iter().flat_map(|flight| flight.autoscaler.spec().members.iter().zip(&flight.last));
+        let services = last.map(|(member, (observation, decision))| ServiceStatus {
             name: member.name.clone(),
-            replicas: sighting.ordered,
+            replicas: observation.ordered,
             wanted: decision.replicas,
             by: format!("{:?}", decision.by).to_lowercase(),
             load: decision.load,
             per_replica: decision.view.profile.per_replica,
-            vote: sighting.vote,
+            vote: observation.vote,
             calls: member.calls.iter().map(|(callee, _)| callee.clone()).collect(),
         });
-        let pilot = flight.map(|flight| &flight.pilot);
+        let autoscaler = flight.map(|flight| &flight.autoscaler);
         GraphStatus {
             status: PolicyStatus {
                 uid: head.uid.clone(),
@@ -96,10 +96,10 @@ impl Engine {
                 reapplied,
                 ..PolicyStatus::default()
             },
-            model: pilot.and_then(Pilot::model).map(|model| model.id),
-            model_in_charge: pilot.is_some_and(Pilot::is_model_in_charge),
-            shadow: pilot.and_then(|pilot| pilot.model()?.contest),
-            boot_seconds: pilot.map_or(0, |pilot| pilot.graph().boot as u64 * STEP.as_secs()),
+            model: autoscaler.and_then(Autoscaler::model).map(|model| model.id),
+            model_in_charge: autoscaler.is_some_and(Autoscaler::is_model_in_charge),
+            shadow: autoscaler.and_then(|autoscaler| autoscaler.model()?.comparison),
+            boot_seconds: autoscaler.map_or(0, |autoscaler| autoscaler.graph().boot as u64 * STEP.as_secs()),
             services: services.collect(),
         }
     }

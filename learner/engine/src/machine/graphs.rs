@@ -11,16 +11,16 @@ use trimtab_common::{
     scaling::{EXPIRY, STEP},
     units::{MINUTE, Time},
 };
-use trimtab_scaling::pilot::{Decider, Decision, Pilot, Sighting};
+use trimtab_scaling::autoscaler::{Autoscaler, DecidedBy, Decision, Observation};
 
 /// A pod that took longer was waiting for something else than its own start.
 const LONGEST_BOOT: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 
 #[derive(Debug)]
 pub struct Flight {
-    pub pilot: Pilot,
+    pub autoscaler: Autoscaler,
     /// Of the last step, for each service.
-    pub last: Vec<(Sighting, Decision)>,
+    pub last: Vec<(Observation, Decision)>,
     /// By service; the latency has none.
     pub metrics: BTreeMap<Option<String>, (Time, Result<f64, String>)>,
     pub training: Training,
@@ -43,10 +43,11 @@ impl Engine {
             let hosts = self.hosts();
             for (key, graph) in &self.cluster.graphs {
                 let Some(flight) = self.flights.get(key) else { continue };
-                let sightings = self.sightings(graph, flight, &hosts, now);
+                let observations = self.observations(graph, flight, &hosts, now);
                 let latency = flight.metric(None, now);
                 self.flights.entry(key.clone()).and_modify(|flight| {
-                    flight.last = sightings.iter().copied().zip(flight.pilot.step(&sightings, latency)).collect();
+                    flight.last =
+                        observations.iter().copied().zip(flight.autoscaler.step(&observations, latency)).collect();
                 });
             }
             self.train_graphs(now);
@@ -58,11 +59,18 @@ impl Engine {
     fn follow_graphs(&mut self, now: Time) {
         let mut before = std::mem::take(&mut self.flights);
         for (key, graph) in self.cluster.graphs.iter().filter(|(_, graph)| self.cluster.fault_of(graph).is_none()) {
-            let known = before.remove(key).and_then(|mut flight| flight.pilot.amend(&graph.spec).then_some(flight));
+            let known =
+                before.remove(key).and_then(|mut flight| flight.autoscaler.update_spec(&graph.spec).then_some(flight));
             let flight = known.unwrap_or_else(|| {
-                let mut pilot = Pilot::new(graph.spec.clone(), self.settings.warm_up.div_duration_f64(STEP) as usize);
-                let is_restored = self.graph_models.get(key).is_some_and(|model| pilot.take(model).is_ok());
-                Flight { pilot, last: Vec::new(), metrics: BTreeMap::new(), training: Training::new(is_restored, now) }
+                let mut autoscaler =
+                    Autoscaler::new(graph.spec.clone(), self.settings.warm_up.div_duration_f64(STEP) as usize);
+                let is_restored = self.graph_models.get(key).is_some_and(|model| autoscaler.take(model).is_ok());
+                Flight {
+                    autoscaler,
+                    last: Vec::new(),
+                    metrics: BTreeMap::new(),
+                    training: Training::new(is_restored, now),
+                }
             });
             self.flights.insert(key.clone(), flight);
         }
@@ -79,7 +87,7 @@ impl Engine {
             && was_starting()
         {
             for (key, _) in self.cluster.graphs.iter().filter(|(_, graph)| graph.has(&pod.workload)) {
-                self.flights.entry(key.clone()).and_modify(|flight| flight.pilot.booted(now.since(pod.created)));
+                self.flights.entry(key.clone()).and_modify(|flight| flight.autoscaler.booted(now.since(pod.created)));
             }
         }
     }
@@ -110,17 +118,17 @@ impl Engine {
         let graph = self.cluster.graph_of(id)?;
         let wish = || {
             let flight = self.flights.get(&graph.key()).filter(|_| self.cluster.obstacle(graph, id).is_none())?;
-            let place = flight.pilot.spec().members.iter().position(|member| member.name == id.name)?;
-            let ((sighting, decision), member) = (flight.last.get(place)?, &flight.pilot.spec().members[place]);
+            let place = flight.autoscaler.spec().members.iter().position(|member| member.name == id.name)?;
+            let ((observation, decision), member) = (flight.last.get(place)?, &flight.autoscaler.spec().members[place]);
             let by = match decision.by {
-                Decider::Rule => "the HPA rule".into(),
-                Decider::Votes => format!("the agents' votes for {}", sighting.vote?),
-                Decider::Sac => "SAC".into(),
+                DecidedBy::Rule => "the HPA rule".into(),
+                DecidedBy::Votes => format!("the agents' votes for {}", observation.vote?),
+                DecidedBy::Sac => "SAC".into(),
             };
             let unit = if member.rate.is_some() { "requests a second" } else { "cores" };
             let load = decision.load.map_or("an unknown load".into(), |load| format!("a load of {load:.2} {unit}"));
             // A decision is about the count that it saw.
-            (self.cluster.workloads.get(id)?.replicas == Some(sighting.ordered))
+            (self.cluster.workloads.get(id)?.replicas == Some(observation.ordered))
                 .then(|| (decision.replicas, format!("graph {}, by {by}, at {load}", graph.head.name)))
         };
         Some(wish())

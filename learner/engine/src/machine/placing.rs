@@ -9,7 +9,7 @@ use crate::{
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::units::{BitsPerSecond, Bytes, MINUTE, Millicores, Time};
 use trimtab_placement::{
-    atlas::{Atlas, Spot},
+    candidates::{Binding, Candidates},
     fleet::{self, Amounts, Intent},
     options::Refusal,
 };
@@ -91,23 +91,23 @@ impl Engine {
     }
 
     /// `user` and `tenant` are those of the pod with the UID `but`.
-    pub(super) fn atlas<'a>(
+    pub(super) fn candidates<'a>(
         &'a self,
         nodes: &[&'a Node],
         user: Option<&str>,
         tenant: &str,
         but: &str,
         now: Time,
-    ) -> Atlas<'a, &'a str> {
-        let (latencies, mut atlas) = (self.latencies(user, now), Atlas::default());
+    ) -> Candidates<'a, &'a str> {
+        let (latencies, mut candidates) = (self.latencies(user, now), Candidates::default());
         for (node, load) in nodes.iter().zip(self.loads(nodes, but, now)) {
             let site = node.site(&self.settings.site_label);
-            let place = atlas.0.entry(site).or_default();
+            let place = candidates.0.entry(site).or_default();
             (place.latency, place.hidden) = (latencies.get(site).copied(), node.is_virtual());
             place.foreign |= node.is_foreign_to(tenant);
             place.add(node.name.as_str(), load, self.is_shunned(node, now));
         }
-        atlas
+        candidates
     }
 
     pub(super) fn spot<'a>(
@@ -116,9 +116,9 @@ impl Engine {
         intent: Intent,
         nodes: &[&'a Node],
         now: Time,
-    ) -> Result<Spot<'a, &'a str>, Refusal> {
-        let atlas = self.atlas(nodes, pod.wishes.user.as_deref(), pod.tenant(), &pod.uid, now);
-        atlas.choose(&self.placement, &fleet::Pod { demand: pod.demand(), intent })
+    ) -> Result<Binding<'a, &'a str>, Refusal> {
+        let candidates = self.candidates(nodes, pod.wishes.user.as_deref(), pod.tenant(), &pod.uid, now);
+        candidates.choose(&self.placement, &fleet::Pod { demand: pod.demand(), intent })
     }
 
     fn too_far(&self, pod: &Pod, nodes: &[String], now: Time) -> BTreeMap<String, String> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use trimtab_common::{
     forecast::Forecaster,
     units::{MINUTE, Time},
-    wire::{Message, Trial},
+    wire::{Message, TrialScore},
 };
 
 const CANARIES: usize = 3;
@@ -34,8 +34,8 @@ impl Rollout {
     }
 }
 
-fn is_worse(trials: &[Trial]) -> bool {
-    let mean = |loss: fn(&Trial) -> f64| trials.iter().map(|it| loss(it) / f64::from(it.forecasts)).sum::<f64>();
+fn is_worse(trials: &[TrialScore]) -> bool {
+    let mean = |loss: fn(&TrialScore) -> f64| trials.iter().map(|it| loss(it) / f64::from(it.forecasts)).sum::<f64>();
     let is_fine = mean(|it| it.loss) <= mean(|it| it.current_loss * TOLERANCE) + GRACE * trials.len() as f64;
     !is_fine
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use std::time::Duration;
 use trimtab_common::units::Time;
 use trimtab_placement::{
-    atlas::Place,
+    candidates::CandidateSite,
     catalogue::Catalogue,
     fleet::{Node, Pod},
     model::Model,
@@ -49,17 +49,17 @@ impl Engine {
     pub fn suggest(&self, inquiry: &Inquiry, now: Time) -> Result<Suggestion, String> {
         let is_open = |node: &&crate::cluster::Node| !node.closed && (node.taints.is_empty() || node.is_virtual());
         let open: Vec<_> = self.cluster.nodes.values().filter(|node| inquiry.local && is_open(node)).collect();
-        let mut atlas = self.atlas(&open, inquiry.user.as_deref(), &inquiry.tenant, "", now);
+        let mut candidates = self.candidates(&open, inquiry.user.as_deref(), &inquiry.tenant, "", now);
         for Described { name, tenant, latency, hidden, nodes } in &inquiry.sites {
             let foreign = tenant.as_ref().is_some_and(|tenant| *tenant != inquiry.tenant);
-            let mut place = Place::default();
+            let mut place = CandidateSite::default();
             (place.latency, place.foreign, place.hidden) = (*latency, foreign, *hidden);
             nodes.iter().for_each(|(name, node)| place.add(name.as_str(), *node, false));
-            if atlas.0.insert(name, place).is_some() {
+            if candidates.0.insert(name, place).is_some() {
                 return Err(format!("sites: there is another site named {name:?}"));
             }
         }
-        Ok(match atlas.choose(&self.placement, &inquiry.pod) {
+        Ok(match candidates.choose(&self.placement, &inquiry.pod) {
             Ok(spot) => Suggestion {
                 site: Some(spot.site.into()),
                 node: (!spot.hidden).then(|| spot.node.into()),

@@ -13,9 +13,9 @@ use std::{
 use trimtab_common::{
     scaling::{EXPIRY, STEP},
     units::{Millicores, Time},
-    wire::{Hosted, Message, Relay, Vote},
+    wire::{HostedService, Message, Relay, Vote},
 };
-use trimtab_scaling::pilot::{Decider, Measure, Sighting};
+use trimtab_scaling::autoscaler::{DecidedBy, Measurement, Observation};
 
 /// An agent votes at its next tick, a second later at most.
 const POLL_LASTS: Duration = Duration::from_secs(2);
@@ -67,7 +67,7 @@ impl Engine {
         }
         self.poll.votes.retain(|_, vote| sequence.abs_diff(vote.sequence) < EXPIRY.into());
         self.poll.actors_sent.retain(|_, sent| now.since(*sent) < RESEND_ACTOR_AFTER);
-        let (hosts, mut relays) = (self.hosts(), BTreeMap::<&String, Vec<Hosted>>::new());
+        let (hosts, mut relays) = (self.hosts(), BTreeMap::<&String, Vec<HostedService>>::new());
         let mut lacked = BTreeMap::new();
         for (graph, flight) in
             self.cluster.graphs.iter().filter_map(|(key, graph)| Some((graph, self.flights.get(key)?)))
@@ -77,21 +77,22 @@ impl Engine {
                 if self.cluster.graph_of(&id).is_some_and(|owner| owner.head.uid != graph.head.uid) {
                     continue;
                 }
-                let (actor, counts_cpu) = (flight.pilot.actor(), member.rate.is_none());
+                let (actor, counts_cpu) = (flight.autoscaler.actor(), member.rate.is_none());
                 let each: Vec<_> = hosts[&id].iter().map(|(node, pods)| self.cores_on(node, &id, pods, now)).collect();
-                let in_charge =
-                    graph.head.enforce && decision.by == Decider::Votes && self.cluster.obstacle(graph, &id).is_none();
+                let in_charge = graph.head.enforce
+                    && decision.by == DecidedBy::Votes
+                    && self.cluster.obstacle(graph, &id).is_none();
                 let all = total(&hosts[&id], &each).map_or(0.0, |[load, _]| load);
                 for ((node, pods), own) in hosts[&id].iter().zip(each) {
                     let (relay, workload) = (relays.entry(node).or_default(), id.to_string());
                     let elsewhere = all - own.map_or(all * share(pods, &hosts[&id]), |[load, _]| load);
-                    let unseen = if counts_cpu { elsewhere + decision.held_back } else { decision.load.unwrap_or(0.0) };
-                    let has = self.poll.vote(node, &id).and_then(|vote| vote.wish).map(|(actor, _)| actor);
+                    let unseen = if counts_cpu { elsewhere + decision.queued } else { decision.load.unwrap_or(0.0) };
+                    let has = self.poll.vote(node, &id).and_then(|vote| vote.desired).map(|(actor, _)| actor);
                     lacked.extend(actor.filter(|it| has != Some(it.id)).map(|it| ((node.clone(), it.id), &it.network)));
                     let (pods, view, upstream) =
                         (pods.iter().map(|pod| pod.uid.clone()).collect(), decision.view, decision.upstream);
                     if relay.iter().all(|hosted| hosted.workload != workload) {
-                        relay.push(Hosted {
+                        relay.push(HostedService {
                             workload,
                             pods,
                             actor: actor.map(|it| it.id),
@@ -161,36 +162,42 @@ impl Engine {
         self.poll.vote(node, id).map(|vote| [vote.load, vote.served]).or_else(reported)
     }
 
-    pub(super) fn sightings(&self, graph: &ServiceGraph, flight: &Flight, hosts: &Hosts, now: Time) -> Vec<Sighting> {
-        let sighting = |(id, member): (WorkloadId, &trimtab_scaling::spec::Member)| {
+    pub(super) fn observations(
+        &self,
+        graph: &ServiceGraph,
+        flight: &Flight,
+        hosts: &Hosts,
+        now: Time,
+    ) -> Vec<Observation> {
+        let observation = |(id, member): (WorkloadId, &trimtab_scaling::spec::Member)| {
             let nodes = &hosts[&id];
             let each: Vec<_> = nodes.iter().map(|(node, pods)| self.cores_on(node, &id, pods, now)).collect();
             let (cores, rate) = (total(nodes, &each), flight.metric(Some(&member.name), now));
             let ordered = self.cluster.workloads.get(&id).and_then(|workload| workload.replicas).unwrap_or(0);
             let measure = match member.rate {
                 // With no replicas there is no load, and the others' history goes on.
-                _ if ordered == 0 => Some(Measure::default()),
-                None => cores.map(|[load, served]| Measure { load, served, cores: Some(load) }),
-                Some(_) => rate.map(|load| Measure { load, served: load, cores: cores.map(|[load, _]| load) }),
+                _ if ordered == 0 => Some(Measurement::default()),
+                None => cores.map(|[load, served]| Measurement { load, served, cores: Some(load) }),
+                Some(_) => rate.map(|load| Measurement { load, served: load, cores: cores.map(|[load, _]| load) }),
             };
-            let wish = |node: &String| {
-                let (actor, wish) = self.poll.vote(node, &id)?.wish?;
-                (flight.pilot.actor()?.id == actor && measure.is_some()).then_some(wish)
+            let desired = |node: &String| {
+                let (actor, desired) = self.poll.vote(node, &id)?.desired?;
+                (flight.autoscaler.actor()?.id == actor && measure.is_some()).then_some(desired)
             };
             let requested = |it: &Container| it.spec.cpu_request.or(it.spec.cpu_limit).unwrap_or_default();
             let newest = nodes.values().flatten().max_by_key(|pod| pod.created);
             let cores_each = newest.map(|pod| pod.containers.iter().map(requested).sum::<Millicores>().cores() as f32);
-            Sighting {
+            Observation {
                 running: nodes.values().map(Vec::len).sum::<usize>() as u32,
                 ordered,
                 cores_each: cores_each.filter(|cores| *cores > 0.0),
-                is_whole: measure.is_some() && (member.rate.is_some() || each.iter().all(Option::is_some)),
+                is_complete: measure.is_some() && (member.rate.is_some() || each.iter().all(Option::is_some)),
                 measure,
-                vote: nodes.keys().filter_map(wish).max(),
-                lacks_a_vote: nodes.keys().any(|node| wish(node).is_none()),
+                vote: nodes.keys().filter_map(desired).max(),
+                lacks_a_vote: nodes.keys().any(|node| desired(node).is_none()),
             }
         };
-        graph.workloads().zip(&graph.spec.members).map(sighting).collect()
+        graph.workloads().zip(&graph.spec.members).map(observation).collect()
     }
 }
 

@@ -1,17 +1,17 @@
 //! Pods that are confined to a set of nodes, and are too much for it.
 
-use super::{LACKS, amount, misfit};
+use super::{LACKS, amount, shortage};
 use crate::{
     deadline::Deadline,
     instance::{Instance, Load, PODS},
-    plan::{Lack, Misfit, Who},
+    plan::{Lack, Shortage, Who},
 };
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// Items that are sure to run in a period, with their loads, by the nodes that are open to them.
 type Crowds = BTreeMap<Vec<usize>, Vec<(usize, Load)>>;
 
-pub fn find(instance: &Instance, deadline: Deadline) -> Option<Misfit> {
+pub fn find(instance: &Instance, deadline: Deadline) -> Option<Shortage> {
     let mut kinds = HashMap::new();
     let kind_of: Vec<_> = (instance.problem.pods.iter().enumerate())
         .map(|(index, pod)| *kinds.entry((&pod.allowed, instance.tenants[index], pod.shared)).or_insert(index))
@@ -52,7 +52,7 @@ fn unions(instance: &Instance, period: usize, crowds: &Crowds) -> [Vec<usize>; 3
     [short_of(0), short_of(1), all.iter().copied().collect()]
 }
 
-fn crowded(instance: &Instance, period: usize, nodes: &[usize], crowds: &Crowds) -> Option<Misfit> {
+fn crowded(instance: &Instance, period: usize, nodes: &[usize], crowds: &Crowds) -> Option<Shortage> {
     let within = crowds.iter().filter(|(open, _)| open.iter().all(|node| nodes.binary_search(node).is_ok()));
     let mut items: Vec<_> = within.flat_map(|it| it.1).collect();
     let rooms =
@@ -69,7 +69,7 @@ fn crowded(instance: &Instance, period: usize, nodes: &[usize], crowds: &Crowds)
                 }
                 _ => (Who::Pod(pod.name.clone()), format!("{count} pods, it among them,")),
             };
-            Some(misfit(instance, who, period, lack, format!("{these} {detail}")))
+            Some(shortage(instance, who, period, lack, format!("{these} {detail}")))
         };
         if needed > room {
             let [needed, room] = [needed, room].map(|it| amount(resource, it));
@@ -100,7 +100,7 @@ fn crowded(instance: &Instance, period: usize, nodes: &[usize], crowds: &Crowds)
                 "at least {count} pods of its group must be apart, and the nodes open to them number {}",
                 nodes.len()
             );
-            return Some(misfit(instance, Who::Pod(instance.pod(item).name.clone()), period, Lack::Nodes, detail));
+            return Some(shortage(instance, Who::Pod(instance.pod(item).name.clone()), period, Lack::Nodes, detail));
         }
     }
     None

@@ -65,8 +65,8 @@ fn small_plans_equal_brute_force_on_every_level() {
         let best = best_of(&problem, &lives, &goal);
         for method in [Method::Search, Method::PlainModel] {
             match (plan(&problem, &Settings { goal: goal.clone(), method, seed, ..Settings::default() }), best) {
-                (Err(PlanError::Infeasible(misfit)), None) => {
-                    assert!(!misfit.detail.contains("no time"), "seed {seed}")
+                (Err(PlanError::Infeasible(shortage)), None) => {
+                    assert!(!shortage.detail.contains("no time"), "seed {seed}")
                 }
                 (Ok(plan), Some(best)) => {
                     assert!(

@@ -212,7 +212,7 @@ fn a_vote_for_another_nodes_service_or_for_an_old_step_does_not_count() {
             load: 1.0,
             served: 1.0,
             replicas: 1,
-            wish: Some((actor, 12)),
+            desired: Some((actor, 12)),
         }]);
         chain
             .bench

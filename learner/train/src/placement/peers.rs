@@ -9,7 +9,7 @@ use crate::TrainError;
 use trimtab_placement::{
     experiment::Experiment,
     fleet::{Choice, Node, Pod},
-    options::{Open, Strategy, options},
+    options::{FeasibleSite, Strategy, options},
     world::{Purpose, World},
 };
 
@@ -38,7 +38,7 @@ pub struct Trained {
 
 impl Trained {
     /// Also returns what each action stands for.
-    fn state(peer: Peer, [sites, nodes]: [usize; 2], pod: &Pod, options: &[Open<'_>]) -> (State, Vec<Choice>) {
+    fn state(peer: Peer, [sites, nodes]: [usize; 2], pod: &Pod, options: &[FeasibleSite<'_>]) -> (State, Vec<Choice>) {
         let members = options.iter().flat_map(|open| {
             open.nodes.iter().map(move |&(index, node)| {
                 let ([a, b, c], [d, e, f]) = (node.used.shares_of(node.capacity), pod.demand.shares_of(node.capacity));
@@ -60,7 +60,7 @@ impl Trained {
 }
 
 impl Strategy for Trained {
-    fn pick(&self, pod: &Pod, options: &[Open<'_>]) -> Option<Choice> {
+    fn pick(&self, pod: &Pod, options: &[FeasibleSite<'_>]) -> Option<Choice> {
         let (state, choices) = Self::state(self.peer, [self.sites, self.nodes], pod, options);
         Some(choices[self.net.best(&[&state]).ok()?[0].0])
     }

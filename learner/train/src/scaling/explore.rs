@@ -10,7 +10,7 @@ use rand_distr::StandardNormal;
 use std::collections::VecDeque;
 use trimtab_scaling::{
     environment::{Environment, Purpose},
-    episode::{Episode, Reward, Sight},
+    episode::{Episode, Reward, Visibility},
     model,
 };
 
@@ -31,16 +31,16 @@ pub struct Explorers<'a> {
 }
 
 impl Explorer {
-    fn new(environment: &Environment, sight: Sight, random: &mut ChaCha8Rng) -> Self {
+    fn new(environment: &Environment, visibility: Visibility, random: &mut ChaCha8Rng) -> Self {
         let episode = environment.episode(Purpose::Training, random.random(), 0);
-        Self { features: episode.observe(sight), episode, open: VecDeque::new() }
+        Self { features: episode.observe(visibility), episode, open: VecDeque::new() }
     }
 
     /// Returns whether its episode goes on.
     fn step(&mut self, actions: &[f32], settings: &Settings, replay: &mut Replay) -> bool {
         // Running out of load is not an end that the critics should learn.
         let Some(step) = self.episode.step(&self.episode.replicas(actions)) else { return false };
-        let next = self.episode.observe(model::sight(settings.algorithm.kind()));
+        let next = self.episode.observe(model::visibility(settings.algorithm.kind()));
         let (features, rewards) = (std::mem::replace(&mut self.features, next), vec![0.0; actions.len()]);
         self.open.push_back(Transition { features, actions: actions.into(), rewards, next: Vec::new(), goes_on: 1.0 });
         let (earned, scale) = (self.episode.rewards(settings.reward), settings.reward_scale / settings.span as f32);
@@ -60,11 +60,11 @@ impl Explorer {
 
 impl<'a> Explorers<'a> {
     pub fn new(environment: &'a Environment, settings: &'a Settings, random: &mut ChaCha8Rng) -> Self {
-        let sight = model::sight(settings.algorithm.kind());
+        let visibility = model::visibility(settings.algorithm.kind());
         Self {
             environment,
             settings,
-            all: (0..settings.explorers).map(|_| Explorer::new(environment, sight, random)).collect(),
+            all: (0..settings.explorers).map(|_| Explorer::new(environment, visibility, random)).collect(),
         }
     }
 
@@ -76,13 +76,13 @@ impl<'a> Explorers<'a> {
         random: &mut ChaCha8Rng,
     ) -> candle_core::Result<()> {
         // Noise that lasted from step to step would hide what a jittery actor loses to booting.
-        let services = self.all[0].episode.gauges().len();
+        let services = self.all[0].episode.statuses().len();
         let noise: Vec<f32> = (0..services * self.all.len()).map(|_| random.sample(StandardNormal)).collect();
         let features: Vec<_> = self.all.iter().map(|explorer| explorer.features.as_slice()).collect();
         let actions = learner.act(features.concat(), &noise, pace)?;
         for (explorer, actions) in self.all.iter_mut().zip(actions.chunks(services)) {
             if !explorer.step(actions, self.settings, replay) || random.random_bool(RESTART_CHANCE) {
-                *explorer = Explorer::new(self.environment, model::sight(self.settings.algorithm.kind()), random);
+                *explorer = Explorer::new(self.environment, model::visibility(self.settings.algorithm.kind()), random);
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ use trimtab_engine::{
 };
 use trimtab_scaling::{
     environment::Environment,
-    episode::Gauge,
+    episode::ReplicaStatus,
     hpa::{Hpa, Tuning},
     load::Load,
     tune,
@@ -84,8 +84,9 @@ impl Peers {
                 continue;
             };
             let utilisation = (heard.iter().sum::<f64>() / heard.len() as f64 / REPLICA_CORES) as f32;
-            let wish = hpa.wish(tuning, Gauge { running, ordered: *replicas, utilisation }).clamp(1, *most);
-            world.tally.scalings += u64::from(std::mem::replace(replicas, wish) != wish);
+            let desired =
+                hpa.desired(tuning, ReplicaStatus { running, ordered: *replicas, utilisation }).clamp(1, *most);
+            world.tally.scalings += u64::from(std::mem::replace(replicas, desired) != desired);
         }
     }
 

@@ -7,21 +7,21 @@ use crate::{
 use std::{collections::BTreeMap, time::Duration};
 
 #[derive(Clone, Debug, Default)]
-pub struct Place<K> {
+pub struct CandidateSite<K> {
     pub latency: Option<Duration>,
     pub foreign: bool,
     pub hidden: bool,
-    /// Those that are not shunned come first.
+    /// Those that are not avoided come first.
     keys: Vec<K>,
     nodes: Vec<Node>,
-    welcome: usize,
+    preferred: usize,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Atlas<'a, K>(pub BTreeMap<&'a str, Place<K>>);
+pub struct Candidates<'a, K>(pub BTreeMap<&'a str, CandidateSite<K>>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Spot<'a, K> {
+pub struct Binding<'a, K> {
     pub site: &'a str,
     pub node: K,
     pub latency: Option<Duration>,
@@ -30,20 +30,20 @@ pub struct Spot<'a, K> {
     pub fell_back: bool,
 }
 
-impl<K> Place<K> {
-    /// A `shunned` node takes a pod only if no other can.
-    pub fn add(&mut self, key: K, node: Node, shunned: bool) {
-        let at = if shunned { self.nodes.len() } else { self.welcome };
+impl<K> CandidateSite<K> {
+    /// An `avoided` node takes a pod only if no other can.
+    pub fn add(&mut self, key: K, node: Node, avoided: bool) {
+        let at = if avoided { self.nodes.len() } else { self.preferred };
         self.keys.insert(at, key);
         self.nodes.insert(at, node);
-        self.welcome += usize::from(!shunned);
+        self.preferred += usize::from(!avoided);
     }
 }
 
-impl<'a, K: Copy> Atlas<'a, K> {
-    pub fn choose(&self, strategy: &dyn Strategy, pod: &Pod) -> Result<Spot<'a, K>, Refusal> {
+impl<'a, K: Copy> Candidates<'a, K> {
+    pub fn choose(&self, strategy: &dyn Strategy, pod: &Pod) -> Result<Binding<'a, K>, Refusal> {
         let places: Vec<_> = self.0.iter().collect();
-        let among = |count: fn(&Place<K>) -> usize| {
+        let among = |count: fn(&CandidateSite<K>) -> usize| {
             let sites = places.iter().map(|(_, it)| Site {
                 latency: it.latency,
                 foreign: it.foreign,
@@ -52,8 +52,8 @@ impl<'a, K: Copy> Atlas<'a, K> {
             });
             strategy.place(pod, &sites.collect::<Vec<_>>())
         };
-        let (choice, fell_back) = among(|it| it.welcome).or_else(|_| among(|it| it.nodes.len()))?;
+        let (choice, fell_back) = among(|it| it.preferred).or_else(|_| among(|it| it.nodes.len()))?;
         let (site, place) = places[choice.site];
-        Ok(Spot { site, node: place.keys[choice.node], latency: place.latency, hidden: place.hidden, fell_back })
+        Ok(Binding { site, node: place.keys[choice.node], latency: place.latency, hidden: place.hidden, fell_back })
     }
 }

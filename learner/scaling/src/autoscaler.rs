@@ -1,14 +1,14 @@
 //! Decides the replicas of one live graph, step by step: by its model once that has earned it, else by the HPA rule.
 
-pub use crate::fit::Measure;
+pub use crate::fit::Measurement;
 use crate::{
     bound::Bound,
-    episode::Gauge,
+    episode::ReplicaStatus,
     fit::{self, History},
     graph::Graph,
     hpa::{Hpa, Tuning},
     model::{self, Algorithm},
-    shadow::{Contest, GraphModel, Simulation},
+    shadow::{Comparison, GraphModel, Simulation},
     spec::Spec,
 };
 use std::time::Duration;
@@ -17,27 +17,27 @@ use trimtab_common::{
     scaling::{Actor, Trend, View},
 };
 
-/// In steps: a minute between fits and contests, which look back an hour.
+/// In steps: a minute between fits and comparisons, which look back an hour.
 const REVIEW_EVERY: usize = 12;
-const CONTEST_STEPS: usize = 720;
+const COMPARED_STEPS: usize = 720;
 
 /// What is known of one service in a step.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sighting {
+pub struct Observation {
     pub running: u32,
     /// Zero for a service that is missing or has no count of replicas.
     pub ordered: u32,
     pub cores_each: Option<f32>,
-    pub measure: Option<Measure>,
+    pub measure: Option<Measurement>,
     /// No replica is missing from the measure.
-    pub is_whole: bool,
-    /// The highest vote from [`Pilot::actor`], and whether a node's is missing.
+    pub is_complete: bool,
+    /// The highest vote from [`Autoscaler::actor`], and whether a node's is missing.
     pub vote: Option<u32>,
     pub lacks_a_vote: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Decider {
+pub enum DecidedBy {
     Rule,
     Votes,
     Sac,
@@ -46,34 +46,34 @@ pub enum Decider {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Decision {
     pub replicas: u32,
-    pub by: Decider,
-    /// With what its callers hold back. `None` if nothing tells.
+    pub by: DecidedBy,
+    /// With what is queued at its callers. `None` if nothing tells.
     pub load: Option<f32>,
     /// Of that, the part that is not its own yet.
-    pub held_back: f32,
+    pub queued: f32,
     /// What its callers' loads imply.
     pub upstream: Option<f32>,
     pub view: View,
 }
 
 #[derive(Clone, Debug)]
-pub struct Contender {
+pub struct LoadedModel {
     pub network: Network,
     pub id: u32,
     reach: Vec<f32>,
     /// How many rows there were when it came. It is tested only on later ones.
     since: usize,
-    pub contest: Option<Contest>,
+    pub comparison: Option<Comparison>,
 }
 
-impl Contender {
-    fn has_won(&self) -> bool {
-        self.contest.is_some_and(|contest| contest.is_won())
+impl LoadedModel {
+    fn beats_rule(&self) -> bool {
+        self.comparison.is_some_and(|comparison| comparison.is_model_better())
     }
 }
 
 #[derive(Clone, Debug)]
-pub struct Pilot {
+pub struct Autoscaler {
     spec: Spec,
     /// Steps of history before a model is trained, and before it is judged.
     warm_up: usize,
@@ -82,14 +82,14 @@ pub struct Pilot {
     steps: usize,
     services: Vec<(Trend, Hpa)>,
     bound: Option<Bound>,
-    current: Option<Contender>,
+    current: Option<LoadedModel>,
     /// It replaces the current one once it wins, or that one does not.
-    next: Option<Contender>,
+    next: Option<LoadedModel>,
     /// A service whose load has lately been beyond the model's training, and the last step in which it was.
     pub out_of_range: Option<(String, usize)>,
 }
 
-impl Pilot {
+impl Autoscaler {
     /// `spec` is checked.
     pub fn new(spec: Spec, warm_up: usize) -> Self {
         let (history, services) = (History::default(), vec![Default::default(); spec.members.len()]);
@@ -116,9 +116,9 @@ impl Pilot {
         &self.graph
     }
 
-    /// Keeps history and models. False if the shape is another, which needs a new pilot.
+    /// Keeps history and models. False if the shape is another, which needs a new autoscaler.
     #[must_use]
-    pub fn amend(&mut self, spec: &Spec) -> bool {
+    pub fn update_spec(&mut self, spec: &Spec) -> bool {
         if *spec != self.spec {
             if spec.shape() != self.spec.shape() {
                 return false;
@@ -156,20 +156,20 @@ impl Pilot {
         }
         let network = Network::from_bytes(self.spec.algorithm.kind(), file)?;
         (self.spec.algorithm != Algorithm::Sac).then(|| Actor::new(network.clone())).transpose()?;
-        Contest::hold(&self.graph, vec![vec![0.0; reach.len()]], &network)?;
-        let new = Contender {
+        Comparison::run(&self.graph, vec![vec![0.0; reach.len()]], &network)?;
+        let new = LoadedModel {
             id: network.checksum(),
             network,
             reach: reach.clone(),
             since: self.history.count,
-            contest: None,
+            comparison: None,
         };
         *(if self.current.is_some() { &mut self.next } else { &mut self.current }) = Some(new);
         Ok(())
     }
 
     /// In charge, or in shadow.
-    pub fn model(&self) -> Option<&Contender> {
+    pub fn model(&self) -> Option<&LoadedModel> {
         self.current.as_ref()
     }
 
@@ -182,42 +182,43 @@ impl Pilot {
     }
 
     pub fn has_candidate(&self) -> bool {
-        self.next.iter().chain(&self.current).any(|it| it.contest.is_none())
+        self.next.iter().chain(&self.current).any(|it| it.comparison.is_none())
     }
 
     /// The model that the agents run.
-    pub fn actor(&self) -> Option<&Contender> {
+    pub fn actor(&self) -> Option<&LoadedModel> {
         self.model().filter(|_| self.spec.algorithm != Algorithm::Sac)
     }
 
     pub fn is_model_in_charge(&self) -> bool {
-        self.current.as_ref().is_some_and(Contender::has_won) && self.out_of_range.is_none()
+        self.current.as_ref().is_some_and(LoadedModel::beats_rule) && self.out_of_range.is_none()
     }
 
     fn review(&mut self) {
         self.graph = self.history.fit(&self.spec);
-        for contender in self.current.iter_mut().chain(&mut self.next) {
-            let unseen = self.history.count - contender.since;
-            let loads = (unseen >= self.warm_up).then(|| self.history.demands(&self.graph, unseen.min(CONTEST_STEPS)));
-            contender.contest = loads.and_then(|loads| Contest::hold(&self.graph, loads, &contender.network).ok());
+        for model in self.current.iter_mut().chain(&mut self.next) {
+            let unseen = self.history.count - model.since;
+            let loads = (unseen >= self.warm_up).then(|| self.history.demands(&self.graph, unseen.min(COMPARED_STEPS)));
+            model.comparison = loads.and_then(|loads| Comparison::run(&self.graph, loads, &model.network).ok());
         }
-        let is_held = self.is_model_in_charge();
-        if let Some(next) = self.next.take_if(|next| next.has_won() || (next.contest.is_some() && !is_held)) {
+        let is_in_charge = self.is_model_in_charge();
+        if let Some(next) = self.next.take_if(|next| next.beats_rule() || (next.comparison.is_some() && !is_in_charge))
+        {
             self.current = Some(next);
         }
     }
 
-    fn record(&mut self, sightings: &[Sighting], latency: Option<f32>) {
+    fn record(&mut self, observations: &[Observation], latency: Option<f32>) {
         let known = |service: usize| self.history.cores_each.get(service).copied().flatten();
         let cores_each: Vec<_> =
-            sightings.iter().enumerate().map(|(service, it)| it.cores_each.or(known(service))).collect();
+            observations.iter().enumerate().map(|(service, it)| it.cores_each.or(known(service))).collect();
         let is_resized = std::mem::replace(&mut self.history.cores_each, cores_each) != self.history.cores_each;
-        if let Some(row) = sightings.iter().map(|it| it.measure).collect::<Option<Vec<_>>>() {
+        if let Some(row) = observations.iter().map(|it| it.measure).collect::<Option<Vec<_>>>() {
             let busy = |service: usize| {
                 Some(
                     row[service].load
                         / self.history.capacity(&self.spec, service)?
-                        / sightings[service].running.max(1) as f32,
+                        / observations[service].running.max(1) as f32,
                 )
             };
             if let Some(seconds) = latency
@@ -234,28 +235,28 @@ impl Pilot {
     }
 
     /// What each service's load is, and what the rule makes of it.
-    fn by_rule(&mut self, sightings: &[Sighting]) -> Vec<Decision> {
-        let measures: Vec<_> = sightings.iter().map(|it| it.measure).collect();
+    fn by_rule(&mut self, observations: &[Observation]) -> Vec<Decision> {
+        let measures: Vec<_> = observations.iter().map(|it| it.measure).collect();
         let (mut loads, mut decisions) = (fit::demands(&self.graph, &measures), Vec::new());
-        for (index, (service, sighting)) in self.graph.services.iter().zip(sightings).enumerate() {
+        for (index, (service, observation)) in self.graph.services.iter().zip(observations).enumerate() {
             let ((trend, hpa), profile) = (&mut self.services[index], service.profile);
             let is_known = service.callers.iter().all(|call| loads[call.caller].is_some());
             let upstream = service.upstream(|caller| loads[caller].unwrap_or_default()).filter(|_| is_known);
             // The load of a service whose nodes are all silent is told by its callers.
             loads[index] = loads[index].or(upstream.filter(|_| self.history.count >= REVIEW_EVERY));
-            let (load, Sighting { running, ordered, .. }) = (loads[index], *sighting);
+            let (load, Observation { running, ordered, .. }) = (loads[index], *observation);
             load.into_iter().for_each(|load| trend.observe(load, upstream, &profile));
-            let own = sighting.measure.map(|it| it.load).or(load);
-            let gauge = own.filter(|_| self.history.capacity(&self.spec, index).is_some()).map(|own| Gauge {
+            let own = observation.measure.map(|it| it.load).or(load);
+            let status = own.filter(|_| self.history.capacity(&self.spec, index).is_some()).map(|own| ReplicaStatus {
                 running: running.max(1),
                 ordered,
                 utilisation: own / profile.capacity(running.max(1)),
             });
             decisions.push(Decision {
-                replicas: gauge.map_or(ordered, |gauge| hpa.wish(&Tuning::KUBERNETES, gauge)),
-                by: Decider::Rule,
+                replicas: status.map_or(ordered, |status| hpa.desired(&Tuning::KUBERNETES, status)),
+                by: DecidedBy::Rule,
                 load,
-                held_back: load.zip(own).map_or(0.0, |(load, own)| load - own),
+                queued: load.zip(own).map_or(0.0, |(load, own)| load - own),
                 upstream,
                 view: View { profile, trend: *trend, ready: running, ordered },
             });
@@ -264,59 +265,60 @@ impl Pilot {
     }
 
     /// `None` for a service that the model has no say on.
-    fn by_model(&mut self, sightings: &[Sighting], decisions: &[Decision]) -> Vec<Option<u32>> {
+    fn by_model(&mut self, observations: &[Observation], decisions: &[Decision]) -> Vec<Option<u32>> {
         let beyond =
-            |model: &Contender| decisions.iter().zip(&model.reach).position(|(it, reach)| it.load > Some(*reach));
+            |model: &LoadedModel| decisions.iter().zip(&model.reach).position(|(it, reach)| it.load > Some(*reach));
         let lately = self.out_of_range.take().filter(|(_, step)| self.steps - step < REVIEW_EVERY);
         let now = self.current.as_ref().and_then(beyond).map(|it| (self.spec.members[it].name.clone(), self.steps));
         self.out_of_range = now.or(lately);
         match self.current.as_ref().filter(|_| self.is_model_in_charge()) {
-            Some(_) if self.actor().is_some() => sightings.iter().map(|it| it.vote).collect(),
-            Some(model) if sightings.iter().all(|it| it.measure.is_some()) => {
+            Some(_) if self.actor().is_some() => observations.iter().map(|it| it.vote).collect(),
+            Some(model) if observations.iter().all(|it| it.measure.is_some()) => {
                 let views: Vec<_> = decisions.iter().map(|it| it.view).collect();
-                model::wishes(&model.network, &views).into_iter().flatten().map(Some).collect()
+                model::desired_counts(&model.network, &views).into_iter().flatten().map(Some).collect()
             }
             _ => Vec::new(),
         }
     }
 
     /// `latency` is in seconds.
-    pub fn step(&mut self, sightings: &[Sighting], latency: Option<f32>) -> Vec<Decision> {
-        self.record(sightings, latency);
-        let mut decisions = self.by_rule(sightings);
-        let proposed = self.by_model(sightings, &decisions);
+    pub fn step(&mut self, observations: &[Observation], latency: Option<f32>) -> Vec<Decision> {
+        self.record(observations, latency);
+        let mut decisions = self.by_rule(observations);
+        let proposed = self.by_model(observations, &decisions);
         if proposed.is_empty() {
             self.bound = None;
         } else {
             let views: Vec<_> = decisions.iter().map(|it| it.view).collect();
-            let mut wishes: Vec<_> = proposed
+            let mut desired_counts: Vec<_> = proposed
                 .iter()
                 .zip(&decisions)
-                .map(|(wish, it)| it.view.profile.bound(wish.unwrap_or(it.replicas)))
+                .map(|(desired, it)| it.view.profile.bound(desired.unwrap_or(it.replicas)))
                 .collect();
             self.bound
                 .get_or_insert_with(|| Bound::new(Tuning::KUBERNETES, self.graph.boot))
-                .apply(&views, &mut wishes);
-            let by = if self.actor().is_some() { Decider::Votes } else { Decider::Sac };
+                .apply(&views, &mut desired_counts);
+            let by = if self.actor().is_some() { DecidedBy::Votes } else { DecidedBy::Sac };
             for ((decision, replicas), _) in
-                decisions.iter_mut().zip(wishes).zip(proposed).filter(|(_, it)| it.is_some())
+                decisions.iter_mut().zip(desired_counts).zip(proposed).filter(|(_, it)| it.is_some())
             {
                 (decision.replicas, decision.by) = (replicas, by);
             }
         }
         let is_slow = latency.zip(self.spec.latency_goal).is_some_and(|(seconds, goal)| seconds > goal.as_secs_f32());
-        for (service, (decision, sighting)) in decisions.iter_mut().zip(sightings).enumerate() {
-            if decision.by != Decider::Rule {
+        for (service, (decision, observation)) in decisions.iter_mut().zip(observations).enumerate() {
+            if decision.by != DecidedBy::Rule {
                 // So that the rule would take over from this count, not from its own.
                 self.services[service].1 = Hpa::default();
             }
-            let lacks_a_vote = sighting.lacks_a_vote && self.is_model_in_charge() && self.actor().is_some();
+            let lacks_a_vote = observation.lacks_a_vote && self.is_model_in_charge() && self.actor().is_some();
             // Pods that are not ready may be so from overload, and their load is not seen.
-            let target = Tuning::KUBERNETES.target * decision.view.profile.capacity(sighting.running);
-            let is_short = sighting.running < sighting.ordered && decision.load > Some(target);
-            let least = if is_slow || is_short || lacks_a_vote || !sighting.is_whole { sighting.ordered } else { 0 };
-            let wish = if self.knows_capacity(service) { decision.replicas.max(least) } else { sighting.ordered };
-            decision.replicas = decision.view.profile.bound(wish);
+            let target = Tuning::KUBERNETES.target * decision.view.profile.capacity(observation.running);
+            let is_short = observation.running < observation.ordered && decision.load > Some(target);
+            let least =
+                if is_slow || is_short || lacks_a_vote || !observation.is_complete { observation.ordered } else { 0 };
+            let desired = if self.knows_capacity(service) { decision.replicas.max(least) } else { observation.ordered };
+            decision.replicas = decision.view.profile.bound(desired);
         }
         decisions
     }
