@@ -72,7 +72,7 @@ pub async fn run(config: &Config) -> Result<()> {
     drop(std::fs::remove_file(state.shutdown_request()));
     let (name, started) = (config.node()?, Instant::now());
     tracing::info!(node = name, cluster = %config.cluster, "starting");
-    let (node, (tls, Enrolment { mut renewed, doubt, failing })) =
+    let (node, (tls, Enrolment { mut renewed, broker_lost, failing })) =
         (Node::under(&config.root)?, enrolment::start(config, &name)?);
     let mut daemon = Daemon {
         agent: Agent::new(state.load()?, state.load_models(), config.report_every),
@@ -116,7 +116,7 @@ pub async fn run(config: &Config) -> Result<()> {
             }
             incoming = daemon.link.next() => match incoming {
                 Incoming::Message { topic, payload } => daemon.receive(&topic, &payload),
-                Incoming::Disconnected => doubt.notify_one(),
+                Incoming::Disconnected => broker_lost.notify_one(),
                 Incoming::Connected => {}
             },
             Some(tls) = renewed.recv() => daemon.link = connect(config, &daemon.name, &daemon.node, Some(tls)),
@@ -125,14 +125,14 @@ pub async fn run(config: &Config) -> Result<()> {
                 took.into_iter().for_each(|took| daemon.agent.handle_probe(&pod_uid, took));
             }
             Some(Ok(distances)) = daemon.survey.join_next() => {
-                daemon.carry_out(vec![Effect::Publish(Message::Distances(distances))]);
+                daemon.apply(vec![Effect::Publish(Message::Distances(distances))]);
             }
-            Some(Ok(false)) = daemon.shutdown.join_next() => daemon.carry_out(vec![Effect::Publish(Message::CannotShutDown)]),
+            Some(Ok(false)) = daemon.shutdown.join_next() => daemon.apply(vec![Effect::Publish(Message::CannotShutDown)]),
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         }
     }
-    daemon.let_go(Agent::handle_stop);
+    daemon.undo_writes(Agent::handle_stop);
     daemon.state.leave();
     tracing::info!("stopped; throttles and brakes are lifted");
     Ok(())
@@ -175,7 +175,7 @@ impl Daemon<'_> {
             self.unstored = self.state.store(&stored).is_err().then_some(stored);
         }
         if self.state.release_request().exists() {
-            self.let_go(Agent::handle_release);
+            self.undo_writes(Agent::handle_release);
             drop(std::fs::remove_file(self.state.release_request()));
             tracing::info!("released; waiting for new orders");
         }
@@ -192,7 +192,7 @@ impl Daemon<'_> {
             true => Some(Depth::Full),
             false => (!self.sandboxes.contains(&found.id)).then_some(Depth::Usage),
         };
-        let readings = self.host.glance(depth, |found| reports || agent.is_in_flux(&found.id, &found.pod_uid));
+        let readings = self.host.read_cheaply(depth, |found| reports || agent.may_change(&found.id, &found.pod_uid));
         self.step(Agent::handle_tick, now, &readings);
         self.systemd.catch_up(&self.host, &self.managed);
         // Once a pod is gone its address may be another's.
@@ -217,8 +217,8 @@ impl Daemon<'_> {
         }
     }
 
-    fn let_go(&mut self, handler: Handler) {
-        self.host.settle();
+    fn undo_writes(&mut self, handler: Handler) {
+        self.host.wait_for_writes();
         self.host.rescan();
         self.step(handler, self.started.elapsed(), &self.host.read(|_| Some(Depth::Full)));
     }
@@ -226,10 +226,10 @@ impl Daemon<'_> {
     fn receive(&mut self, topic: &str, payload: &[u8]) {
         let Some((_, channel)) = self.config.cluster.parse_topic(topic) else { return };
         match self.agent.handle_message(channel, payload) {
-            Ok(Some(request @ (Effect::Survey(_) | Effect::ShutDown))) => self.carry_out(vec![request]),
+            Ok(Some(request @ (Effect::Survey(_) | Effect::ShutDown))) => self.apply(vec![request]),
             Ok(Some(effect)) => {
                 self.next_scan = Instant::now();
-                self.carry_out(vec![effect]);
+                self.apply(vec![effect]);
             }
             Ok(None) => {}
             Err(error) => tracing::warn!(topic, %error, "message dropped"),
@@ -277,10 +277,10 @@ impl Daemon<'_> {
     fn step(&mut self, handler: Handler, now: Duration, readings: &[Reading]) {
         let node = self.node.read(self.watched, self.unstored.is_some());
         let effects = handler(&mut self.agent, now, node, readings);
-        self.carry_out(effects);
+        self.apply(effects);
     }
 
-    fn carry_out(&mut self, effects: Vec<Effect>) {
+    fn apply(&mut self, effects: Vec<Effect>) {
         let complain = |error: &anyhow::Error| tracing::error!("{error:#}");
         for effect in effects {
             match effect {

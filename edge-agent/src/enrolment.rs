@@ -29,15 +29,15 @@ pub struct Enrolment {
     /// New TLS settings, to connect again with.
     pub renewed: mpsc::Receiver<tls::Client>,
     /// To be told when the broker is lost, as it may have refused the certificate.
-    pub doubt: Arc<Notify>,
+    pub broker_lost: Arc<Notify>,
     pub failing: watch::Receiver<bool>,
 }
 
-struct Holder {
+struct Enroller {
     name: String,
     trust: Trust,
     state: StateDir,
-    held: Option<Enrolled>,
+    current: Option<Enrolled>,
 }
 
 fn read(path: &PathBuf) -> Result<String> {
@@ -47,51 +47,53 @@ fn read(path: &PathBuf) -> Result<String> {
 /// Also returns the settings to start with, unless there is no TLS, or no certificate yet.
 pub fn start(config: &Config, node: &str) -> Result<(Option<tls::Client>, Enrolment)> {
     let ((sender, renewed), (failures, failing)) = (mpsc::channel(1), watch::channel(false));
-    let enrolment = Enrolment { renewed, doubt: Arc::default(), failing };
+    let enrolment = Enrolment { renewed, broker_lost: Arc::default(), failing };
     if !config.broker.tls {
         return Ok((None, enrolment));
     }
     let (trust, state) = (config.trust.clone(), StateDir(config.state_dir.clone()));
-    let mut holder = Holder { name: config.cluster.identity(node), trust, state, held: None };
-    let Some(ca) = holder.authority()? else {
+    let mut enroller = Enroller { name: config.cluster.identity(node), trust, state, current: None };
+    let Some(ca) = enroller.authority()? else {
         ensure!(
-            holder.trust.broker_ca.is_some(),
+            enroller.trust.broker_ca.is_some(),
             "the broker {} needs TLS: give --config a file from `trimtab fleet bundle`, or --ca-file and --token-file, \
              or --broker-ca; or write mqtt://{0} to go without",
             config.broker
         );
-        return Ok((Some(holder.settings()?), enrolment));
+        return Ok((Some(enroller.settings()?), enrolment));
     };
-    let bundled = holder.trust.bundled.clone();
-    ensure!(bundled.is_some() || holder.trust.token_file.is_some(), "--ca-file needs a --token-file to enrol with");
+    let bundled = enroller.trust.bundled.clone();
+    ensure!(bundled.is_some() || enroller.trust.token_file.is_some(), "--ca-file needs a --token-file to enrol with");
     // A new bundle wins over what was renewed from the old one.
-    let fits = |held: &Enrolled| held.ca == ca && bundled.as_ref().is_none_or(|new| new.key == held.identity.key);
-    let stored = holder.state.load_identity()?.filter(fits);
-    let usable = |held: &Enrolled| tls::client(tls::Trust { authority: &ca, name: None }, Some(&held.identity)).is_ok();
-    holder.held = stored.filter(usable).or(bundled.map(|identity| Enrolled { ca, identity }));
-    let settings = holder.held.as_ref().map(|_| holder.settings()).transpose()?;
-    tokio::spawn(holder.keep_fresh(sender, enrolment.doubt.clone(), failures));
+    let fits =
+        |current: &Enrolled| current.ca == ca && bundled.as_ref().is_none_or(|new| new.key == current.identity.key);
+    let stored = enroller.state.load_identity()?.filter(fits);
+    let usable =
+        |current: &Enrolled| tls::client(tls::Trust { authority: &ca, name: None }, Some(&current.identity)).is_ok();
+    enroller.current = stored.filter(usable).or(bundled.map(|identity| Enrolled { ca, identity }));
+    let settings = enroller.current.as_ref().map(|_| enroller.settings()).transpose()?;
+    tokio::spawn(enroller.keep_fresh(sender, enrolment.broker_lost.clone(), failures));
     Ok((settings, enrolment))
 }
 
-impl Holder {
+impl Enroller {
     fn authority(&self) -> Result<Option<String>> {
         Ok(self.trust.ca_file.as_ref().map(read).transpose()?.or(self.trust.ca.clone()))
     }
 
     fn settings(&self) -> Result<tls::Client> {
-        let trust = match (self.trust.broker_ca.as_ref().map(read).transpose()?, &self.held) {
+        let trust = match (self.trust.broker_ca.as_ref().map(read).transpose()?, &self.current) {
             (Some(theirs), _) => (theirs, None),
-            (None, held) => (held.as_ref().context("no certificate yet")?.ca.clone(), Some(tls::BROKER)),
+            (None, current) => (current.as_ref().context("no certificate yet")?.ca.clone(), Some(tls::BROKER)),
         };
-        let identity = self.held.as_ref().map(|held| &held.identity);
+        let identity = self.current.as_ref().map(|current| &current.identity);
         Ok(tls::client(tls::Trust { authority: &trust.0, name: trust.1 }, identity)?)
     }
 
     async fn keep_fresh(
         mut self,
         renewed: mpsc::Sender<tls::Client>,
-        doubt: Arc<Notify>,
+        broker_lost: Arc<Notify>,
         failing: watch::Sender<bool>,
     ) {
         let (mut retry, mut complaint) = (FIRST_RETRY, String::new());
@@ -104,11 +106,11 @@ impl Holder {
             if std::mem::replace(&mut complaint, trouble) != complaint && !complaint.is_empty() {
                 tracing::warn!(learner = %self.trust.enrol, "cannot enrol or renew; will keep trying: {complaint}");
             }
-            let doubted = async {
+            let broker_was_lost = async {
                 tokio::time::sleep(LAST_RETRY).await;
-                doubt.notified().await;
+                broker_lost.notified().await;
             };
-            drop(tokio::time::timeout(pause, doubted).await);
+            drop(tokio::time::timeout(pause, broker_was_lost).await);
         }
     }
 
@@ -117,10 +119,10 @@ impl Holder {
         let (ca, spare) =
             (self.authority()?.unwrap_or_default(), KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?);
         let token = self.trust.token_file.as_ref().map(read).transpose()?;
-        let held = self.held.as_ref().map(|held| held.identity.clone());
+        let current = self.current.as_ref().map(|current| current.identity.clone());
         let request = Request {
             identity: self.name.clone(),
-            certificate: held.as_ref().map(|held| held.certificate.clone()),
+            certificate: current.as_ref().map(|current| current.certificate.clone()),
             token: token.map(|token| (token.trim().to_owned(), spare.public_key_raw().to_vec())),
         };
         let (certificate, new_key, seconds) = match enrol::ask(&self.trust.enrol, &ca, &request).await? {
@@ -130,8 +132,8 @@ impl Holder {
             Answer::Refused(why) => bail!("refused: {why}"),
         };
         if request.certificate.as_ref() != Some(&certificate) {
-            let key = held.filter(|_| !new_key).map_or_else(|| spare.serialize_pem(), |held| held.key);
-            let enrolled = self.held.insert(Enrolled { ca, identity: Identity { certificate, key } });
+            let key = current.filter(|_| !new_key).map_or_else(|| spare.serialize_pem(), |current| current.key);
+            let enrolled = self.current.insert(Enrolled { ca, identity: Identity { certificate, key } });
             // On a full disk it serves from memory, and the next start asks for another.
             drop(self.state.store_identity(enrolled).inspect_err(|error| tracing::error!("{error:#}")));
             tracing::info!("{}", if new_key { "enrolled" } else { "certificate renewed" });

@@ -83,11 +83,11 @@ impl Host {
         readings.filter(|reading| reading.cpu.is_some() || reading.memory.is_some()).collect()
     }
 
-    /// Like [`Self::read`], but cheap: most files are read again only if the container has changed, or `in_doubt` says so.
-    pub fn glance(
+    /// Like [`Self::read`], but cheap: most files are read again only if the container has changed, or `must_read_all` says so.
+    pub fn read_cheaply(
         &mut self,
         depth: impl Fn(&Found) -> Option<Depth>,
-        in_doubt: impl Fn(&Found) -> bool,
+        must_read_all: impl Fn(&Found) -> bool,
     ) -> Vec<Reading> {
         let mut readings = Vec::with_capacity(self.containers.len());
         for (found, cgroup) in &self.containers {
@@ -96,7 +96,7 @@ impl Host {
                 let memory = reading.memory.filter(|_| depth == Depth::Full);
                 memory.is_some_and(|it| it.max.finite().is_some_and(|max| it.current > max.times(NEAR_THE_LIMIT)))
             };
-            let known = self.known.get_mut(&found.id).filter(|known| !in_doubt(found) && !is_near(known));
+            let known = self.known.get_mut(&found.id).filter(|known| !must_read_all(found) && !is_near(known));
             if !known.is_some_and(|known| cgroup.refresh(known)) {
                 let jvm = self.jvms.contains(&found.id);
                 self.known.insert(found.id.clone(), Reading { jvm, ..cgroup.read(found, depth) });
@@ -106,7 +106,7 @@ impl Host {
         readings
     }
 
-    /// Makes the next glance at this container a thorough one.
+    /// Makes the next cheap read of this container a full one.
     pub fn forget(&mut self, id: &str) {
         self.known.remove(id);
     }
@@ -116,7 +116,7 @@ impl Host {
         let Some((_, cgroup)) = self.containers.iter().find(|(found, _)| found.id == id) else { return true };
         let files = cgroup.files(write);
         match (write, self.known.get_mut(id).and_then(|known| known.bandwidth.as_mut())) {
-            // The next glance reads it back.
+            // The next tick reads it back.
             (Write::CpuQuota { quota_usec, .. }, Some(known)) => known.quota_usec = quota_usec,
             // Its siblings share the pod's files.
             (Write::PodMemoryMax(_) | Write::PodCpuWeight(_), _) => self.known.clear(),
@@ -133,7 +133,7 @@ impl Host {
     }
 
     /// Waits for the writes in progress, so that none lands after its undoing.
-    pub fn settle(&mut self) {
+    pub fn wait_for_writes(&mut self) {
         for thread in self.blocking.drain(..) {
             drop(thread.join());
         }

@@ -5,13 +5,13 @@ use crate::{
     backlog::Backlog,
     boost::{self, Boosts},
     cache::CacheWatch,
-    ceiling::Governor,
+    ceiling::CeilingController,
     latency::Probes,
     meter::Meter,
-    orders::{lasting, order_for, order_of, orders_of_pod, sort},
+    orders::{order_for, order_of, orders_of_pod, sort, worth_storing},
     quota::{self, CpuQuota, Member},
     reclaim,
-    rescue::{Budget, Pass, Watch},
+    rescue::{Budget, RescuePass, RescueState},
     trial::Trial,
     voter::Voter,
 };
@@ -31,7 +31,7 @@ use trimtab_common::{
 
 const RECLAIM_EVERY: Duration = Duration::from_secs(10);
 /// While a probed pod is throttled, so that harm is known within seconds.
-const WATCHFUL_REPORT_EVERY: Duration = Duration::from_secs(4);
+const FREQUENT_REPORT_EVERY: Duration = Duration::from_secs(4);
 const DETAILS_EVERY: Duration = Duration::from_secs(60);
 
 /// All times are since some fixed moment on a monotonic clock: a board's wall clock can jump by weeks.
@@ -43,7 +43,7 @@ pub struct Agent {
     containers: BTreeMap<String, Tracked>,
     cpu_quota: CpuQuota,
     boosts: Boosts,
-    governor: Governor,
+    ceiling: CeilingController,
     backlog: Backlog,
     /// How much of it the learner has asked for.
     recalled: Option<Duration>,
@@ -52,7 +52,7 @@ pub struct Agent {
     report_every: Duration,
     last_report: Option<Duration>,
     last_details: Option<(Duration, Details)>,
-    watchful: bool,
+    reports_often: bool,
     last_reclaim: Option<Duration>,
     report_due: bool,
     reapplied: u64,
@@ -62,7 +62,7 @@ pub struct Agent {
 #[derive(Debug, Default)]
 struct Tracked {
     meter: Meter,
-    watch: Watch,
+    rescue: RescueState,
     cache: CacheWatch,
     first_seen: Option<Duration>,
     under_quota: bool,
@@ -101,7 +101,7 @@ impl Agent {
             containers: BTreeMap::new(),
             cpu_quota: CpuQuota::default(),
             boosts: Boosts::default(),
-            governor: Governor::default(),
+            ceiling: CeilingController::default(),
             backlog: Backlog::default(),
             recalled: None,
             trial: None,
@@ -109,7 +109,7 @@ impl Agent {
             report_every,
             last_report: None,
             last_details: None,
-            watchful: false,
+            reports_often: false,
             last_reclaim: None,
             report_due: false,
             reapplied: 0,
@@ -127,7 +127,7 @@ impl Agent {
     }
 
     /// Whether a container is about to change under us, or has a raised limit that another writer could take away.
-    pub fn is_in_flux(&self, id: &str, pod_uid: &str) -> bool {
+    pub fn may_change(&self, id: &str, pod_uid: &str) -> bool {
         self.stored.ledger.rescues.contains_key(id)
             || self.boosts.covers(pod_uid)
             || orders_of_pod(&self.stored.orders, pod_uid).any(|order| order.resizing)
@@ -139,7 +139,7 @@ impl Agent {
 
     /// Whether a tick now would report, and so needs every reading fresh.
     pub fn will_report(&self, now: Duration) -> bool {
-        let every = if self.watchful { self.report_every.min(WATCHFUL_REPORT_EVERY) } else { self.report_every };
+        let every = if self.reports_often { self.report_every.min(FREQUENT_REPORT_EVERY) } else { self.report_every };
         // Ticks jitter; without the allowance a report would often be a whole tick late.
         self.report_due || self.last_report.is_none_or(|last| now.saturating_sub(last) >= every.mul_f32(0.95))
     }
@@ -190,7 +190,7 @@ impl Agent {
         if orders.sequence <= self.stored.orders.sequence {
             return None;
         }
-        let changed = self.stored.released || lasting(&orders) != lasting(&self.stored.orders);
+        let changed = self.stored.released || worth_storing(&orders) != worth_storing(&self.stored.orders);
         (self.stored.orders, self.stored.released) = (orders, false);
         changed.then(|| Effect::Persist(self.stored.clone()))
     }
@@ -220,7 +220,7 @@ impl Agent {
         }
         let used =
             self.containers.values().filter(|it| it.under_quota).filter_map(|it| it.meter.usage()).reduce(|a, b| a + b);
-        self.governor.step(now, self.stored.orders.ceiling, node.sensors, used);
+        self.ceiling.step(now, self.stored.orders.ceiling, node.sensors, used);
         if let Some((trial, current)) = self.trial.as_mut().zip(self.models.forecaster.as_ref()) {
             trial.observe(current, self.containers.iter().filter_map(|(id, it)| Some((id, it.meter.usage()?))));
         }
@@ -228,12 +228,12 @@ impl Agent {
             plan.ledger.retain(|id| agent.containers.contains_key(id));
             agent.rescue(now, node, readings, plan);
             agent.boost(now, readings, plan);
-            agent.hold_cpu(now, readings, plan);
-            agent.hold_memory(now, node, readings, plan);
+            agent.enforce_cpu_quota(now, readings, plan);
+            agent.enforce_memory_quota(now, node, readings, plan);
         });
         let last_report = *self.last_report.get_or_insert(now);
         let probed = |reading: &&Reading| self.probes().iter().any(|probe| probe.pod_uid == reading.pod_uid);
-        self.watchful =
+        self.reports_often =
             readings.iter().filter(probed).any(|reading| self.containers[&reading.id].meter.was_throttled());
         effects.extend(self.vote(now, readings));
         let recalled = self.recalled.take().map(|span| self.backlog.recall(now, span));
@@ -269,7 +269,7 @@ impl Agent {
         let mut effects = self.step(|agent, plan| {
             agent.rescue(now, node, readings, plan);
             agent.boost(now, readings, plan);
-            agent.hold_cpu(now, readings, plan);
+            agent.enforce_cpu_quota(now, readings, plan);
         });
         (self.stored.orders, self.stored.declared_cpu) = (orders, declared_cpu);
         effects.retain(|effect| matches!(effect, Effect::Write(..)));
@@ -306,18 +306,18 @@ impl Agent {
     }
 
     fn rescue(&mut self, now: Duration, node: &NodeReading, readings: &[Reading], plan: &mut Plan<'_>) {
-        let held = |id: &String| self.containers.get(id).map(|tracked| tracked.watch.held).unwrap_or_default();
+        let held = |id: &String| self.containers.get(id).map(|tracked| tracked.rescue.held).unwrap_or_default();
         let promised = plan.ledger.rescues.iter().map(|(id, rescue)| rescue.to - held(id).max(rescue.from)).sum();
-        let held_under_quota = self.containers.values().filter(|t| t.under_quota).map(|t| t.watch.held).sum();
+        let held_under_quota = self.containers.values().filter(|t| t.under_quota).map(|t| t.rescue.held).sum();
         let left_of_quota = self.stored.orders.memory_quota.map(|quota| quota - held_under_quota);
-        let mut pass = Pass::new(now, node, Budget::new(node, promised, left_of_quota));
+        let mut pass = RescuePass::new(now, node, Budget::new(node, promised, left_of_quota));
         for reading in readings {
             let tracked = self.containers.entry(reading.id.clone()).or_default();
-            let before = (tracked.watch.obstacle, tracked.oom_kills);
+            let before = (tracked.rescue.obstacle, tracked.oom_kills);
             tracked.meter.observe_memory(reading);
             tracked.oom_kills = reading.memory.map_or(0, |memory| memory.oom_kills);
-            pass.look(reading, order_of(&self.stored.orders, reading), &mut tracked.watch, plan);
-            plan.urgent |= before != (tracked.watch.obstacle, tracked.oom_kills);
+            pass.look(reading, order_of(&self.stored.orders, reading), &mut tracked.rescue, plan);
+            plan.urgent |= before != (tracked.rescue.obstacle, tracked.oom_kills);
         }
     }
 
@@ -328,7 +328,7 @@ impl Agent {
         self.boosts.step(&self.stored.declared_cpu, readings, is_starting, plan);
     }
 
-    fn hold_cpu(&mut self, now: Duration, readings: &[Reading], plan: &mut Plan<'_>) {
+    fn enforce_cpu_quota(&mut self, now: Duration, readings: &[Reading], plan: &mut Plan<'_>) {
         let orders = &self.stored.orders;
         let quota = self.cpu_quota();
         let mut members = Vec::new();
@@ -340,8 +340,8 @@ impl Agent {
             if let Some((order, tracked)) = order.zip(self.containers.get(&reading.id)) {
                 let (meter, mib) =
                     (&tracked.meter, reading.memory.map_or(0.0, |memory| memory.working_set.mebibytes()));
-                let feared = self.models.weight(&order.workload, meter.forecast().unwrap_or(0.1), mib);
-                let weight = f64::from(order.weight.max(1)) * feared * self.voter.boost(&reading.pod_uid);
+                let sensitivity = self.models.weight(&order.workload, meter.forecast().unwrap_or(0.1), mib);
+                let weight = f64::from(order.weight.max(1)) * sensitivity * self.voter.boost(&reading.pod_uid);
                 let start_floor = if tracked.is_starting(now) {
                     self.stored.declared_cpu.of_container(&order.pod_uid, &order.name)
                 } else {
@@ -353,14 +353,14 @@ impl Agent {
                 plan.ledger.bandwidths.remove(&reading.id);
             }
         }
-        self.cpu_quota.hold(quota, &members, plan);
+        self.cpu_quota.enforce(quota, &members, plan);
     }
 
     fn cpu_quota(&self) -> Option<Millicores> {
-        self.stored.orders.cpu_quota.into_iter().chain(self.governor.quota()).min()
+        self.stored.orders.cpu_quota.into_iter().chain(self.ceiling.quota()).min()
     }
 
-    fn hold_memory(&mut self, now: Duration, node: &NodeReading, readings: &[Reading], plan: &mut Plan<'_>) {
+    fn enforce_memory_quota(&mut self, now: Duration, node: &NodeReading, readings: &[Reading], plan: &mut Plan<'_>) {
         if node.lacks.contains(&MissingFeature::Reclaim)
             || self.last_reclaim.is_some_and(|last| now - last < RECLAIM_EVERY)
         {
@@ -371,12 +371,12 @@ impl Agent {
         let members: Vec<_> = readings.iter().filter(|reading| self.containers[&reading.id].under_quota).collect();
         let own = readings
             .iter()
-            .filter_map(|reading| Some(reclaim::takings(order_of(orders, reading)?.memory_cap?, &[reading])));
-        let mut takings = BTreeMap::new();
-        for (id, amount) in own.chain(orders.memory_quota.map(|quota| reclaim::takings(quota, &members))).flatten() {
-            takings.entry(id).and_modify(|most| *most = amount.max(*most)).or_insert(amount);
+            .filter_map(|reading| Some(reclaim::amounts(order_of(orders, reading)?.memory_cap?, &[reading])));
+        let mut amounts = BTreeMap::new();
+        for (id, amount) in own.chain(orders.memory_quota.map(|quota| reclaim::amounts(quota, &members))).flatten() {
+            amounts.entry(id).and_modify(|most| *most = amount.max(*most)).or_insert(amount);
         }
-        for (id, amount) in takings {
+        for (id, amount) in amounts {
             plan.write(id, Write::Reclaim(amount));
             self.containers.entry(id.to_owned()).and_modify(|tracked| tracked.reclaimed = tracked.reclaimed + amount);
         }
@@ -423,7 +423,7 @@ impl Agent {
                     oom_kills: memory.oom_kills,
                     braked: self.stored.ledger.brakes.contains(&reading.id) && memory.high != Some(Limit::Max),
                     rescued: self.stored.ledger.rescues.get(&reading.id).map(|rescue| rescue.to),
-                    obstacle: tracked.watch.obstacle,
+                    obstacle: tracked.rescue.obstacle,
                     reclaimed: tracked.reclaimed,
                     pressure: reading.memory_pressure,
                 }),
@@ -446,7 +446,7 @@ impl Agent {
                 reapplied: self.reapplied,
                 dropped: self.dropped,
                 sensors: node.sensors,
-                ceiling_quota: self.governor.quota(),
+                ceiling_quota: self.ceiling.quota(),
                 disk_refuses: node.disk_refuses,
                 cannot_renew: node.cannot_renew,
             },

@@ -50,8 +50,8 @@ impl Boosts {
 
     fn settle(&mut self, reading: &Reading, found: CpuWeight, request: Option<Millicores>, plan: &mut Plan<'_>) {
         // A weight that another writer has set since is the new one to go back to.
-        let standing = self.0.remove(&reading.pod_uid).filter(|boost| boost.ours == found);
-        let before = standing.map_or(found, |boost| boost.before);
+        let current = self.0.remove(&reading.pod_uid).filter(|boost| boost.ours == found);
+        let before = current.map_or(found, |boost| boost.before);
 
         let mut wanted = before;
         if let Some(declared) = request.map(|request| before.of_request(request))

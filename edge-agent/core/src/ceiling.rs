@@ -46,14 +46,14 @@ impl Controller {
 }
 
 #[derive(Debug, Default)]
-pub struct Governor {
+pub struct CeilingController {
     heat: Controller,
     power: Controller,
     peak: f64,
     last: Duration,
 }
 
-impl Governor {
+impl CeilingController {
     /// `used` is the cores that the containers under the quota used over the last tick.
     pub fn step(&mut self, now: Duration, ceiling: Ceiling, sensors: Sensors, used: Option<f64>) {
         let seconds = now.saturating_sub(std::mem::replace(&mut self.last, now)).as_secs_f64();

@@ -11,12 +11,12 @@ use trimtab_common::{
 
 /// The counters' growth over some time.
 #[derive(Clone, Copy, Debug, Default)]
-struct Spent {
+struct CpuDelta {
     over: Duration,
     cpu: CpuStat,
 }
 
-impl Spent {
+impl CpuDelta {
     /// A counter that fell gives no rate.
     fn between((then, old): (Duration, CpuStat), (now, new): (Duration, CpuStat)) -> Option<Self> {
         let cpu = CpuStat {
@@ -52,7 +52,7 @@ pub struct Meter {
     last: Option<(Duration, CpuStat)>,
     report_start: Option<(Duration, CpuStat)>,
     vote_start: Option<(Duration, CpuStat)>,
-    tick: Option<Spent>,
+    tick: Option<CpuDelta>,
     demand: Demand,
     held_peak: Bytes,
 }
@@ -68,8 +68,8 @@ impl Meter {
         model: Option<&Forecaster>,
     ) {
         let current = reading.cpu.map(|cpu| (now, cpu));
-        let spent = self.last.zip(current).and_then(|(last, current)| Spent::between(last, current));
-        self.tick = spent.filter(|spent| spent.is_possible_on(cores));
+        let delta = self.last.zip(current).and_then(|(last, current)| CpuDelta::between(last, current));
+        self.tick = delta.filter(|delta| delta.is_possible_on(cores));
         self.last = current;
         match self.tick {
             Some(tick) if forecast => self.demand.observe(tick.demand(), model),
@@ -100,20 +100,21 @@ impl Meter {
     /// Cores wanted and used since the last call, or in the last tick if that was long ago.
     pub fn take_for_vote(&mut self) -> Option<[f64; 2]> {
         let start = std::mem::replace(&mut self.vote_start, self.last);
-        let since = start.zip(self.last).and_then(|(start, last)| Spent::between(start, last));
-        let spent = since.filter(|spent| spent.over <= EXPIRY * STEP).or(self.tick)?;
-        Some([spent.work(), spent.usage()])
+        let since = start.zip(self.last).and_then(|(start, last)| CpuDelta::between(start, last));
+        let delta = since.filter(|delta| delta.over <= EXPIRY * STEP).or(self.tick)?;
+        Some([delta.work(), delta.usage()])
     }
 
     /// The CPU means and the memory peak since the last call.
     pub fn take(&mut self) -> (Option<CpuReport>, Bytes) {
         let start = std::mem::replace(&mut self.report_start, self.last);
-        let cpu = start.zip(self.last).and_then(|(start, last)| Spent::between(start, last)).map(|spent| CpuReport {
-            usage: Millicores::from_cores(spent.usage()),
-            demand: Millicores::from_cores(spent.work()),
-            throttled: (1000.0 * spent.cpu.nr_throttled as f64 / spent.cpu.nr_periods.max(1) as f64) as u16,
-            ..CpuReport::default()
-        });
+        let cpu =
+            start.zip(self.last).and_then(|(start, last)| CpuDelta::between(start, last)).map(|delta| CpuReport {
+                usage: Millicores::from_cores(delta.usage()),
+                demand: Millicores::from_cores(delta.work()),
+                throttled: (1000.0 * delta.cpu.nr_throttled as f64 / delta.cpu.nr_periods.max(1) as f64) as u16,
+                ..CpuReport::default()
+            });
         (cpu, std::mem::take(&mut self.held_peak))
     }
 }

@@ -47,11 +47,11 @@ impl Models {
     /// What to multiply a container's share of contended CPU by: more, if its specialist fears a cut more than the
     /// meta model does. `cores` and `mib` are its own fresh readings.
     pub(crate) fn weight(&self, workload: &str, cores: f64, mib: f64) -> f64 {
-        let feared = self.specialists.as_ref().and_then(|(_, meta, specialists)| {
+        let sensitivity = self.specialists.as_ref().and_then(|(_, meta, specialists)| {
             let squeeze = Squeeze { replicas: 1, cpu: [cores, cores * CUT], memory: [mib; 2], ..Squeeze::default() };
             let harm = |specialist| Some(meta.harms(&squeeze, specialist)?.of(Action::Resize));
             Some(harm(Some(specialists.get(workload)?))? - harm(None)?)
         });
-        f64::from((STEEPNESS * feared.unwrap_or(0.0)).exp().clamp(WEIGHTS.0, WEIGHTS.1))
+        f64::from((STEEPNESS * sensitivity.unwrap_or(0.0)).exp().clamp(WEIGHTS.0, WEIGHTS.1))
     }
 }

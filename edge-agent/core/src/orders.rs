@@ -23,7 +23,7 @@ pub fn order_of<'a>(orders: &'a Orders, reading: &Reading) -> Option<&'a Contain
 }
 
 /// Orders without the parts that change with every resize, which are not worth wearing an SD card for.
-pub fn lasting(orders: &Orders) -> Orders {
+pub fn worth_storing(orders: &Orders) -> Orders {
     let containers = orders.containers.iter().map(|order| ContainerOrder { resizing: false, ..order.clone() });
     Orders { sequence: 0, containers: containers.collect(), probes: orders.probes.clone(), ..*orders }
 }

@@ -30,7 +30,7 @@ pub struct Member<'a> {
 #[derive(Debug, Default)]
 pub struct CpuQuota {
     /// Corrects the total by what was really used: it lends what forecasts hold back, and takes back overshoot.
-    trim: f64,
+    correction: f64,
     capped: BTreeSet<String>,
 }
 
@@ -39,16 +39,18 @@ fn is_ours(bandwidth: &Bandwidth) -> bool {
 }
 
 impl CpuQuota {
-    pub fn hold(&mut self, quota: Option<Millicores>, members: &[Member<'_>], plan: &mut Plan<'_>) {
+    pub fn enforce(&mut self, quota: Option<Millicores>, members: &[Member<'_>], plan: &mut Plan<'_>) {
         let sharing = || members.iter().filter(|member| member.order.under_quota);
         let quota = quota.map_or(f64::INFINITY, Millicores::cores);
         let claims: Vec<Claim> = sharing().map(claim).collect();
-        let level = share::level(&claims, quota * (1.0 + self.trim));
+        let level = share::level(&claims, quota * (1.0 + self.correction));
         let used: f64 = sharing().filter_map(|member| member.meter.usage()).sum();
-        let held_back = sharing().any(|m| m.meter.was_throttled() && self.capped.contains(&m.reading.id));
-        self.trim = match level {
-            Some(level) if level > 0.0 && held_back => self.trim + 0.3 * (1.0 - used / quota).clamp(-0.2, 0.2),
-            _ => self.trim * 0.7,
+        let is_throttling = sharing().any(|m| m.meter.was_throttled() && self.capped.contains(&m.reading.id));
+        self.correction = match level {
+            Some(level) if level > 0.0 && is_throttling => {
+                self.correction + 0.3 * (1.0 - used / quota).clamp(-0.2, 0.2)
+            }
+            _ => self.correction * 0.7,
         }
         .clamp(-0.3, 0.5);
 

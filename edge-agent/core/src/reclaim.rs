@@ -7,7 +7,7 @@ use trimtab_common::units::Bytes;
 const LEAST: Bytes = Bytes::mib(1);
 
 /// How much cache to take from which container: the excess, in proportion to the cache that each has.
-pub fn takings<'a>(quota: Bytes, members: &[&'a Reading]) -> Vec<(&'a str, Bytes)> {
+pub fn amounts<'a>(quota: Bytes, members: &[&'a Reading]) -> Vec<(&'a str, Bytes)> {
     let memories = || members.iter().filter_map(|reading| Some((reading.id.as_str(), reading.memory?)));
     let total = |part: &dyn Fn(Memory) -> Bytes| memories().map(|(_, memory)| part(memory)).sum::<Bytes>();
     // Where no taking can meet the quota, files in use would only be read again and again.

@@ -13,7 +13,7 @@ const BRAKE: f64 = 0.90;
 /// With less than this held, what fills a container is mere cache.
 const CACHE_FILLED: f64 = 0.70;
 /// A multiple of every page size, so that a limit reads back as it was written.
-const GRAIN: Bytes = Bytes(64 * 1024);
+const LARGEST_PAGE: Bytes = Bytes(64 * 1024);
 /// How long the brake may hold a container while a resize lands. A brake gives way after some 25 s.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// How long the brake may squeeze the cache of a container that is not growing.
@@ -21,7 +21,7 @@ const LONGEST_SQUEEZE: Duration = Duration::from_secs(3);
 
 /// Where the agent sets the brake under this limit.
 pub fn brake_under(limit: Bytes) -> Bytes {
-    limit.times(BRAKE).floor_to(GRAIN)
+    limit.times(BRAKE).floor_to(LARGEST_PAGE)
 }
 
 impl Rescue {
@@ -69,7 +69,7 @@ impl Budget {
 
 /// What is remembered about one container between looks.
 #[derive(Clone, Debug, Default)]
-pub struct Watch {
+pub struct RescueState {
     pub held: Bytes,
     pub obstacle: Option<Obstacle>,
     seen: bool,
@@ -77,7 +77,7 @@ pub struct Watch {
     squeezed_since: Option<Duration>,
 }
 
-impl Watch {
+impl RescueState {
     /// Whether a brake would only take cache from a container that needs no rescue.
     fn is_full_of_cache(&mut self, now: Duration, memory: Memory, limit: Bytes, growth: Bytes) -> bool {
         let holds_under = |share| memory.held < limit.times(share);
@@ -89,7 +89,7 @@ impl Watch {
 }
 
 /// One look at some of a node's containers.
-pub struct Pass<'a> {
+pub struct RescuePass<'a> {
     now: Duration,
     may_brake: bool,
     budget: Budget,
@@ -97,7 +97,7 @@ pub struct Pass<'a> {
     pods: BTreeMap<&'a str, Bytes>,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> RescuePass<'a> {
     pub fn new(now: Duration, node: &NodeReading, budget: Budget) -> Self {
         Self { now, may_brake: node.may_brake, budget, pods: BTreeMap::new() }
     }
@@ -106,15 +106,15 @@ impl<'a> Pass<'a> {
         &mut self,
         reading: &'a Reading,
         order: Option<&ContainerOrder>,
-        watch: &mut Watch,
+        rescue: &mut RescueState,
         plan: &mut Plan<'_>,
     ) {
         let Some(memory) = reading.memory else { return };
-        let growth = if watch.seen { memory.held - watch.held } else { Bytes(0) };
-        (watch.held, watch.seen, watch.obstacle) = (memory.held, true, None);
+        let growth = if rescue.seen { memory.held - rescue.held } else { Bytes(0) };
+        (rescue.held, rescue.seen, rescue.obstacle) = (memory.held, true, None);
         let id = reading.id.as_str();
         let guarded = order.and_then(|order| Some((order, order.rescue_ceiling?, memory.max.finite()?)));
-        let Some((order, ceiling, found)) = guarded else { return self.let_go(reading, memory, plan) };
+        let Some((order, ceiling, found)) = guarded else { return self.undo_writes(reading, memory, plan) };
 
         let in_spec = |rescue: &Rescue| order.memory_limit >= Some(rescue.to) && order.memory_limit != rescue.ordered;
         if plan.ledger.rescues.get(id).is_some_and(in_spec) {
@@ -134,8 +134,8 @@ impl<'a> Pass<'a> {
         let near = expected >= limit.times(TRIGGER);
         let offer = self.budget.offer(limit, ceiling, order.under_quota);
         let must_wait = near && braked && order.resizing && offer.is_ok();
-        watch.waiting_since = must_wait.then(|| watch.waiting_since.unwrap_or(self.now));
-        if near && watch.waiting_since.is_none_or(|since| self.now - since >= LONGEST_WAIT) {
+        rescue.waiting_since = must_wait.then(|| rescue.waiting_since.unwrap_or(self.now));
+        if near && rescue.waiting_since.is_none_or(|since| self.now - since >= LONGEST_WAIT) {
             match offer {
                 Ok(more) => {
                     self.budget.spend(more, order.under_quota);
@@ -147,7 +147,7 @@ impl<'a> Pass<'a> {
                     plan.urgent = true;
                     limit = to;
                 }
-                Err(obstacle) => watch.obstacle = Some(obstacle),
+                Err(obstacle) => rescue.obstacle = Some(obstacle),
             }
         }
 
@@ -159,12 +159,12 @@ impl<'a> Pass<'a> {
             plan.write(id, Write::MemoryMax(limit));
         }
         let may_raise = self.budget.offer(limit, ceiling, order.under_quota).is_ok();
-        let brake = !watch.is_full_of_cache(self.now, memory, limit, growth) && has_brake && may_raise;
+        let brake = !rescue.is_full_of_cache(self.now, memory, limit, growth) && has_brake && may_raise;
         set_brake(id, memory, brake.then(|| brake_under(limit)), plan);
     }
 
     /// Undoes our writes, except for a limit that the container now needs.
-    fn let_go(&mut self, reading: &'a Reading, memory: Memory, plan: &mut Plan<'_>) {
+    fn undo_writes(&mut self, reading: &'a Reading, memory: Memory, plan: &mut Plan<'_>) {
         let id = reading.id.as_str();
         set_brake(id, memory, None, plan);
         plan.ledger.brakes.remove(id);

@@ -136,7 +136,7 @@ fn measure(problem: &Problem, steps: &[Step]) -> Figures {
     let mut utilisation = [(0.0, 0.0); 2];
     for (period, step) in steps.iter().enumerate() {
         let (hours, mut rented) = (problem.periods[period].hours(), HashMap::<_, u128>::new());
-        let [mut held, mut used, mut spilled] = [Sum::default(); 3];
+        let [mut capacity, mut used, mut spilled] = [Sum::default(); 3];
         for ((node, on), was_on) in problem.nodes.iter().zip(&step.on).zip(&mut was_on) {
             values[Switches] += f64::from(was_on.replace(*on) == Some(!on));
             values[Energy] += f64::from(*on) * node.watts * hours;
@@ -144,7 +144,7 @@ fn measure(problem: &Problem, steps: &[Step]) -> Figures {
                 *rented.entry(tenant).or_default() += 1;
             } else if *on {
                 values[SharedNodes] += hours / all_hours;
-                add(&mut held, node.capacity);
+                add(&mut capacity, node.capacity);
             }
         }
         for (node, was_at) in step.placement.iter().zip(&mut was_at).filter_map(|(node, was)| Some(((*node)?, was))) {
@@ -155,12 +155,12 @@ fn measure(problem: &Problem, steps: &[Step]) -> Figures {
             add(&mut used, size);
             spilled = [spilled[0] + times * u128::from(size.cpu.0), spilled[1] + times * u128::from(size.memory.0)];
         }
-        let [held, used, spilled] = [held, used, spilled].map(cores_and_gibibytes);
+        let [capacity, used, spilled] = [capacity, used, spilled].map(cores_and_gibibytes);
         for (it, (idle, spill)) in [(IdleCpu, CpuSpill), (IdleMemory, MemorySpill)].into_iter().enumerate() {
-            values[idle] += hours * (held[it] - used[it]);
+            values[idle] += hours * (capacity[it] - used[it]);
             values[spill] += hours * spilled[it];
-            if held[it] > 0.0 {
-                utilisation[it] = (utilisation[it].0 + hours * used[it] / held[it], utilisation[it].1 + hours);
+            if capacity[it] > 0.0 {
+                utilisation[it] = (utilisation[it].0 + hours * used[it] / capacity[it], utilisation[it].1 + hours);
             }
         }
     }

@@ -29,7 +29,7 @@ pub fn diagnose(instance: &Instance, deadline: Deadline) -> Option<Shortage> {
     let items = 0..instance.items.len();
     let in_time = |_: &usize| !deadline.passed();
     (items.clone().find_map(|item| short_window(instance, item)))
-        .or_else(|| items.take_while(in_time).find_map(|item| homeless(instance, item)))
+        .or_else(|| items.take_while(in_time).find_map(|item| unschedulable(instance, item)))
         .or_else(|| over_cap(instance))
         .or_else(|| crowds::find(instance, deadline))
 }
@@ -43,7 +43,7 @@ fn short_window(instance: &Instance, item: usize) -> Option<Shortage> {
 }
 
 /// An item that no node suits. Its nodes are struck off period by period, to find where the last one goes.
-fn homeless(instance: &Instance, item: usize) -> Option<Shortage> {
+fn unschedulable(instance: &Instance, item: usize) -> Option<Shortage> {
     if instance.spots(item).any(|spot| instance.suits(item, spot)) {
         return None;
     }
@@ -119,10 +119,10 @@ fn over_cap(instance: &Instance) -> Option<Shortage> {
 /// What is overfull in a layout that could not be repaired.
 pub fn leftover(layout: &Layout) -> Option<Shortage> {
     let instance = layout.instance;
-    let cell = *layout.overfull.iter().find(|cell| !layout.held[**cell].is_empty())?;
+    let cell = *layout.overfull.iter().find(|cell| !layout.items_in[**cell].is_empty())?;
     let (period, resource) = (cell % instance.periods, layout.over[cell].iter().position(|it| *it > 0.0)?);
     let part = |item: usize| layout.with_clashes(item, cell, &instance.load(item, period), None)[resource];
-    let pod = instance.pod(*layout.held[cell].iter().max_by(|a, b| part(**a).total_cmp(&part(**b)))?);
+    let pod = instance.pod(*layout.items_in[cell].iter().max_by(|a, b| part(**a).total_cmp(&part(**b)))?);
     let short = amount(resource, layout.over[cell][resource]);
     let detail = match instance.problem.nodes.get(cell / instance.periods) {
         None => format!("the closest packing puts its tenant {short} over its cap"),

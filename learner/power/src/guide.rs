@@ -14,12 +14,12 @@ pub struct Guide {
     /// The goal as one weighted sum, in which a typical step on the first level is 1.
     pub blend: PerObjective,
     /// The same for what depends on where pods are.
-    pub taste: PerObjective,
+    pub placement_blend: PerObjective,
     /// Less than any level's typical step.
     pub least: f64,
     /// By cell: what being on costs, and how many typical pods it holds, against the average cell.
     pub price: Vec<f64>,
-    pub bulk: Vec<f64>,
+    pub relative_size: Vec<f64>,
 }
 
 fn blended(instance: &Instance, typical: &PerObjective) -> (PerObjective, f64) {
@@ -48,7 +48,7 @@ impl Guide {
         }
         let scale = [total[PODS] / total[0].max(1.0), total[PODS] / total[1].max(1.0), 1.0, 1.0];
         typical[Moves] = 1.0;
-        let (taste, _) = blended(instance, &typical);
+        let (placement_blend, _) = blended(instance, &typical);
         let cells = 0..instance.nodes * instance.periods;
         cells.clone().for_each(|cell| typical.add(&instance.on_values(cell), 1.0 / cells.len() as f64));
         typical[Switches] = 1.0;
@@ -59,7 +59,14 @@ impl Guide {
         };
         let mean = cells.clone().map(holds).sum::<f64>() / cells.len() as f64;
         let price = cells.clone().map(|cell| blend.dot(&instance.on_values(cell))).collect();
-        Self { scale, blend, taste, least, price, bulk: cells.map(|cell| holds(cell) / mean).collect() }
+        Self {
+            scale,
+            blend,
+            placement_blend,
+            least,
+            price,
+            relative_size: cells.map(|cell| holds(cell) / mean).collect(),
+        }
     }
 
     pub fn size(&self, load: &Load) -> f64 {
@@ -68,6 +75,6 @@ impl Guide {
 
     /// The price of the room in a cell.
     pub fn rate(&self, cell: usize) -> f64 {
-        self.price[cell] / self.bulk[cell]
+        self.price[cell] / self.relative_size[cell]
     }
 }

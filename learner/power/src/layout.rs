@@ -21,10 +21,10 @@ pub struct Layout<'a> {
     /// By cell. One that is off has no room.
     pub on: Vec<bool>,
     pub over: Vec<Load>,
-    pub held: Vec<Vec<usize>>,
+    pub items_in: Vec<Vec<usize>>,
     pub overfull: BTreeSet<usize>,
     /// By row, how many of its cells are overfull.
-    pub troubles: Vec<u32>,
+    pub overfull_count: Vec<u32>,
     /// By period, for the cells that are on.
     pub capacity: Vec<[f64; 2]>,
     pub spent: Vec<f64>,
@@ -46,9 +46,9 @@ impl<'a> Layout<'a> {
             spots: vec![None; instance.items.len()],
             on: vec![false; cells],
             over: vec![Load::default(); cells],
-            held: vec![Vec::new(); cells],
+            items_in: vec![Vec::new(); cells],
             overfull: BTreeSet::new(),
-            troubles: vec![0; cells / instance.periods],
+            overfull_count: vec![0; cells / instance.periods],
             capacity: vec![[0.0; 2]; instance.periods],
             spent: vec![0.0; instance.periods],
             values: PerObjective::default(),
@@ -136,8 +136,10 @@ impl<'a> Layout<'a> {
         self.over[cell] = array::from_fn(|it| self.over[cell][it] + sign * load[it]);
         self.work += 4;
         match (was_over, is_over(&self.over[cell])) {
-            (false, true) => self.troubles[cell / self.instance.periods] += u32::from(self.overfull.insert(cell)),
-            (true, false) => self.troubles[cell / self.instance.periods] -= u32::from(self.overfull.remove(&cell)),
+            (false, true) => self.overfull_count[cell / self.instance.periods] += u32::from(self.overfull.insert(cell)),
+            (true, false) => {
+                self.overfull_count[cell / self.instance.periods] -= u32::from(self.overfull.remove(&cell))
+            }
             _ => {}
         }
     }
@@ -155,9 +157,9 @@ impl<'a> Layout<'a> {
                     if node != spot.node && instance.spans(item).len() == 1 {
                         continue;
                     } else if sign > 0.0 {
-                        self.held[cell].push(item);
-                    } else if let Some(place) = self.held[cell].iter().rposition(|it| *it == item) {
-                        self.held[cell].swap_remove(place);
+                        self.items_in[cell].push(item);
+                    } else if let Some(place) = self.items_in[cell].iter().rposition(|it| *it == item) {
+                        self.items_in[cell].swap_remove(place);
                     }
                 }
             }
@@ -171,7 +173,7 @@ impl<'a> Layout<'a> {
         let mut load = *load;
         if !self.instance.problem.apart.is_empty() && load[PODS] > 0.0 {
             let groups = |item: usize| &self.instance.groups[self.instance.items[item].pod];
-            let others = self.held[cell].iter().filter(|other| **other != item && Some(**other) != gone);
+            let others = self.items_in[cell].iter().filter(|other| **other != item && Some(**other) != gone);
             let clashes = |group| others.clone().filter(|other| groups(**other).contains(group)).count();
             load[CLASHES] = groups(item).iter().map(clashes).sum::<usize>() as f64;
         }
@@ -222,7 +224,7 @@ impl<'a> Layout<'a> {
         let is_free = |layout: &Self, cell: usize| {
             let period = cell % instance.periods;
             let spare = |it: usize| layout.capacity[period][it] - instance.floor[period][it];
-            layout.held[cell].is_empty()
+            layout.items_in[cell].is_empty()
                 && instance.cells[cell].fixed.is_none()
                 && (!layout.on[cell] || (0..2).all(|it| spare(it) >= instance.cells[cell].room[it]))
         };

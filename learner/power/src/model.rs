@@ -48,34 +48,34 @@ impl<'a> Model<'a> {
     /// Every item has one spot, and no cell holds more than its room, which is none when it is off.
     fn pack(&mut self, tight: bool) {
         let instance = self.instance;
-        let mut held = vec![Vec::new(); instance.cells.len()];
+        let mut items_in = vec![Vec::new(); instance.cells.len()];
         for (item, choices) in self.at.iter().enumerate() {
             self.constraints.push(choices.iter().map(|it| it.1).sum::<Expression>().eq(1));
             for (spot, at) in choices {
                 for node in [spot.node].into_iter().chain(instance.items[item].cap_row) {
                     instance
                         .footprint(item, Spot { node, ..*spot })
-                        .for_each(|(cell, load)| held[cell].push((item, load, *at)));
+                        .for_each(|(cell, load)| items_in[cell].push((item, load, *at)));
                 }
             }
         }
-        for (cell, held) in held.into_iter().enumerate() {
+        for (cell, items_in) in items_in.into_iter().enumerate() {
             let (on, is_free) = (self.on[cell], instance.cells[cell].fixed.is_none());
             for resource in 0..=PODS {
                 let (all, room) =
-                    (held.iter().map(|it| it.1[resource]).sum::<f64>(), instance.cells[cell].room[resource]);
+                    (items_in.iter().map(|it| it.1[resource]).sum::<f64>(), instance.cells[cell].room[resource]);
                 if all > room || (is_free && all > 0.0) {
                     let unit = room.min(all).max(1.0);
-                    let used: Expression = held.iter().map(|it| it.1[resource] / unit * it.2).sum();
+                    let used: Expression = items_in.iter().map(|it| it.1[resource] / unit * it.2).sum();
                     self.constraints.push(used.leq(room.min(all) / unit * on));
                 }
             }
             if tight && is_free {
-                let items = held.chunk_by(|a, b| a.0 == b.0);
+                let items = items_in.chunk_by(|a, b| a.0 == b.0);
                 self.constraints.extend(items.map(|it| it.iter().map(|it| it.2).sum::<Expression>().leq(on)));
             }
             let mut by_group = BTreeMap::<_, Expression>::new();
-            for (item, _, at) in held.iter().filter(|_| cell < instance.nodes * instance.periods) {
+            for (item, _, at) in items_in.iter().filter(|_| cell < instance.nodes * instance.periods) {
                 instance.groups[instance.items[*item].pod]
                     .iter()
                     .for_each(|it| *by_group.entry(it).or_default() += *at);

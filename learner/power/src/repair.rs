@@ -74,13 +74,13 @@ impl Repair {
     }
 
     /// What taking the item from `spot` saves.
-    fn relief(&self, layout: &Layout, item: usize, spot: Spot) -> f64 {
-        let relief = |(cell, load)| {
+    fn freed_penalty(&self, layout: &Layout, item: usize, spot: Spot) -> f64 {
+        let freed_penalty = |(cell, load)| {
             let (over, load): (&Load, _) = (&layout.over[cell], self.load_in(layout, item, cell, load, None));
             let before = Self::penalty(layout, over);
             self.weights[cell] * (before - Self::penalty(layout, &array::from_fn(|it| over[it] - load[it])))
         };
-        layout.instance.footprint(item, spot).map(relief).sum()
+        layout.instance.footprint(item, spot).map(freed_penalty).sum()
     }
 
     #[inline]
@@ -90,8 +90,8 @@ impl Repair {
 
     /// What putting the item at `spot` costs once `gone` has left that row, or anything above `limit` if it is more.
     #[inline]
-    fn strain(&self, layout: &Layout, item: usize, spot: Spot, gone: Option<(usize, Spot)>, limit: f64) -> f64 {
-        let (instance, mut strain) = (layout.instance, 0.0);
+    fn added_penalty(&self, layout: &Layout, item: usize, spot: Spot, gone: Option<(usize, Spot)>, limit: f64) -> f64 {
+        let (instance, mut added_penalty) = (layout.instance, 0.0);
         for (period, load) in spot.periods().zip(instance.loads(item, spot.span)) {
             let cell = instance.cell(spot.node, period);
             let mut over = layout.over[cell];
@@ -102,33 +102,33 @@ impl Repair {
             let load = self.load_in(layout, item, cell, load, gone.map(|it| it.0));
             let after = Self::penalty(layout, &array::from_fn(|it| over[it] + load[it]));
             if after > 0.0 {
-                strain += self.weights[cell] * (after - Self::penalty(layout, &over));
-                if strain > limit {
+                added_penalty += self.weights[cell] * (after - Self::penalty(layout, &over));
+                if added_penalty > limit {
                     break;
                 }
             }
         }
-        strain
+        added_penalty
     }
 
     fn best_change(&self, layout: &mut Layout, cell: usize, rng: &mut ChaCha8Rng) -> Option<Change> {
         let (instance, period) = (layout.instance, cell % layout.instance.periods);
         let (mut best, mut work) = (None, 20);
-        let is_troubled = |node: usize| layout.troubles[node] > 0;
-        for item in window(layout.held[cell].len(), ITEMS, rng).map(|it| layout.held[cell][it]) {
+        let is_overfull = |node: usize| layout.overfull_count[node] > 0;
+        for item in window(layout.items_in[cell].len(), ITEMS, rng).map(|it| layout.items_in[cell][it]) {
             let Some(from) = layout.spots[item] else { continue };
-            let (relief, load) = (self.relief(layout, item, from), instance.load(item, period));
+            let (freed_penalty, load) = (self.freed_penalty(layout, item, from), instance.load(item, period));
             let listed = instance.pod(item).allowed.as_deref();
             let nodes = window(listed.map_or(instance.nodes, <[_]>::len), usize::MAX, rng);
             let nodes = nodes.map(|it| listed.map_or(it, |listed| listed[it]));
             if instance.spans(item).len() > 1 {
-                work += self.restart(layout, (item, from, relief), nodes.clone().take(NODES), rng, &mut best);
+                work += self.restart(layout, (item, from, freed_penalty), nodes.clone().take(NODES), rng, &mut best);
             }
             for node in nodes.filter(|it| *it != from.node && layout.on[instance.cell(*it, period)]).take(NODES) {
                 let to = Spot { node, ..from };
-                let cost = self.strain(layout, item, to, None, limit(&best) + relief) - relief;
+                let cost = self.added_penalty(layout, item, to, None, limit(&best) + freed_penalty) - freed_penalty;
                 consider(layout, Change { cost, item, to, partner: None }, &mut best);
-                let (there, is_troubled) = (&layout.held[instance.cell(node, period)], is_troubled(node));
+                let (there, is_overfull) = (&layout.items_in[instance.cell(node, period)], is_overfull(node));
                 let start = if there.len() > PARTNERS { rng.random_range(0..=there.len() - PARTNERS) } else { 0 };
                 for &partner in there[start..].iter().take(PARTNERS) {
                     // Most swaps fail in this very period, which is quick to see.
@@ -137,17 +137,19 @@ impl Repair {
                     let helps = here[CLASHES] > 0.0 || (0..2).any(|it| here[it] > 0.0 && other[it] < load[it]);
                     let spills = layout.excess(&array::from_fn(|it| there[it] + load[it] - other[it]));
                     if !helps
-                        || (!is_troubled && spills * self.weights[instance.cell(node, period)] > relief + limit(&best))
+                        || (!is_overfull
+                            && spills * self.weights[instance.cell(node, period)] > freed_penalty + limit(&best))
                     {
                         continue;
                     }
                     let Some(left) = layout.spots[partner] else { continue };
                     work += 2 + from.periods().len() / 2;
                     let back = Spot { node: from.node, ..left };
-                    let mut cost = -relief - if is_troubled { self.relief(layout, partner, left) } else { 0.0 };
-                    cost += self.strain(layout, item, to, Some((partner, left)), limit(&best) - cost);
+                    let mut cost =
+                        -freed_penalty - if is_overfull { self.freed_penalty(layout, partner, left) } else { 0.0 };
+                    cost += self.added_penalty(layout, item, to, Some((partner, left)), limit(&best) - cost);
                     if cost <= limit(&best) {
-                        cost += self.strain(layout, partner, back, Some((item, from)), limit(&best) - cost);
+                        cost += self.added_penalty(layout, partner, back, Some((item, from)), limit(&best) - cost);
                         consider(layout, Change { cost, item, to, partner: Some((partner, back)) }, &mut best);
                     }
                 }
@@ -165,7 +167,7 @@ impl Repair {
     fn restart(
         &self,
         layout: &Layout,
-        (item, from, relief): (usize, Spot, f64),
+        (item, from, freed_penalty): (usize, Spot, f64),
         nodes: impl Iterator<Item = usize> + Clone,
         rng: &mut ChaCha8Rng,
         best: &mut Option<Change>,
@@ -174,12 +176,12 @@ impl Repair {
         for span in window(spans.len(), SPANS, rng).map(|it| spans[it]).filter(|span| *span != from.span) {
             let capped = layout.instance.items[item].cap_row.map_or(0.0, |node| {
                 let old = Spot { node, ..from };
-                self.strain(layout, item, Spot { node, span }, Some((item, old)), f64::INFINITY)
-                    - self.relief(layout, item, old)
+                self.added_penalty(layout, item, Spot { node, span }, Some((item, old)), f64::INFINITY)
+                    - self.freed_penalty(layout, item, old)
             });
             for to in nodes.clone().map(|node| Spot { node, span }) {
                 let gone = (to.node == from.node).then_some((item, from));
-                let cost = capped - relief + self.strain(layout, item, to, gone, f64::INFINITY);
+                let cost = capped - freed_penalty + self.added_penalty(layout, item, to, gone, f64::INFINITY);
                 consider(layout, Change { cost, item, to, partner: None }, best);
                 work += to.periods().len();
             }
@@ -200,9 +202,13 @@ fn consider(layout: &Layout, mut change: Change, best: &mut Option<Change>) {
     if change.cost > limit(best) || !parts.clone().all(|(item, to)| layout.instance.suits(item, to)) {
         return;
     }
-    let taste = |item, spot| layout.guide.taste.dot(&layout.values_at(item, spot));
+    let placement_blend = |item, spot| layout.guide.placement_blend.dot(&layout.values_at(item, spot));
     change.cost += TASTE
-        * parts.map(|(item, to)| taste(item, to) - layout.spots[item].map_or(0.0, |it| taste(item, it))).sum::<f64>();
+        * parts
+            .map(|(item, to)| {
+                placement_blend(item, to) - layout.spots[item].map_or(0.0, |it| placement_blend(item, it))
+            })
+            .sum::<f64>();
     if best.is_none_or(|best| change.cost < best.cost) {
         *best = Some(change);
     }

@@ -18,7 +18,7 @@ const PRIOR: f64 = 0.01;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Measurement {
     pub load: f32,
-    /// The part of that which was not held back.
+    /// The part of that which did not have to queue.
     pub served: f32,
     /// Its CPU demand.
     pub cores: Option<f32>,
@@ -46,12 +46,12 @@ fn median(all: &VecDeque<f32>) -> Option<f32> {
     sorted.get(sorted.len() / 2).copied()
 }
 
-/// Each service's load, with what will reach it once its callers stop holding work back. Unknown stays unknown.
+/// Each service's load, with what will reach it from the queues of its callers. Unknown stays unknown.
 pub fn demands(graph: &Graph, measures: &[Option<Measurement>]) -> Vec<Option<f32>> {
     let mut demands: Vec<Option<f32>> = Vec::new();
     for (service, measure) in graph.services.iter().zip(measures) {
-        let held = |call: &Call| Some(call.ratio * (demands[call.caller]? - measures[call.caller]?.served).max(0.0));
-        demands.push(measure.map(|it| it.load + service.callers.iter().filter_map(held).sum::<f32>()));
+        let queued = |call: &Call| Some(call.ratio * (demands[call.caller]? - measures[call.caller]?.served).max(0.0));
+        demands.push(measure.map(|it| it.load + service.callers.iter().filter_map(queued).sum::<f32>()));
     }
     demands
 }

@@ -7,22 +7,22 @@ use trimtab_common::units::Time;
 pub(crate) struct Peaks {
     span: Duration,
     /// Samples that no later one has matched, so values fall from front to back.
-    standing: VecDeque<(Time, f64)>,
+    candidates: VecDeque<(Time, f64)>,
 }
 
 impl Peaks {
     /// Holds at most one entry per distinct time within `span`: round the times to bound its memory.
     pub fn new(span: Duration) -> Self {
-        Self { span, standing: VecDeque::new() }
+        Self { span, candidates: VecDeque::new() }
     }
 
     /// Adds a sample and returns the peak of the window that ends with it.
     pub fn push(&mut self, at: Time, value: f64) -> f64 {
-        while self.standing.pop_back_if(|(_, held)| *held <= value).is_some() {}
-        while self.standing.pop_front_if(|(since, _)| at.since(*since) >= self.span).is_some() {}
-        if self.standing.back().is_none_or(|(since, _)| *since < at) {
-            self.standing.push_back((at, value));
+        while self.candidates.pop_back_if(|(_, earlier)| *earlier <= value).is_some() {}
+        while self.candidates.pop_front_if(|(since, _)| at.since(*since) >= self.span).is_some() {}
+        if self.candidates.back().is_none_or(|(since, _)| *since < at) {
+            self.candidates.push_back((at, value));
         }
-        self.standing.front().map_or(value, |(_, peak)| *peak)
+        self.candidates.front().map_or(value, |(_, peak)| *peak)
     }
 }

@@ -87,10 +87,10 @@ pub fn retrain(
     pool.sort_by_key(|example| example.from);
     let (Some(first), Some(last)) = (pool.first(), pool.last()) else { return Err(TrainError::TooLittleHistory) };
     let span = last.until.since(first.from);
-    let held_out = pool.split_off(pool.len() * 3 / 4);
+    let test_set = pool.split_off(pool.len() * 3 / 4);
     // An outcome from the held-out time would leak the test into training.
-    pool.retain(|example| example.until <= held_out[0].from);
-    if span < LEAST_SPAN || pool.len().min(held_out.len()) < LEAST_EXAMPLES {
+    pool.retain(|example| example.until <= test_set[0].from);
+    if span < LEAST_SPAN || pool.len().min(test_set.len()) < LEAST_EXAMPLES {
         return Err(TrainError::TooLittleHistory);
     }
     // Generated examples keep the model from forgetting what this fleet has not shown yet.
@@ -102,7 +102,7 @@ pub fn retrain(
     let steps = RETRAIN_STEPS.min(10 * pool.len() / defaults.batch);
     let settings = Settings { seed, steps, rate: RETRAIN_RATE, ..defaults };
     let model = fit(current.network().layers(), &pool, &settings, &mut random, &mut |_| {})?;
-    Ok(Retrained { loss: mean_loss(&model, &held_out), current_loss: mean_loss(current, &held_out), model })
+    Ok(Retrained { loss: mean_loss(&model, &test_set), current_loss: mean_loss(current, &test_set), model })
 }
 
 fn generated_examples(workloads: usize, random: &mut ChaCha8Rng) -> Vec<Example> {

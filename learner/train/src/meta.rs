@@ -75,7 +75,7 @@ pub fn retrain(lessons: &[Lesson], current: &Meta, seed: u64) -> Result<Retraine
     if outcomes.len() < LEAST_OUTCOMES {
         return Err(TrainError::TooLittleHistory);
     }
-    let (seen, held_out) = outcomes.split_at(outcomes.len() * 3 / 4);
+    let (seen, test_set) = outcomes.split_at(outcomes.len() * 3 / 4);
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let [rehearsal, exam] = [4000, 2000].map(|count| trials(count, random.random()));
     let real = seen.iter().map(|(squeeze, taken, harm)| {
@@ -85,10 +85,10 @@ pub fn retrain(lessons: &[Lesson], current: &Meta, seed: u64) -> Result<Retraine
     let model = fit(current.network().layers(), &pool, (RETRAIN_STEPS, RATE / 10.0), &mut random, &mut |_| {})?;
 
     let error = |model: &Meta| {
-        let each = held_out.iter().map(|(squeeze, action, harm)| {
+        let each = test_set.iter().map(|(squeeze, action, harm)| {
             model.harms(squeeze, None).map_or(f64::INFINITY, |harms| f64::from(harms.of(*action) - harm).powi(2))
         });
-        each.sum::<f64>() / held_out.len() as f64
+        each.sum::<f64>() / test_set.len() as f64
     };
     let [new, old] = [&model, current].map(|model| regret(&exam, |squeeze| choice(model, squeeze)));
     let loss = if new > old * FORGETTING { f64::INFINITY } else { error(&model) };
@@ -111,7 +111,7 @@ pub fn regret(trials: &[Trial], choose: impl Fn(&Squeeze) -> Action) -> f64 {
 pub fn classify(mut rows: Vec<(Squeeze, Action)>, seed: u64, steps: usize) -> Result<f64, TrainError> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     rows.shuffle(&mut random);
-    let (seen, held_out) = rows.split_at(rows.len() * 4 / 5);
+    let (seen, test_set) = rows.split_at(rows.len() * 4 / 5);
     if seen.is_empty() {
         return Err(TrainError::TooLittleHistory);
     }
@@ -124,8 +124,8 @@ pub fn classify(mut rows: Vec<(Squeeze, Action)>, seed: u64, steps: usize) -> Re
         (candle_nn::ops::log_softmax(&harms.neg()?, 1)? * wanted)?.mean_all()
     };
     let model = Meta::new(trainee.descend(steps, 2.0 * RATE, cross_entropy, &mut |_| {})?)?;
-    let right = held_out.iter().filter(|(squeeze, action)| choice(&model, squeeze) == *action);
-    Ok(right.count() as f64 / held_out.len() as f64)
+    let right = test_set.iter().filter(|(squeeze, action)| choice(&model, squeeze) == *action);
+    Ok(right.count() as f64 / test_set.len() as f64)
 }
 
 #[cfg(test)]

@@ -62,7 +62,7 @@ struct Shape {
 
 /// How far training has come, from 0 to 1, and what follows from that.
 #[derive(Clone, Copy)]
-struct Pace {
+struct Schedule {
     done: f32,
     critic_rate: f32,
     actor_rate: f32,
@@ -70,13 +70,13 @@ struct Pace {
 
 trait Learner {
     /// Exploring actions for some rows of features. `noise` has a standard normal number for each.
-    fn act(&self, features: Vec<f32>, noise: &[f32], pace: Pace) -> candle_core::Result<Vec<f32>>;
-    fn update(&mut self, replay: &mut Replay, pace: Pace, random: &mut ChaCha8Rng) -> candle_core::Result<()>;
+    fn act(&self, features: Vec<f32>, noise: &[f32], schedule: Schedule) -> candle_core::Result<Vec<f32>>;
+    fn update(&mut self, replay: &mut Replay, schedule: Schedule, random: &mut ChaCha8Rng) -> candle_core::Result<()>;
     /// The actor comes first.
     fn nets(&mut self) -> Vec<&mut Net>;
 }
 
-fn pace(settings: &Settings, update: usize, is_warm: bool) -> Pace {
+fn schedule(settings: &Settings, update: usize, is_warm: bool) -> Schedule {
     let done = update as f32 / settings.updates as f32;
     let left = if settings.anneal { (1.0 - done).max(0.02) } else { 1.0 };
     let actor = match done {
@@ -85,7 +85,7 @@ fn pace(settings: &Settings, update: usize, is_warm: bool) -> Pace {
         ..0.02 => 0.0,
         _ => 1.0,
     };
-    Pace { done, critic_rate: settings.critic_rate * left, actor_rate: settings.actor_rate * left * actor }
+    Schedule { done, critic_rate: settings.critic_rate * left, actor_rate: settings.actor_rate * left * actor }
 }
 
 pub fn train(
@@ -116,7 +116,7 @@ pub fn train(
     let mut explorers = Explorers::new(environment, settings, &mut random);
     let mut replay = Replay::new(shape, settings.replay, settings.algorithm == Algorithm::Semaddpg);
     while replay.len() < settings.gather_first {
-        explorers.step(&*learner, pace(settings, state.update, state.is_warm), &mut replay, &mut random)?;
+        explorers.step(&*learner, schedule(settings, state.update, state.is_warm), &mut replay, &mut random)?;
     }
     loop {
         let is_last = state.update == settings.updates;
@@ -135,9 +135,9 @@ pub fn train(
         if watch(state.update, is_due.then_some(&state)).is_break() {
             return Err(TrainError::Stopped);
         }
-        let pace = pace(settings, state.update, state.is_warm);
-        explorers.step(&*learner, pace, &mut replay, &mut random)?;
-        learner.update(&mut replay, pace, &mut random)?;
+        let schedule = schedule(settings, state.update, state.is_warm);
+        explorers.step(&*learner, schedule, &mut replay, &mut random)?;
+        learner.update(&mut replay, schedule, &mut random)?;
         state.update += 1;
     }
 }

@@ -36,7 +36,7 @@ pub fn needs(instance: &Instance, period: usize, items: Option<&Vec<usize>>) -> 
     for cell in instance.column(period).map(|it| &instance.cells[it]).filter(|it| it.fixed == Some(true)) {
         needs.iter_mut().for_each(|need| need.amount -= need.met_by(&cell.room));
     }
-    let [cpu, memory, pods] = unhoused(instance, period, items);
+    let [cpu, memory, pods] = left_for_shared(instance, period, items);
     (needs[0].amount, needs[1].amount) = (needs[0].amount.max(cpu), needs[1].amount.max(memory));
     needs.push(Need { measure: Measure::Total(PODS), amount: pods });
     needs.retain(|need| need.amount > 0.0);
@@ -44,7 +44,7 @@ pub fn needs(instance: &Instance, period: usize, items: Option<&Vec<usize>>) -> 
 }
 
 /// What is left once each tenant has filled its own nodes, and all have filled the shared ones that must be on.
-fn unhoused(instance: &Instance, period: usize, items: &[usize]) -> [f64; 3] {
+fn left_for_shared(instance: &Instance, period: usize, items: &[usize]) -> [f64; 3] {
     let (mut by_tenant, mut shared) = (BTreeMap::<_, [f64; 3]>::new(), [0.0; 3]);
     for &item in items {
         let (sum, load) =

@@ -19,13 +19,13 @@ impl Search<'_, '_> {
     }
 
     /// How much would have to move if the cell went off.
-    pub(super) fn burden(&self, cell: usize) -> f64 {
+    pub(super) fn cost_to_empty(&self, cell: usize) -> f64 {
         let (layout, period) = (&*self.layout, cell % self.layout.instance.periods);
-        let burden = |item: &usize| {
+        let cost_to_empty = |item: &usize| {
             let length = layout.spots[*item].map_or(1, |spot| spot.periods().len());
             (layout.guide.size(&layout.instance.load(*item, period)) + 0.01) * (length as f64).sqrt()
         };
-        layout.held[cell].iter().map(burden).sum()
+        layout.items_in[cell].iter().map(cost_to_empty).sum()
     }
 
     pub(super) fn exchange(&mut self) -> Option<()> {
@@ -48,9 +48,9 @@ impl Search<'_, '_> {
             if closed.is_empty() || net(&|cell| guide.price[cell]) > 0.0 || !(0..2).all(holds) {
                 continue;
             }
-            let burden =
-                closed.iter().map(|cell| self.burden(*cell)).sum::<f64>() / (1e-3 - net(&|cell| guide.price[cell]));
-            best = best.filter(|best| best.0 <= burden).or(Some((burden, closed, opened)));
+            let cost_to_empty = closed.iter().map(|cell| self.cost_to_empty(*cell)).sum::<f64>()
+                / (1e-3 - net(&|cell| guide.price[cell]));
+            best = best.filter(|best| best.0 <= cost_to_empty).or(Some((cost_to_empty, closed, opened)));
             rivals -= 1;
             if rivals == 0 {
                 break;
@@ -67,7 +67,7 @@ impl Search<'_, '_> {
             let mut ranked = Vec::new();
             for &cell in cells {
                 let is_beside_on = self.layout.beside(cell).iter().filter(|it| **it == Some(true)).count();
-                let claim = (self.burden(cell) + 0.1 * is_beside_on as f64) * self.rng.random_range(0.5..1.0);
+                let claim = (self.cost_to_empty(cell) + 0.1 * is_beside_on as f64) * self.rng.random_range(0.5..1.0);
                 ranked.push((self.layout.on[cell], claim, cell));
             }
             ranked.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
@@ -82,7 +82,7 @@ impl Search<'_, '_> {
     /// Items of the closed cells go where they fit, and the others stay for the repair.
     fn switch_over(&mut self, closed: &[usize], opened: &[usize]) -> Option<()> {
         let layout = &mut *self.layout;
-        let mut items: Vec<_> = closed.iter().flat_map(|cell| &layout.held[*cell]).copied().collect();
+        let mut items: Vec<_> = closed.iter().flat_map(|cell| &layout.items_in[*cell]).copied().collect();
         if closed.is_empty() || items.len() > MOST_ITEMS {
             return None;
         }

@@ -10,14 +10,14 @@ impl Search<'_, '_> {
         let instance = self.layout.instance;
         let cells: Vec<_> =
             (0..4 * rivals).map(|_| instance.cell(self.rng.random_range(0..instance.nodes), period)).collect();
-        let used = cells.into_iter().filter(|cell| !self.layout.held[*cell].is_empty()).take(rivals);
-        used.map(|cell| (self.burden(cell), cell)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1)
+        let used = cells.into_iter().filter(|cell| !self.layout.items_in[*cell].is_empty()).take(rivals);
+        used.map(|cell| (self.cost_to_empty(cell), cell)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1)
     }
 
     pub(super) fn rebuild(&mut self, deadline: Deadline) -> Option<()> {
         let (period, mut items) = (self.costly_period(), Vec::new());
         for rivals in [4, 1, 1].into_iter().take(self.rng.random_range(1..=3)) {
-            items.extend(self.light_cell(period, rivals).iter().flat_map(|cell| &self.layout.held[*cell]));
+            items.extend(self.light_cell(period, rivals).iter().flat_map(|cell| &self.layout.items_in[*cell]));
         }
         (items.len() <= MOST_ITEMS).then(|| start::largest_first(self.layout, &mut items, self.rng))?;
         items.iter().for_each(|item| self.layout.put(*item, None));
@@ -42,7 +42,7 @@ impl Search<'_, '_> {
             // The node that one of its pods comes from or goes to.
             let period = self.rng.random_range(0..periods);
             let (item, side) =
-                (*self.layout.held[instance.cell(one, period)].choose(self.rng)?, self.rng.random_range(0..2));
+                (*self.layout.items_in[instance.cell(one, period)].choose(self.rng)?, self.rng.random_range(0..2));
             other = self.layout.neighbours(item)[side]?;
             during = if side == 0 { (instance.items[item].reach.start, periods) } else { (0, period + 1) };
         }
@@ -51,8 +51,8 @@ impl Search<'_, '_> {
         }
         let mut moves = Vec::new();
         for (from, node) in [(one, other), (other, one)] {
-            let held = (during.0..during.1).flat_map(|period| &self.layout.held[instance.cell(from, period)]);
-            moves.extend(held.filter_map(|item| Some((*item, Spot { node, ..self.layout.spots[*item]? }))));
+            let items_in = (during.0..during.1).flat_map(|period| &self.layout.items_in[instance.cell(from, period)]);
+            moves.extend(items_in.filter_map(|item| Some((*item, Spot { node, ..self.layout.spots[*item]? }))));
         }
         moves.sort_unstable_by_key(|it| it.0);
         moves.dedup();

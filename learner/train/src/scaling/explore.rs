@@ -1,7 +1,7 @@
 //! Runs many episodes side by side, and files what happens in the replay.
 
 use super::{
-    Learner, Pace, Settings,
+    Learner, Schedule, Settings,
     replay::{Replay, Transition},
 };
 use rand::RngExt;
@@ -71,7 +71,7 @@ impl<'a> Explorers<'a> {
     pub fn step(
         &mut self,
         learner: &dyn Learner,
-        pace: Pace,
+        schedule: Schedule,
         replay: &mut Replay,
         random: &mut ChaCha8Rng,
     ) -> candle_core::Result<()> {
@@ -79,7 +79,7 @@ impl<'a> Explorers<'a> {
         let services = self.all[0].episode.statuses().len();
         let noise: Vec<f32> = (0..services * self.all.len()).map(|_| random.sample(StandardNormal)).collect();
         let features: Vec<_> = self.all.iter().map(|explorer| explorer.features.as_slice()).collect();
-        let actions = learner.act(features.concat(), &noise, pace)?;
+        let actions = learner.act(features.concat(), &noise, schedule)?;
         for (explorer, actions) in self.all.iter_mut().zip(actions.chunks(services)) {
             if !explorer.step(actions, self.settings, replay) || random.random_bool(RESTART_CHANCE) {
                 *explorer = Explorer::new(self.environment, model::visibility(self.settings.algorithm.kind()), random);

@@ -3,7 +3,7 @@
 //! The actors share their weights, so each gains from the others' experience and a node needs one file.
 
 use super::{
-    Learner, Pace, Settings, Shape,
+    Learner, Schedule, Settings, Shape,
     replay::{Batch, Replay},
 };
 use crate::fast::Net;
@@ -65,7 +65,7 @@ impl Maddpg {
         &mut self,
         batch: &Batch<'_>,
         encode: &dyn Fn(&Tensor) -> Result<Tensor>,
-        pace: Pace,
+        schedule: Schedule,
     ) -> Result<Vec<f32>> {
         let (Shape { services, features, reach }, rows) = (self.shape, batch.places.len());
         let (all, reach) = (0..services * features, f64::from(reach));
@@ -93,20 +93,20 @@ impl Maddpg {
             }
             let ([critic, target], context) = (&mut self.critics[service], [&own, &others, &state]);
             let error = (critic.forward(&(batch.table(|row| &row.actions, column)? * reach)?, &context)? - worth)?;
-            critic.descend(&(error.sqr()? * &batch.weights)?.mean_all()?.backward()?, pace.critic_rate)?;
+            critic.descend(&(error.sqr()? * &batch.weights)?.mean_all()?.backward()?, schedule.critic_rate)?;
             if later.is_some() {
                 target.follow(critic, self.settings.smoothing)?;
             }
             errors = (errors + error.detach().abs()?)?;
 
-            if pace.actor_rate > 0.0 {
+            if schedule.actor_rate > 0.0 {
                 let output = self.actor[0].forward(&own, &[])?;
                 let value = critic.frozen(&(output.tanh()? * reach)?, &context)?;
                 actor_losses.push((((output.sqr()? * SATURATION_PRICE)? - value)? * &batch.weights)?);
             }
         }
         if !actor_losses.is_empty() {
-            self.actor[0].descend(&Tensor::cat(&actor_losses, 0)?.mean_all()?.backward()?, pace.actor_rate)?;
+            self.actor[0].descend(&Tensor::cat(&actor_losses, 0)?.mean_all()?.backward()?, schedule.actor_rate)?;
             self.actor[1].follow(&self.actor[0], self.settings.smoothing)?;
         }
         (errors / services as f64)?.flatten_all()?.to_vec1()
@@ -114,15 +114,15 @@ impl Maddpg {
 }
 
 impl Learner for Maddpg {
-    fn act(&self, features: Vec<f32>, noise: &[f32], pace: Pace) -> Result<Vec<f32>> {
+    fn act(&self, features: Vec<f32>, noise: &[f32], schedule: Schedule) -> Result<Vec<f32>> {
         let features = Tensor::from_vec(features, (noise.len(), self.shape.features), &Device::Cpu)?;
         let actions = self.actor[0].frozen(&features, &[])?.tanh()?.flatten_all()?.to_vec1::<f32>()?;
-        let deviation = self.settings.exploration_at(pace.done);
+        let deviation = self.settings.exploration_at(schedule.done);
         Ok(actions.iter().zip(noise).map(|(action, noise)| (action + deviation * noise).clamp(-1.0, 1.0)).collect())
     }
 
-    fn update(&mut self, replay: &mut Replay, pace: Pace, random: &mut ChaCha8Rng) -> Result<()> {
-        self.learn(&replay.draw(self.settings.batch, random)?, &|features| Ok(features.clone()), pace).map(drop)
+    fn update(&mut self, replay: &mut Replay, schedule: Schedule, random: &mut ChaCha8Rng) -> Result<()> {
+        self.learn(&replay.draw(self.settings.batch, random)?, &|features| Ok(features.clone()), schedule).map(drop)
     }
 
     fn nets(&mut self) -> Vec<&mut Net> {

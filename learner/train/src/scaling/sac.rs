@@ -2,7 +2,7 @@
 //!
 //! It has twin critics, of which the lower counts, and a temperature that is learned to meet a target entropy.
 
-use super::{Learner, Pace, Settings, Shape, maddpg::with_target, replay::Replay};
+use super::{Learner, Schedule, Settings, Shape, maddpg::with_target, replay::Replay};
 use crate::fast::Net;
 use candle_core::{Device, Result, Tensor};
 use rand::RngExt;
@@ -58,13 +58,13 @@ impl Sac {
 }
 
 impl Learner for Sac {
-    fn act(&self, features: Vec<f32>, noise: &[f32], _: Pace) -> Result<Vec<f32>> {
+    fn act(&self, features: Vec<f32>, noise: &[f32], _: Schedule) -> Result<Vec<f32>> {
         let noise = Tensor::from_slice(noise, ((), self.shape.services), &Device::Cpu)?;
         let state = Tensor::from_vec(features, (noise.dim(0)?, ()), &Device::Cpu)?;
         self.sample(&self.actor.frozen(&state, &[])?, &noise)?.0.flatten_all()?.to_vec1()
     }
 
-    fn update(&mut self, replay: &mut Replay, pace: Pace, random: &mut ChaCha8Rng) -> Result<()> {
+    fn update(&mut self, replay: &mut Replay, schedule: Schedule, random: &mut ChaCha8Rng) -> Result<()> {
         let (Shape { services, features, reach }, rows) = (self.shape, self.settings.batch);
         let batch = replay.draw(rows, random)?;
         let mut noise = || {
@@ -85,19 +85,19 @@ impl Learner for Sac {
         let taken = (batch.table(|row| &row.actions, 0..services)? * f64::from(reach))?;
         for [critic, target] in &mut self.critics {
             let loss = (critic.forward(&taken, &[&state])? - &worth)?.sqr()?.mean_all()?;
-            critic.descend(&loss.backward()?, pace.critic_rate)?;
+            critic.descend(&loss.backward()?, schedule.critic_rate)?;
             target.follow(critic, self.settings.smoothing)?;
         }
-        if pace.actor_rate == 0.0 {
+        if schedule.actor_rate == 0.0 {
             return Ok(());
         }
 
         let (actions, density) = self.sample(&self.actor.forward(&state, &[])?, &noise()?)?;
         let loss = ((&density * temperature)? - self.value(0, &actions, &state)?)?.mean_all()?;
-        self.actor.descend(&loss.backward()?, pace.actor_rate)?;
+        self.actor.descend(&loss.backward()?, schedule.actor_rate)?;
 
         let entropy = -density.mean_all()?.to_scalar::<f32>()? / services as f32;
-        let excess = f64::from(entropy - self.settings.exploration_at(pace.done));
+        let excess = f64::from(entropy - self.settings.exploration_at(schedule.done));
         self.temperature.descend(&(log_temperature * excess)?.backward()?, self.settings.temperature_rate)
     }
 

@@ -3,7 +3,7 @@
 //! The code is χ times as wide as the state, and every critic is that much narrower. Only the error of reconstruction
 //! trains the encoder. Unlike in the paper, a critic also sees its own service's features in full.
 
-use super::{Learner, Pace, Settings, Shape, maddpg::Maddpg, replay::Replay};
+use super::{Learner, Schedule, Settings, Shape, maddpg::Maddpg, replay::Replay};
 use crate::fast::Net;
 use candle_core::Result;
 use rand_chacha::ChaCha8Rng;
@@ -35,20 +35,20 @@ impl Semaddpg {
 }
 
 impl Learner for Semaddpg {
-    fn act(&self, features: Vec<f32>, noise: &[f32], pace: Pace) -> Result<Vec<f32>> {
-        self.agents.act(features, noise, pace)
+    fn act(&self, features: Vec<f32>, noise: &[f32], schedule: Schedule) -> Result<Vec<f32>> {
+        self.agents.act(features, noise, schedule)
     }
 
-    fn update(&mut self, replay: &mut Replay, pace: Pace, random: &mut ChaCha8Rng) -> Result<()> {
+    fn update(&mut self, replay: &mut Replay, schedule: Schedule, random: &mut ChaCha8Rng) -> Result<()> {
         let states =
             replay.draw(self.batch / CODED_SHARE_OF_BATCH, random)?.table(|row| &row.features, 0..self.state)?;
         let rebuilt = self.decoder.forward(&self.encoder.forward(&states, &[])?.tanh()?, &[])?;
         let gradients = (rebuilt - states)?.sqr()?.mean_all()?.backward()?;
-        self.encoder.descend(&gradients, pace.critic_rate / 4.0)?;
-        self.decoder.descend(&gradients, pace.critic_rate / 4.0)?;
+        self.encoder.descend(&gradients, schedule.critic_rate / 4.0)?;
+        self.decoder.descend(&gradients, schedule.critic_rate / 4.0)?;
 
         let batch = replay.draw(self.batch, random)?;
-        let errors = self.agents.learn(&batch, &|features| self.encoder.frozen(features, &[])?.tanh(), pace)?;
+        let errors = self.agents.learn(&batch, &|features| self.encoder.frozen(features, &[])?.tanh(), schedule)?;
         let places = batch.places;
         replay.reprioritise(&places, &errors);
         Ok(())
