@@ -7,6 +7,7 @@ mod backfill;
 mod details;
 mod orders;
 mod report;
+mod short;
 mod survey;
 mod votes;
 
@@ -17,6 +18,7 @@ pub use report::{
     ContainerReport, CpuReport, Latency, MemoryReport, MissingFeature, NodeReport, Obstacle, Report, Sensors,
     TrialScore,
 };
+pub use short::{Names, ShortReport};
 pub use survey::{Distance, MOST_USERS, SURVEY_PATIENCE};
 pub use votes::{HostedService, Relay, Vote};
 
@@ -60,6 +62,9 @@ pub enum Message {
     CannotShutDown,
     Details(Details),
     DeclaredCpu(DeclaredCpu),
+    ShortReport(ShortReport),
+    /// Asks for a report at once, with the name of every container.
+    ResendNames,
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
@@ -102,7 +107,8 @@ impl Message {
             | Self::Votes(_)
             | Self::Distances(_)
             | Self::CannotShutDown
-            | Self::Details(_) => Channel::Reports,
+            | Self::Details(_)
+            | Self::ShortReport(_) => Channel::Reports,
             Self::Online { .. } | Self::Offline => Channel::Presence,
             Self::Orders(_) => Channel::Orders,
             Self::Forecaster(_) => Channel::Model,
@@ -113,7 +119,8 @@ impl Message {
             | Self::Actor(_)
             | Self::Survey(_)
             | Self::ShutDown
-            | Self::DeclaredCpu(_) => Channel::Requests,
+            | Self::DeclaredCpu(_)
+            | Self::ResendNames => Channel::Requests,
         }
     }
 

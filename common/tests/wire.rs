@@ -87,18 +87,19 @@ fn messages() -> Vec<Message> {
     };
     let containers = vec![container];
     let usage = vec![Usage { key: Usage::key("p1", "app"), millicores: Some(900), kibibytes: Some(70_000) }];
+    let report = Report {
+        orders: 7,
+        released: false,
+        model: Some(9),
+        specialists: Some(8),
+        span_ms: 10_000,
+        node,
+        containers,
+        latencies: vec![Latency { pod_uid: "p1".into(), micros: 1500 }],
+        trial: Some(TrialScore { model: 10, forecasts: 11, loss: 1.0, current_loss: 2.0 }),
+    };
     vec![
-        Message::Report(Report {
-            orders: 7,
-            released: false,
-            model: Some(9),
-            specialists: Some(8),
-            span_ms: 10_000,
-            node,
-            containers,
-            latencies: vec![Latency { pod_uid: "p1".into(), micros: 1500 }],
-            trial: Some(TrialScore { model: 10, forecasts: 11, loss: 1.0, current_loss: 2.0 }),
-        }),
+        Message::Report(report.clone()),
         Message::Online { agent_version: "0.1.0".into(), board: Some("Pi".into()) },
         Message::Offline,
         Message::Orders(Orders {
@@ -139,7 +140,34 @@ fn messages() -> Vec<Message> {
             name: "a".into(),
             request: Millicores(100),
         }])),
+        Message::ShortReport(Names::default().shorten(report)),
+        Message::ResendNames,
     ]
+}
+
+fn report_of(ids: &[&str]) -> Report {
+    let Message::Report(report) = messages().remove(0) else { unreachable!() };
+    let containers = ids.iter().map(|id| ContainerReport { id: id.to_string(), ..report.containers[0].clone() });
+    Report { containers: containers.collect(), ..report }
+}
+
+#[test]
+fn short_reports_expand_to_the_same_as_containers_come_and_go() {
+    let (mut agent, mut learner) = (Names::default(), Names::default());
+    // These two have the same checksum.
+    let (one, other) = ("plumless", "buckeroo");
+    for ids in [&["a", "b"][..], &["a", "b"], &["c", "a"], &[one, other], &[one, other], &[one], &[other], &[]] {
+        assert_eq!(learner.expand(agent.shorten(report_of(ids))), Some(report_of(ids)));
+    }
+}
+
+#[test]
+fn a_name_is_sent_once_and_a_learner_that_missed_it_notices() {
+    let (mut agent, id) = (Names::default(), "f".repeat(64));
+    let [first, second] = [(); 2].map(|()| agent.shorten(report_of(&[&id])));
+    assert_eq!(Names::default().expand(second.clone()), None);
+    let [first, second] = [first, second].map(|short| Message::ShortReport(short).encode().len());
+    assert_eq!(first - second, 73);
 }
 
 #[test]
@@ -166,7 +194,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_truncated_message_is_refused(which in 0..18usize, cut in any::<prop::sample::Index>()) {
+    fn a_truncated_message_is_refused(which in 0..20usize, cut in any::<prop::sample::Index>()) {
         let message = &messages()[which];
         let bytes = message.encode();
         prop_assert!(Message::decode(message.channel(), &bytes[..cut.index(bytes.len())]).is_err());

@@ -23,7 +23,7 @@ use tokio::{
 use trimtab_agent_core::{Agent, Effect, Reading, Stored, Write};
 use trimtab_common::{
     topic::Channel,
-    wire::{self, Message},
+    wire::{self, Message, Names},
 };
 use trimtab_link::{Incoming, Link, Presence, Settings, tls};
 
@@ -42,6 +42,8 @@ struct Daemon<'a> {
     node: Node,
     state: StateDir,
     link: Link,
+    /// Those that the learner was sent.
+    names: Names,
     waker: Waker,
     heartbeat: Heartbeat,
     watched: bool,
@@ -77,6 +79,7 @@ pub async fn run(config: &Config) -> Result<()> {
     let mut daemon = Daemon {
         agent: Agent::new(state.load()?, state.load_models(), config.report_every),
         link: connect(config, &name, &node, tls),
+        names: Names::default(),
         node,
         waker: Waker::new().context("cannot use inotify")?,
         heartbeat: Heartbeat::to(Watchdog::of(config))?,
@@ -117,7 +120,7 @@ pub async fn run(config: &Config) -> Result<()> {
             incoming = daemon.link.next() => match incoming {
                 Incoming::Message { topic, payload } => daemon.receive(&topic, &payload),
                 Incoming::Disconnected => broker_lost.notify_one(),
-                Incoming::Connected => {}
+                Incoming::Connected => daemon.names = Names::default(),
             },
             Some(tls) = renewed.recv() => daemon.link = connect(config, &daemon.name, &daemon.node, Some(tls)),
             Some(Ok((pod_uid, took))) = daemon.probes.join_next() => {
@@ -125,9 +128,9 @@ pub async fn run(config: &Config) -> Result<()> {
                 took.into_iter().for_each(|took| daemon.agent.handle_probe(&pod_uid, took));
             }
             Some(Ok(distances)) = daemon.survey.join_next() => {
-                daemon.apply(vec![Effect::Publish(Message::Distances(distances))]);
+                daemon.publish(&Message::Distances(distances));
             }
-            Some(Ok(false)) = daemon.shutdown.join_next() => daemon.apply(vec![Effect::Publish(Message::CannotShutDown)]),
+            Some(Ok(false)) = daemon.shutdown.join_next() => daemon.publish(&Message::CannotShutDown),
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         }
@@ -226,7 +229,9 @@ impl Daemon<'_> {
     fn receive(&mut self, topic: &str, payload: &[u8]) {
         let Some((_, channel)) = self.config.cluster.parse_topic(topic) else { return };
         match self.agent.handle_message(channel, payload) {
-            Ok(Some(request @ (Effect::Survey(_) | Effect::ShutDown))) => self.apply(vec![request]),
+            Ok(Some(request @ (Effect::Survey(_) | Effect::ShutDown | Effect::ResendNames))) => {
+                self.apply(vec![request])
+            }
             Ok(Some(effect)) => {
                 self.next_scan = Instant::now();
                 self.apply(vec![effect]);
@@ -302,12 +307,18 @@ impl Daemon<'_> {
                 Effect::Survey(addresses) => drop(self.survey.spawn(survey::distances(addresses))),
                 Effect::ShutDown if !self.shutdown.is_empty() => {}
                 Effect::ShutDown => drop(self.shutdown.spawn(shutdown::request(self.state.shutdown_request()))),
-                Effect::Publish(message) => {
-                    let channel = message.channel();
-                    let topic = self.config.cluster.topic(&self.name, channel);
-                    self.link.publish(topic, message.encode(), channel.is_retained());
+                Effect::ResendNames => self.names = Names::default(),
+                Effect::Publish(Message::Report(report)) => {
+                    let short = self.names.shorten(report);
+                    self.publish(&Message::ShortReport(short));
                 }
+                Effect::Publish(message) => self.publish(&message),
             }
         }
+    }
+
+    fn publish(&self, message: &Message) {
+        let channel = message.channel();
+        self.link.publish(self.config.cluster.topic(&self.name, channel), message.encode(), channel.is_retained());
     }
 }

@@ -6,7 +6,7 @@ use trimtab_authority::Authority;
 use trimtab_common::{
     topic::Channel,
     units::{Bytes, Millicores, Time},
-    wire::{CacheUse, ContainerOrder, Details, Message, Orders, Report, Services},
+    wire::{CacheUse, ContainerOrder, Details, Message, Names, Orders, Report, Services},
 };
 use trimtab_e2e::{
     Broker, Process, eventually,
@@ -27,25 +27,30 @@ fn order_a_quota(broker: &Broker) {
     broker.publish("trimtab/default.pi/orders", &Message::Orders(orders).encode(), true);
 }
 
+/// Asks for the names as a learner that has just started does.
 fn report(broker: &Broker) -> Report {
-    loop {
-        match Message::decode(Channel::Reports, &broker.receive("trimtab/default.pi/reports")) {
-            Ok(Message::Report(report)) => return report,
-            Ok(Message::Details(_)) => {}
-            other => panic!("{other:?} is no report"),
-        }
-    }
+    let topic = "trimtab/default.pi/reports";
+    let listener = Process::start(broker.client("mosquitto_sub", "learner", topic).args(["-F", "%x"]));
+    let ask = || {
+        broker.publish("trimtab/default.pi/requests", &Message::ResendNames.encode(), false);
+        messages(&listener.log()).into_iter().find_map(|message| match message {
+            Message::ShortReport(short) => Names::default().expand(short),
+            _ => None,
+        })
+    };
+    eventually(ask, Option::is_some).unwrap()
 }
 
-/// Among messages in hexadecimal, one on a line.
+/// From hexadecimal, one on a line.
+fn messages(log: &str) -> Vec<Message> {
+    let byte = |pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
+    let payloads = log.lines().filter_map(|line| line.as_bytes().chunks(2).map(byte).collect::<Option<Vec<_>>>());
+    payloads.flat_map(|payload| Message::decode(Channel::Reports, &payload)).collect()
+}
+
 fn last_details(log: &str) -> Details {
-    for line in log.lines().rev() {
-        let payload: Vec<_> = line
-            .as_bytes()
-            .chunks(2)
-            .map(|pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap())
-            .collect();
-        if let Ok(Message::Details(details)) = Message::decode(Channel::Reports, &payload) {
+    for message in messages(log).into_iter().rev() {
+        if let Message::Details(details) = message {
             return details;
         }
     }

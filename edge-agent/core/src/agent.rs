@@ -164,6 +164,10 @@ impl Agent {
                 self.recalled = Some(Duration::from_secs(seconds.into()));
                 Ok(None)
             }
+            Message::ResendNames => {
+                self.report_due = true;
+                Ok(Some(Effect::ResendNames))
+            }
             Message::Candidate(file) => {
                 let candidate = (!file.is_empty()).then(|| Forecaster::from_bytes(&file)).transpose();
                 self.trial = candidate.map_err(|_| WireError::Malformed)?.map(Trial::of);

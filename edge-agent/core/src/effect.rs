@@ -12,6 +12,8 @@ pub enum Effect {
     /// A write to the cgroup of the container with this ID.
     Write(String, Write),
     Publish(Message),
+    /// Name every container in the next report.
+    ResendNames,
     /// Measure the way to these addresses, and publish it.
     Survey(Vec<String>),
     /// Ask the host for a shutdown, and publish a refusal.
