@@ -15,7 +15,7 @@ use std::{
 };
 use trimtab_common::{
     units::{Bytes, DAY, MINUTE, Millicores, Resource, Time},
-    wire::{ContainerReport, Details, Orders, Report, Services},
+    wire::{ContainerReport, Details, Names, Orders, Report, Services},
 };
 
 /// Agents report at least every minute.
@@ -36,6 +36,7 @@ pub struct Agent {
     pub recalled: Option<Time>,
     pub candidate_sent: Option<Time>,
     pub report: Option<(Time, Report)>,
+    pub names: Names,
     /// `None` until it has sent some.
     pub details: Option<Details>,
     pub system: SystemUse,

@@ -196,6 +196,8 @@ impl Node {
             Effect::PersistModels(message) => _ = self.models.take(&message),
             Effect::Write(id, write) => self.write(&id, write),
             Effect::Publish(message) => self.outbox.push(message),
+            // A simulated node sends plain reports.
+            Effect::ResendNames => {}
             Effect::ShutDown if self.ignores_shutdown => self.outbox.push(Message::CannotShutDown),
             Effect::ShutDown => self.shut_down(),
             Effect::Survey(addresses) => {

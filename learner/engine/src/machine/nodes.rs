@@ -36,6 +36,12 @@ impl Engine {
         let known = self.agents.len() < MOST_AGENTS || self.cluster.nodes.contains_key(&node);
         match Message::decode(channel, payload) {
             Ok(Message::Report(report)) if known => self.take_report(node, report, now),
+            Ok(Message::ShortReport(short)) if known => {
+                match self.agents.entry(node.clone()).or_default().names.expand(short) {
+                    Some(report) => self.take_report(node, report, now),
+                    None => self.effects.push(Effect::Publish { node, message: Message::ResendNames }),
+                }
+            }
             Ok(Message::Details(details)) if known => self.agents.entry(node).or_default().details = Some(details),
             Ok(Message::Backfill(digests)) => self.take_backfill(&node, &digests, now),
             Ok(Message::Votes(votes)) => self.take_votes(&node, votes, now),

@@ -1,9 +1,9 @@
 use crate::bench::*;
 use trimtab_common::{
     topic::Channel,
-    wire::{self, ContainerReport, CpuReport, Dropped, Message, Report},
+    wire::{self, ContainerReport, CpuReport, Dropped, Message, Names, Report},
 };
-use trimtab_engine::effect::Record;
+use trimtab_engine::effect::{Effect, Record};
 
 fn bench() -> Bench {
     Bench::new(vec![pod("cart", size(400, 256, 512), steady(0.05, 50))], vec![enforce()])
@@ -41,6 +41,20 @@ fn a_node_speaks_only_for_its_own_pods() {
         bench.skim(MINUTE);
     }
     assert!(bench.spec("cart").cpu_request < Some(Millicores(100)));
+}
+
+#[test]
+fn a_learner_that_lacks_a_name_asks_for_it_and_then_reads_short_reports() {
+    let (mut bench, mut names) = (bench(), Names::default());
+    let report = Report { containers: vec![ContainerReport::default()], ..Report::default() };
+    let [named, unnamed] = [(); 2].map(|()| Message::ShortReport(names.shorten(report.clone())).encode());
+    let asked = [&unnamed, &named, &unnamed].map(|payload| {
+        let event = Event::Message { node: "pi".into(), channel: Channel::Reports, payload: payload.clone() };
+        let now = bench.now();
+        let effects = bench.engine.handle(event, now);
+        effects.iter().any(|effect| matches!(effect, Effect::Publish { message: Message::ResendNames, .. }))
+    });
+    assert_eq!(asked, [true, false, false]);
 }
 
 #[test]
