@@ -33,6 +33,8 @@ const BETWEEN_WAKES: Duration = Duration::from_millis(50);
 const RESCAN_EVERY: Duration = Duration::from_secs(60);
 /// A container's log link appears some time after its cgroup.
 const RESCAN_AFTER_CHANGE: Duration = Duration::from_secs(8);
+/// Only while the broker is out of reach, which spares an SD card.
+const STORE_BACKLOG_EVERY: Duration = Duration::from_secs(15 * 60);
 
 struct Daemon<'a> {
     config: &'a Config,
@@ -60,8 +62,8 @@ struct Daemon<'a> {
     /// Of each, one at most.
     shutdown: JoinSet<bool>,
     survey: JoinSet<Vec<wire::Distance>>,
-    started: Instant,
     last_tick: Instant,
+    next_backlog_store: Instant,
     next_scan: Instant,
     next_jvm_search: Instant,
     changing_until: Instant,
@@ -93,6 +95,7 @@ pub async fn run(config: &Config) -> Result<()> {
         survey: JoinSet::new(),
         shutdown: JoinSet::new(),
         last_tick: started,
+        next_backlog_store: started + STORE_BACKLOG_EVERY,
         next_scan: started,
         next_jvm_search: started,
         changing_until: started,
@@ -100,8 +103,8 @@ pub async fn run(config: &Config) -> Result<()> {
         name,
         host,
         state,
-        started,
     };
+    daemon.agent.backlog = daemon.state.load_backlog(&node::boot_id());
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut ticks = tokio::time::interval(TICK);
@@ -136,6 +139,7 @@ pub async fn run(config: &Config) -> Result<()> {
         }
     }
     daemon.undo_writes(Agent::handle_stop);
+    daemon.store_backlog();
     daemon.state.leave();
     tracing::info!("stopped; throttles and brakes are lifted");
     Ok(())
@@ -177,12 +181,15 @@ impl Daemon<'_> {
         if let Some(stored) = self.unstored.take() {
             self.unstored = self.state.store(&stored).is_err().then_some(stored);
         }
+        if !self.link.is_connected() && Instant::now() >= self.next_backlog_store {
+            self.store_backlog();
+        }
         if self.state.release_request().exists() {
             self.undo_writes(Agent::handle_release);
             drop(std::fs::remove_file(self.state.release_request()));
             tracing::info!("released; waiting for new orders");
         }
-        let (agent, now) = (&self.agent, self.started.elapsed());
+        let (agent, now) = (&self.agent, node::since_boot());
         let reports = agent.will_report(now);
         if reports {
             self.node.measure_cpu();
@@ -208,6 +215,15 @@ impl Daemon<'_> {
         }
     }
 
+    fn store_backlog(&mut self) {
+        self.next_backlog_store = Instant::now() + STORE_BACKLOG_EVERY;
+        if !self.agent.is_retired()
+            && let Err(error) = self.state.store_backlog(&node::boot_id(), &self.agent.backlog)
+        {
+            tracing::error!("{error:#}");
+        }
+    }
+
     fn wake(&mut self, woken: &Woken) {
         if woken.tree_changed {
             self.next_scan = Instant::now();
@@ -216,14 +232,14 @@ impl Daemon<'_> {
         let readings = self.host.read(|found| woken.containers.contains(&found.id).then_some(Depth::Memory));
         if !readings.is_empty() {
             readings.iter().for_each(|reading| self.host.forget(&reading.id));
-            self.step(Agent::handle_wake, self.started.elapsed(), &readings);
+            self.step(Agent::handle_wake, node::since_boot(), &readings);
         }
     }
 
     fn undo_writes(&mut self, handler: Handler) {
         self.host.wait_for_writes();
         self.host.rescan();
-        self.step(handler, self.started.elapsed(), &self.host.read(|_| Some(Depth::Full)));
+        self.step(handler, node::since_boot(), &self.host.read(|_| Some(Depth::Full)));
     }
 
     fn receive(&mut self, topic: &str, payload: &[u8]) {

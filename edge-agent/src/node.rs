@@ -2,7 +2,8 @@
 
 use crate::board::Board;
 use anyhow::{Context, Result};
-use std::path::Path;
+use rustix::time::{ClockId, clock_gettime};
+use std::{path::Path, time::Duration};
 use sysinfo::{MemoryRefreshKind, System};
 use trimtab_agent_core::{NodeReading, Reading};
 use trimtab_common::{
@@ -93,6 +94,16 @@ pub fn lacks(root: &Path, is_v2: bool, readings: &[Reading]) -> Vec<MissingFeatu
         (MissingFeature::Reclaim, older_than(RECLAIM)),
     ];
     checks.into_iter().filter_map(|(lack, found)| found.then_some(lack)).collect()
+}
+
+/// It changes with every boot, and is the same in a container as on its host.
+pub fn boot_id() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
+}
+
+/// Unlike an `Instant`, it means the same to the next run of the agent.
+pub fn since_boot() -> Duration {
+    clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default()
 }
 
 /// A container shares its host's kernel, so ours will do where the host's `/proc` is not mounted.

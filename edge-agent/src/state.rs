@@ -1,4 +1,4 @@
-//! The agent's folder: `state.json`, the certificate, the models, and the lock that keeps out a second daemon.
+//! The agent's folder: `state.json`, the certificate, the models, the backlog, and the lock that keeps out a second daemon.
 
 use crate::enrolment::Enrolled;
 use anyhow::{Context, Result, bail, ensure};
@@ -8,12 +8,14 @@ use std::{
     io::{ErrorKind, Write},
     path::{Path, PathBuf},
 };
-use trimtab_agent_core::{Models, Stored};
+use trimtab_agent_core::{Backlog, Models, Stored};
 use trimtab_common::{topic::Channel, wire::Message};
 
 const VERSION: u32 = 1;
 const STATE: &str = "state.json";
 const IDENTITY: &str = "identity.json";
+const BACKLOG: &str = "backlog";
+const BACKLOG_VERSION: u8 = 1;
 const LOCK: &str = "lock";
 /// Each file is the last message of its channel.
 const MODELS: [(Channel, &str); 2] = [(Channel::Model, "model.message"), (Channel::Specialists, "specialists.message")];
@@ -116,8 +118,9 @@ impl StateDir {
 
     /// By name, since the folder may hold what is not ours.
     fn erase(&self) -> Result<()> {
-        let names =
-            [STATE, IDENTITY, "state.damaged", "identity.damaged"].into_iter().chain(MODELS.map(|(_, name)| name));
+        let names = [STATE, IDENTITY, BACKLOG, "state.damaged", "identity.damaged"]
+            .into_iter()
+            .chain(MODELS.map(|(_, name)| name));
         let mut paths = names.map(|name| self.0.join(name)).filter(|path| path.exists());
         paths.try_for_each(|path| fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display())))
     }
@@ -145,6 +148,19 @@ impl StateDir {
         names.try_for_each(|(_, name)| self.replace(name, &message.encode()))
     }
 
+    /// Its times count from the boot, so that of another boot is dropped: a board's clock cannot tell how long ago it was.
+    pub fn load_backlog(&self, boot_id: &str) -> Backlog {
+        let bytes = fs::read(self.0.join(BACKLOG)).unwrap_or_default();
+        match postcard::from_bytes::<(u8, &str, Backlog)>(&bytes) {
+            Ok((BACKLOG_VERSION, of_boot, backlog)) if of_boot == boot_id => backlog,
+            _ => Backlog::default(),
+        }
+    }
+
+    pub fn store_backlog(&self, boot_id: &str, backlog: &Backlog) -> Result<()> {
+        self.replace(BACKLOG, &postcard::to_stdvec(&(BACKLOG_VERSION, boot_id, backlog))?)
+    }
+
     /// A power cut leaves the old file or the new one, whole. Only its owner can read it.
     fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let path = self.0.join(name);
@@ -156,5 +172,26 @@ impl StateDir {
             Ok(())
         };
         write().with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+    use trimtab_common::wire::{Usage, UsageSummary};
+
+    #[test]
+    fn a_version_1_backlog_is_read_unless_it_is_of_another_boot_or_cut_short() {
+        const SAMPLE: &[u8] = b"\x01\x04boot\x01\x64\0\0\x0a\x01\x07\x01\x02\x01\x03";
+        let folder = tempfile::tempdir().unwrap();
+        let recall = |bytes: &[u8], boot_id| {
+            fs::write(folder.path().join(BACKLOG), bytes).unwrap();
+            StateDir(folder.path().into()).load_backlog(boot_id).recall(Duration::from_secs(102), Duration::MAX)
+        };
+        let usage = vec![Usage { key: 7, millicores: Some(2), kibibytes: Some(3) }];
+        assert_eq!(recall(SAMPLE, "boot"), [UsageSummary { age_ms: 2000, span_ms: 10, usage }]);
+        assert_eq!(recall(SAMPLE, "next"), []);
+        assert_eq!(recall(&SAMPLE[..12], "boot"), []);
     }
 }

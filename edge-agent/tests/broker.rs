@@ -1,7 +1,7 @@
 //! The daemon on a made-up host, against a real Mosquitto.
 #![allow(clippy::unwrap_used)]
 
-use std::fs;
+use std::{fmt::Debug, fs};
 use trimtab_authority::Authority;
 use trimtab_common::{
     topic::Channel,
@@ -27,18 +27,26 @@ fn order_a_quota(broker: &Broker) {
     broker.publish("trimtab/default.pi/orders", &Message::Orders(orders).encode(), true);
 }
 
-/// Asks for the names as a learner that has just started does.
-fn report(broker: &Broker) -> Report {
-    let topic = "trimtab/default.pi/reports";
-    let listener = Process::start(broker.client("mosquitto_sub", "learner", topic).args(["-F", "%x"]));
-    let ask = || {
-        broker.publish("trimtab/default.pi/requests", &Message::ResendNames.encode(), false);
-        messages(&listener.log()).into_iter().find_map(|message| match message {
-            Message::ShortReport(short) => Names::default().expand(short),
-            _ => None,
-        })
+/// Sends `request` until `find` takes one of the agent's messages.
+fn ask<T: Debug>(broker: &Broker, request: Message, find: fn(Message) -> Option<T>) -> T {
+    let listener = listen(broker);
+    let answer = || {
+        broker.publish("trimtab/default.pi/requests", &request.encode(), false);
+        messages(&listener.log()).into_iter().find_map(find)
     };
-    eventually(ask, Option::is_some).unwrap()
+    eventually(answer, Option::is_some).unwrap()
+}
+
+fn listen(broker: &Broker) -> Process {
+    Process::start(broker.client("mosquitto_sub", "learner", "trimtab/default.pi/reports").args(["-F", "%x"]))
+}
+
+/// As a learner that has just started gets one.
+fn report(broker: &Broker) -> Report {
+    ask(broker, Message::ResendNames, |message| match message {
+        Message::ShortReport(short) => Names::default().expand(short),
+        _ => None,
+    })
 }
 
 /// From hexadecimal, one on a line.
@@ -72,8 +80,7 @@ fn an_agent_tells_of_a_jvm_by_its_threads_of_cache_that_refaults_and_of_the_host
     host.put("sys/fs/cgroup/system.slice/memory.current", 900);
     host.put("sys/fs/cgroup/system.slice/memory.stat", "anon 300\nfile_mapped 100\ninactive_file 400");
 
-    let listener =
-        Process::start(broker.client("mosquitto_sub", "learner", "trimtab/default.pi/reports").args(["-F", "%x"]));
+    let listener = listen(&broker);
     let _agent = host.start_agent("pi", &broker.address());
     report(&broker);
     database.set("memory.stat", "anon 1\ninactive_file 0\nworkingset_refault_file 100000");
@@ -116,6 +123,25 @@ fn retained_orders_and_the_model_are_stored_and_outlast_both_the_agent_and_the_b
     broker.restart();
     let after = report(&broker);
     assert_eq!((after.orders, after.model), (5, before.model));
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn use_from_before_a_restart_of_the_agent_can_be_recalled() {
+    let (broker, host) = (Broker::start(), Host::v2(Driver::Systemd));
+    let app = host.add("pod-a", "aaa", Some("app"));
+    let mut agent = host.start_agent("pi", &broker.address());
+    report(&broker);
+    assert!(!host.state_file().with_file_name("backlog").exists());
+    agent.end("TERM");
+
+    app.hold(30 << 20);
+    let _agent = host.start_agent("pi", &broker.address());
+    let oldest = ask(&broker, Message::Recall { seconds: 3600 }, |message| match message {
+        Message::Backfill(summaries) => summaries.into_iter().next(),
+        _ => None,
+    });
+    assert_eq!(oldest.usage[0].kibibytes, Some(21 << 10));
 }
 
 #[test]

@@ -102,6 +102,10 @@ impl Link {
         incoming
     }
 
+    pub fn is_connected(&self) -> bool {
+        self.connected
+    }
+
     /// Never waits. Returns false if the message was dropped: while offline nothing is queued,
     /// because an old reading would pass for a fresh one.
     pub fn publish(&self, topic: String, payload: Vec<u8>, retain: bool) -> bool {

@@ -44,7 +44,8 @@ pub struct Agent {
     cpu_quota: CpuQuota,
     boosts: Boosts,
     ceiling: CeilingController,
-    backlog: Backlog,
+    /// The daemon carries it over from the last run.
+    pub backlog: Backlog,
     /// How much of it the learner has asked for.
     recalled: Option<Duration>,
     trial: Option<Trial>,
@@ -133,6 +134,10 @@ impl Agent {
             || orders_of_pod(&self.stored.orders, pod_uid).any(|order| order.resizing)
     }
 
+    pub fn is_retired(&self) -> bool {
+        self.stored.orders.retired
+    }
+
     pub fn has_ceiling(&self) -> bool {
         self.stored.orders.ceiling.is_set()
     }
@@ -180,9 +185,7 @@ impl Agent {
             Message::Survey(addresses) => Ok(Some(Effect::Survey(addresses.into_iter().take(MOST_USERS).collect()))),
             Message::ShutDown => Ok(Some(Effect::ShutDown)),
             Message::Actor(file) => self.voter.take_actor(&file).map(|()| None).map_err(|_| WireError::Malformed),
-            models => {
-                Ok((self.models.take(&models)? && !self.stored.orders.retired).then_some(Effect::PersistModels(models)))
-            }
+            models => Ok((self.models.take(&models)? && !self.is_retired()).then_some(Effect::PersistModels(models))),
         });
         effect.inspect_err(|error| self.dropped.count(*error))
     }

@@ -1,5 +1,6 @@
-//! Recent use, kept in memory for a learner that has missed reports.
+//! Recent use, kept for a learner that has missed reports.
 
+use serde::{Deserialize, Serialize};
 use std::{collections::VecDeque, time::Duration};
 use trimtab_common::wire::{Report, Usage, UsageSummary};
 
@@ -7,12 +8,12 @@ const REPORTS_IN_A_SUMMARY: u32 = 3;
 /// Readings of one container each: nearly four hours of 30 containers, and never more than fits in one message.
 const MOST_READINGS: usize = 15_000;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Backlog {
     /// Oldest first, each with its end. Only the last may have room for more reports.
     summaries: VecDeque<(Duration, UsageSummary)>,
+    #[serde(skip)]
     reports_in_the_last: u32,
-    readings: usize,
 }
 
 fn saturated(amount: impl TryInto<u32>) -> u32 {
@@ -53,14 +54,14 @@ impl Backlog {
     pub fn add(&mut self, now: Duration, report: &Report) {
         let mut new = summary(report);
         if let Some((_, open)) = self.summaries.pop_back_if(|_| self.reports_in_the_last > 0) {
-            self.readings -= size(&open);
             new = merge(&open, new);
         }
         self.reports_in_the_last = (self.reports_in_the_last + 1) % REPORTS_IN_A_SUMMARY;
-        self.readings += size(&new);
         self.summaries.push_back((now, new));
-        while let Some((_, oldest)) = self.summaries.pop_front_if(|_| self.readings > MOST_READINGS) {
-            self.readings -= size(&oldest);
+
+        let mut readings: usize = self.summaries.iter().map(|(_, summary)| size(summary)).sum();
+        while let Some((_, oldest)) = self.summaries.pop_front_if(|_| readings > MOST_READINGS) {
+            readings -= size(&oldest);
         }
     }
 

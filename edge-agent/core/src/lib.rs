@@ -32,6 +32,7 @@ mod trial;
 mod voter;
 
 pub use agent::Agent;
+pub use backlog::Backlog;
 pub use effect::{Effect, Write};
 pub use ledger::{Ledger, Rescue, Stored};
 pub use models::Models;
