@@ -10,7 +10,7 @@ pub use layout::{Found, Tree};
 
 use dir::Dir;
 use std::{io, path::Path};
-use trimtab_agent_core::{Reading, Write};
+use trimtab_agent_core::{CacheStat, Reading, Write};
 use trimtab_common::{units::Bytes, wire::Services};
 
 /// How much of a container to read.
@@ -97,18 +97,24 @@ impl Cgroup {
 
     /// The memory of a cgroup that holds the host's services.
     pub fn read_services(&self) -> Option<Services> {
-        let (memory, dir, mapped) = match self {
-            Self::V1(cgroup) => (cgroup.read_memory(Depth::Usage)?, &cgroup.memory, "total_mapped_file"),
-            Self::V2(cgroup) => (cgroup.read_memory(Depth::Usage)?, &cgroup.dir, "file_mapped"),
+        let stat = match self {
+            Self::V1(cgroup) => cgroup.read_memory_stat()?,
+            Self::V2(cgroup) => cgroup.read_memory_stat()?,
         };
-        let code = dir.read("memory.stat", |text| parse::keyed(text, [mapped])[0]);
-        Some(Services { held: memory.held, code: Bytes(code.unwrap_or(0)) })
+        Some(Services { held: stat.held, code: stat.mapped_file })
     }
 }
 
-/// The sum of the counts of pages that this kernel has.
-fn pages<const N: usize>(counts: [Option<u64>; N]) -> Bytes {
-    Bytes(parse::sum(counts).saturating_mul(rustix::param::page_size() as u64))
+struct MemoryStat {
+    held: Bytes,
+    inactive_file: Bytes,
+    mapped_file: Bytes,
+    cache: CacheStat,
+}
+
+/// Zero where this kernel has no such count.
+fn pages(count: Option<u64>) -> Bytes {
+    Bytes(count.unwrap_or(0).saturating_mul(rustix::param::page_size() as u64))
 }
 
 pub struct FileWrite {

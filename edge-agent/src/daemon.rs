@@ -65,7 +65,7 @@ struct Daemon<'a> {
     last_tick: Instant,
     next_backlog_store: Instant,
     next_scan: Instant,
-    next_jvm_search: Instant,
+    next_details: Instant,
     changing_until: Instant,
 }
 
@@ -97,7 +97,7 @@ pub async fn run(config: &Config) -> Result<()> {
         last_tick: started,
         next_backlog_store: started + STORE_BACKLOG_EVERY,
         next_scan: started,
-        next_jvm_search: started,
+        next_details: started,
         changing_until: started,
         config,
         name,
@@ -193,7 +193,6 @@ impl Daemon<'_> {
         let reports = agent.will_report(now);
         if reports {
             self.node.measure_cpu();
-            self.node.set_services(self.host.read_services());
         }
         if reports || agent.has_ceiling() {
             self.node.read_sensors();
@@ -268,9 +267,10 @@ impl Daemon<'_> {
         let sandboxes = all().filter(|found| found.name.is_none() && named_pods.contains(&found.pod_uid));
         self.sandboxes = sandboxes.map(|found| found.id.clone()).collect();
 
-        if Instant::now() >= self.next_jvm_search {
+        if Instant::now() >= self.next_details {
             self.host.find_jvms(&self.config.root, |found| !self.sandboxes.contains(&found.id));
-            self.next_jvm_search = Instant::now() + RESCAN_EVERY;
+            self.node.set_services(self.host.read_services());
+            self.next_details = Instant::now() + RESCAN_EVERY;
         }
 
         let (mut managed, mut events) = (BTreeSet::new(), Vec::new());

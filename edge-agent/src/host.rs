@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
     thread::{self, JoinHandle},
 };
-use trimtab_agent_core::{Reading, Write};
+use trimtab_agent_core::{Memory, Reading, Write};
 use trimtab_common::wire::Services;
 
 /// Writes that reclaim memory at the same time. One that finds no room is asked for again later.
@@ -81,6 +81,10 @@ impl Host {
     pub fn read(&self, depth: impl Fn(&Found) -> Option<Depth>) -> Vec<Reading> {
         let readings = self.containers().filter_map(|(found, cgroup)| Some(cgroup.read(found, depth(found)?)));
         readings.filter(|reading| reading.cpu.is_some() || reading.memory.is_some()).collect()
+    }
+
+    pub fn read_memory(&self, id: &str) -> Option<Memory> {
+        self.read(|found| (found.id == id).then_some(Depth::Memory)).first()?.memory
     }
 
     /// Like [`Self::read`], but cheap: most files are read again only if the container has changed, or `must_read_all` says so.

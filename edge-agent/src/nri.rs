@@ -7,7 +7,7 @@
 mod api;
 mod ttrpc;
 
-use crate::{cgroup::Depth, host::Host, state::StateDir};
+use crate::{host::Host, state::StateDir};
 use anyhow::Result;
 use api::{ConfigureResponse, RegisterPluginRequest, Synchronize, UpdateContainerRequest, UpdateContainerResponse};
 use prost::Message;
@@ -79,8 +79,8 @@ impl Plugin {
 
     fn limit_to_keep(&self, id: &str, wanted: Option<Bytes>) -> Option<Bytes> {
         let rescue = *self.state.load().ok()?.ledger.rescues.get(id)?;
-        let readings = Host::under(&self.root).ok()?.read(|found| (found.id == id).then_some(Depth::Memory));
+        let memory = Host::under(&self.root).ok()?.read_memory(id)?;
         // With no limit in the update, the runtime writes the one from before the rescue again.
-        rescue.overrides(wanted.unwrap_or(rescue.from), readings.first()?.memory?.held).then_some(rescue.to)
+        rescue.overrides(wanted.unwrap_or(rescue.from), memory.held).then_some(rescue.to)
     }
 }

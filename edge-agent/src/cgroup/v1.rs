@@ -1,6 +1,6 @@
 //! The older hierarchies, one per controller. They have no brake, no pressure and no reclaim on request.
 
-use super::{Depth, Dir, FileWrite, pages, parse};
+use super::{Depth, Dir, FileWrite, MemoryStat, pages, parse};
 use trimtab_agent_core::{Bandwidth, CacheStat, CpuStat, CpuWeight, Limit, Memory, Reading, Write};
 use trimtab_common::units::Bytes;
 
@@ -54,24 +54,35 @@ impl Cgroup {
         Some(if bytes < UNLIMITED { Limit::At(Bytes(bytes)) } else { Limit::Max })
     }
 
-    pub fn read_memory(&self, depth: Depth) -> Option<Memory> {
-        let current = self.read_usage()?;
+    pub(super) fn read_memory_stat(&self) -> Option<MemoryStat> {
         let keys = [
             "total_inactive_file",
+            "total_mapped_file",
             "total_workingset_refault_file",
             "total_rss",
             "total_shmem",
             "total_active_anon",
             "total_inactive_anon",
         ];
-        let [inactive_file, refaulted, rss, shmem, anon_lists @ ..] =
+        let [inactive_file, mapped_file, refaulted, rss, shmem, anon_lists @ ..] =
             self.memory.read("memory.stat", |text| Some(parse::keyed(text, keys)))?;
-        Some(Memory {
-            current,
-            working_set: current - Bytes(inactive_file?),
+        Some(MemoryStat {
             // Linux 4.9 has no figure for shared memory, but keeps it on the anonymous lists.
             held: Bytes(parse::sum([rss, shmem]).max(parse::sum(anon_lists))),
-            cache: CacheStat { refaulted: pages([refaulted]), ..CacheStat::default() },
+            inactive_file: Bytes(inactive_file?),
+            mapped_file: Bytes(mapped_file.unwrap_or(0)),
+            cache: CacheStat { refaulted: pages(refaulted), ..CacheStat::default() },
+        })
+    }
+
+    fn read_memory(&self, depth: Depth) -> Option<Memory> {
+        let current = self.read_usage()?;
+        let stat = self.read_memory_stat()?;
+        Some(Memory {
+            current,
+            working_set: current - stat.inactive_file,
+            held: stat.held,
+            cache: stat.cache,
             oom_kills: self.memory.read("memory.oom_control", |text| parse::keyed(text, ["oom_kill"])[0]).unwrap_or(0),
             max: self.read_limit("memory.limit_in_bytes").unwrap_or(Limit::Max),
             pod_max: (depth != Depth::Usage).then(|| self.read_limit("../memory.limit_in_bytes")).flatten(),

@@ -1,6 +1,6 @@
 //! The unified hierarchy.
 
-use super::{Depth, Dir, FileWrite, pages, parse};
+use super::{Depth, Dir, FileWrite, MemoryStat, pages, parse};
 use trimtab_agent_core::{Bandwidth, CacheStat, CpuStat, CpuWeight, Limit, Memory, Reading, Write};
 use trimtab_common::units::Bytes;
 
@@ -56,13 +56,12 @@ impl Cgroup {
         })
     }
 
-    pub fn read_memory(&self, depth: Depth) -> Option<Memory> {
-        let current = self.read_usage()?;
+    pub(super) fn read_memory_stat(&self) -> Option<MemoryStat> {
         let keys = [
             "inactive_file",
+            "file_mapped",
             "pgdeactivate",
             "workingset_refault_file",
-            "workingset_refault",
             "anon",
             "shmem",
             "kernel_stack",
@@ -71,18 +70,30 @@ impl Cgroup {
             "sock",
             "slab_unreclaimable",
         ];
-        // Before Linux 5.9 only files refault, and the counter has the shorter name.
-        let [inactive_file, deactivated, refaulted, refaulted_before_5_9, held @ ..] =
-            self.dir.read("memory.stat", |text| Some(parse::keyed(text, keys)))?;
-        let limit = |name| self.read_limit(name);
-        let writable = |name| (depth != Depth::Usage).then(|| limit(name)).flatten();
+        self.dir.read("memory.stat", |text| {
+            let [inactive_file, mapped_file, deactivated, refaulted, held @ ..] = parse::keyed(text, keys);
+            // Before Linux 5.9 only files refault, and the counter has the shorter name.
+            let refaulted = refaulted.or_else(|| parse::keyed(text, ["workingset_refault"])[0]);
+            Some(MemoryStat {
+                held: Bytes(parse::sum(held)),
+                inactive_file: Bytes(inactive_file?),
+                mapped_file: Bytes(mapped_file.unwrap_or(0)),
+                cache: CacheStat { refaulted: pages(refaulted), deactivated: pages(deactivated) },
+            })
+        })
+    }
+
+    fn read_memory(&self, depth: Depth) -> Option<Memory> {
+        let current = self.read_usage()?;
+        let stat = self.read_memory_stat()?;
+        let writable = |name| if depth == Depth::Usage { None } else { self.read_limit(name) };
         Some(Memory {
             current,
-            working_set: current - Bytes(inactive_file?),
-            held: Bytes(parse::sum(held)),
-            cache: CacheStat { refaulted: pages([refaulted, refaulted_before_5_9]), deactivated: pages([deactivated]) },
+            working_set: current - stat.inactive_file,
+            held: stat.held,
+            cache: stat.cache,
             oom_kills: self.dir.read("memory.events", |text| parse::keyed(text, ["oom_kill"])[0]).unwrap_or(0),
-            max: limit("memory.max").unwrap_or(Limit::Max),
+            max: self.read_limit("memory.max").unwrap_or(Limit::Max),
             pod_max: writable("../memory.max"),
             high: writable("memory.high"),
         })

@@ -1,14 +1,14 @@
 //! Keeps systemd's record of memory limits in step with the cgroups.
 
 use super::{Request, Systemd};
-use crate::{cgroup::Depth, host::Host};
+use crate::host::Host;
 use anyhow::Result;
 use std::{
     collections::BTreeSet,
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
-use trimtab_agent_core::{Limit, Memory, Write};
+use trimtab_agent_core::{Limit, Write};
 use trimtab_common::units::Bytes;
 
 /// After a failure, so that a systemd that hangs does not hold up every write of a step.
@@ -25,10 +25,6 @@ pub struct Record {
     checked: BTreeSet<String>,
     check: Option<(String, JoinHandle<Result<()>>)>,
     next_check: Instant,
-}
-
-fn memory_of(host: &Host, id: &str) -> Option<Memory> {
-    host.read(|found| (found.id == id).then_some(Depth::Memory)).first()?.memory
 }
 
 fn complain(error: &anyhow::Error) {
@@ -48,7 +44,7 @@ impl Record {
             return host.write(id, write);
         };
 
-        let Some(memory) = memory_of(host, id) else { return host.write(id, write) };
+        let Some(memory) = host.read_memory(id) else { return host.write(id, write) };
         let found = if request.of_pod { memory.pod_max } else { Some(memory.max) };
         let is_raise = found < Some(Limit::At(request.limit));
         let is_braked = matches!(memory.high, Some(Limit::At(_)));
@@ -101,7 +97,7 @@ impl Record {
             return;
         }
         self.checked.insert(id.clone());
-        let Some(memory) = memory_of(host, &id).filter(|_| host.has_unit(&id)) else { return };
+        let Some(memory) = host.read_memory(&id).filter(|_| host.has_unit(&id)) else { return };
 
         let (systemd, container) = (self.systemd.clone(), id.clone());
         let check = thread::Builder::new().spawn(move || {
