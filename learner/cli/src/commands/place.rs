@@ -36,7 +36,11 @@ pub fn run(args: Args, json: bool) -> Result<()> {
     let scenario = read_scenario(&args.file)?;
     let strategy = args.strategy.strategy(args.model.as_deref())?;
     let strategy = strategy.with_context(|| format!("{} is only for `simulate placement`", args.strategy.name()))?;
-    let Outcome { placed, nodes } = place(&scenario, &*strategy);
+
+    let bar = output::progress("Placing", scenario.pods.len() as u64)?;
+    let Outcome { placed, nodes } = place(&scenario, &*strategy, || bar.inc(1));
+    bar.finish_and_clear();
+
     let outcomes = || scenario.pods.iter().map(|pod| &pod.name).zip(&placed);
     let placement = || outcomes().filter_map(|(pod, node)| Some((pod, &scenario.nodes[node.ok()?])));
     let rejected = || outcomes().filter_map(|(pod, node)| Some((pod, node.err()?.to_string())));
