@@ -64,6 +64,11 @@ impl Net {
         gradients.get(&self.parameters).map_or(Ok(()), |gradient| self.adam.step(&self.parameters, gradient, rate))
     }
 
+    /// Weight decay: takes `share` off every parameter.
+    pub fn shrink(&self, share: f64) -> Result<()> {
+        self.parameters.set(&(self.parameters.detach() * (1.0 - share))?)
+    }
+
     /// Moves a target network `share` of the way to the one that it follows.
     pub fn follow(&self, other: &Self, share: f32) -> Result<()> {
         let (own, other) = (self.parameters.detach(), other.parameters.detach());

@@ -1,6 +1,9 @@
 //! Trains the quantile forecaster: settings, examples, network, loop. One seed decides everything.
 
-use crate::network::{Progress, Retrained, TrainError, Trainee, batch, random_layers, table};
+use crate::{
+    fast::Net,
+    network::{Progress, Retrained, TrainError, batch, minimise, random_layers, table},
+};
 use candle_core::Tensor;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
@@ -151,7 +154,7 @@ fn mean_loss(model: &Forecaster, examples: &[Example]) -> f64 {
 }
 
 /// The mean of [`forecast::loss`] over every outcome of the batch.
-fn batch_loss(trainee: &Trainee, batch: &[&Example]) -> candle_core::Result<Tensor> {
+fn batch_loss(net: &Net, batch: &[&Example]) -> candle_core::Result<Tensor> {
     const PAIRS: usize = HORIZON * TAILS.len();
     // One column for each pair of an outcome and a quantile.
     let tail = |pair: usize| TAILS[pair % TAILS.len()];
@@ -160,7 +163,7 @@ fn batch_loss(trainee: &Trainee, batch: &[&Example]) -> candle_core::Result<Tens
     let repeat = table(TAILS.len(), PAIRS, |quantile, pair| f32::from(pair % TAILS.len() == quantile))?;
     let weights = table(PAIRS, 1, |pair, _| forecast::loss_weight(tail(pair)) / HORIZON as f32)?;
     let tails = (table(PAIRS, 1, |pair, _| tail(pair))? * &weights)?;
-    let over = (outcomes - trainee.forward(&features)?.matmul(&repeat)?)?;
+    let over = (outcomes - net.forward(&features, &[])?.matmul(&repeat)?)?;
     (over.relu()?.matmul(&weights)? - over.matmul(&tails)?)?.mean_all()
 }
 
@@ -174,9 +177,8 @@ fn fit(
     if pool.is_empty() {
         return Err(TrainError::TooLittleHistory);
     }
-    let trainee = Trainee::new(Kind::Forecaster, layers)?;
-    let loss = || batch_loss(&trainee, &batch(pool, settings.batch, random));
-    Ok(Forecaster::new(trainee.descend(settings.steps, settings.rate, loss, progress)?)?)
+    let loss = |net: &Net| batch_loss(net, &batch(pool, settings.batch, random));
+    Ok(Forecaster::new(minimise(Kind::Forecaster, layers, settings.steps, settings.rate, loss, progress)?)?)
 }
 
 #[cfg(test)]

@@ -4,7 +4,10 @@ mod rule;
 
 pub use rule::Thresholds;
 
-use crate::network::{Progress, Retrained, TrainError, Trainee, batch, random_layers, table};
+use crate::{
+    fast::Net,
+    network::{Progress, Retrained, TrainError, batch, minimise, random_layers, table},
+};
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use trimtab_common::{
@@ -40,15 +43,14 @@ fn fit(
     random: &mut ChaCha8Rng,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Meta, TrainError> {
-    let trainee = Trainee::new(Kind::Meta, layers)?;
-    let squared_error = || {
+    let squared_error = |net: &Net| {
         let batch = batch(pool, BATCH, random);
-        let predicted = trainee.forward(&table(BATCH, FEATURES, |row, feature| batch[row].0[feature])?)?;
+        let predicted = net.forward(&table(BATCH, FEATURES, |row, feature| batch[row].0[feature])?, &[])?;
         let harms = table(BATCH, ACTIONS, |row, action| batch[row].1[action].unwrap_or(0.0))?;
         let known = table(BATCH, ACTIONS, |row, action| f32::from(batch[row].1[action].is_some()))?;
         ((predicted - harms)? * known)?.sqr()?.mean_all()
     };
-    Ok(Meta::new(trainee.descend(steps, rate, squared_error, progress)?)?)
+    Ok(Meta::new(minimise(Kind::Meta, layers, steps, rate, squared_error, progress)?)?)
 }
 
 pub fn train(
@@ -116,14 +118,14 @@ pub fn classify(mut rows: Vec<(Squeeze, Action)>, seed: u64, steps: usize) -> Re
         return Err(TrainError::TooLittleHistory);
     }
     let pool: Vec<_> = seen.iter().map(|(squeeze, action)| (squeeze.features(), *action as usize)).collect();
-    let trainee = Trainee::new(Kind::Meta, &random_layers(&WIDTHS, &mut random))?;
-    let cross_entropy = || {
+    let layers = random_layers(&WIDTHS, &mut random);
+    let cross_entropy = |net: &Net| {
         let batch = batch(&pool, BATCH, &mut random);
-        let harms = trainee.forward(&table(BATCH, FEATURES, |row, feature| batch[row].0[feature])?)?;
+        let harms = net.forward(&table(BATCH, FEATURES, |row, feature| batch[row].0[feature])?, &[])?;
         let wanted = table(BATCH, ACTIONS, |row, action| -f32::from(batch[row].1 == action))?;
         (candle_nn::ops::log_softmax(&harms.neg()?, 1)? * wanted)?.mean_all()
     };
-    let model = Meta::new(trainee.descend(steps, 2.0 * RATE, cross_entropy, &mut |_| {})?)?;
+    let model = Meta::new(minimise(Kind::Meta, &layers, steps, 2.0 * RATE, cross_entropy, &mut |_| {})?)?;
     let right = test_set.iter().filter(|(squeeze, action)| choice(&model, squeeze) == *action);
     Ok(right.count() as f64 / test_set.len() as f64)
 }

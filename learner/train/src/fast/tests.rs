@@ -60,11 +60,13 @@ fn gradients_of_weights_and_inputs_are_those_of_autograd() {
 fn steps_of_adam_end_where_candles_do_even_across_a_save() {
     let layers = random_layers(&[9, 20, 3], &mut ChaCha8Rng::seed_from_u64(2));
     let (mut net, variables, input) = (Net::new(&layers).unwrap(), plain(&layers), made_up(9, 0));
-    let settings = ParamsAdamW { lr: 0.01, weight_decay: 0.0, ..Default::default() };
+    let settings = ParamsAdamW { lr: 0.01, weight_decay: 0.5, ..Default::default() };
     let mut candles = AdamW::new(variables.clone(), settings).unwrap();
     for _ in 0..20 {
         candles.backward_step(&loss(through(&variables, &input))).unwrap();
-        net.descend(&loss(net.forward(&input, &[]).unwrap()).backward().unwrap(), 0.01).unwrap();
+        let gradients = loss(net.forward(&input, &[]).unwrap()).backward().unwrap();
+        net.shrink(0.01 * 0.5).unwrap();
+        net.descend(&gradients, 0.01).unwrap();
         let saved = net.save().unwrap();
         net = Net::new(&layers).unwrap();
         net.restore(&saved).unwrap();

@@ -17,17 +17,17 @@ fn fleet(span: Duration) -> Vec<(Resource, Trace)> {
 #[test]
 fn the_forward_pass_and_the_loss_in_common_equal_candles() {
     let model = shipped_forecaster().unwrap();
-    let trainee = Trainee::new(Kind::Forecaster, model.network().layers()).unwrap();
+    let net = Net::new(model.network().layers()).unwrap();
     let examples: Vec<_> = unseen().into_iter().step_by(50).collect();
     for example in &examples {
         let features = Tensor::from_slice(&example.features, (1, FEATURES), &candle_core::Device::Cpu).unwrap();
-        let by_candle = trainee.forward(&features).unwrap().to_vec2::<f32>().unwrap().concat();
+        let by_candle = net.forward(&features, &[]).unwrap().to_vec2::<f32>().unwrap().concat();
         let by_common = model.predict(&example.features);
         assert!(by_candle.iter().zip(by_common).all(|(a, b)| (a - b).abs() < 1e-4), "{by_candle:?} {by_common:?}");
     }
-    let by_candle = batch_loss(&trainee, &examples.iter().collect::<Vec<_>>()).unwrap().to_scalar::<f32>().unwrap();
+    let by_candle = batch_loss(&net, &examples.iter().collect::<Vec<_>>()).unwrap().to_scalar::<f32>().unwrap();
     assert!((f64::from(by_candle) - mean_loss(&model, &examples)).abs() < 1e-4);
-    assert_eq!(&trainee.export().unwrap(), model.network());
+    assert_eq!(net.layers().unwrap(), model.network().layers());
 }
 
 #[test]

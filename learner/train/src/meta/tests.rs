@@ -26,10 +26,10 @@ fn a_mild_cpu_cut_of_a_batch_worker_is_a_resize_however_little_memory_it_has() {
 #[test]
 fn trunk_and_head_together_equal_candles_forward_pass() {
     let model = shipped();
-    let trainee = Trainee::new(Kind::Meta, model.network().layers()).unwrap();
+    let net = Net::new(model.network().layers()).unwrap();
     for Trial { squeeze, .. } in trials(20, 5) {
         let features = table(1, FEATURES, |_, feature| squeeze.features()[feature]).unwrap();
-        let by_candle = trainee.forward(&features).unwrap().to_vec2::<f32>().unwrap().concat();
+        let by_candle = net.forward(&features, &[]).unwrap().to_vec2::<f32>().unwrap().concat();
         assert!(by_candle.iter().zip(model.harms(&squeeze, None).unwrap().0).all(|(a, b)| (a - b).abs() < 1e-4));
     }
 }
