@@ -32,16 +32,21 @@ struct Controller {
 
 impl Controller {
     fn step(&mut self, gains: &Gains, excess: Option<f32>, used: f64, seconds: f64) {
-        let Some(excess) = excess.map(f64::from).filter(|excess| excess.is_finite()) else { return self.cores = None };
+        let Some(excess) = excess.map(f64::from).filter(|excess| excess.is_finite()) else {
+            self.cores = None;
+            return;
+        };
         let rise = excess - std::mem::replace(&mut self.excess, excess);
         let push = gains.proportional * rise + gains.per_second * excess * seconds.min(gains.longest);
-        self.cores = match self.cores {
+
+        let cores = match self.cores {
             None => (excess > 0.0).then_some(used),
             // Far from real use a quota does nothing, and would take long to come back.
             Some(cores) if excess < 0.0 && cores > 2.0 * used + 0.5 => None,
             Some(cores) => Some((cores * (-push.clamp(-0.3, 0.3)).exp()).max(used / 2.0)),
-        }
-        .map(|cores| if excess > 0.0 { cores.min(1.1 * used) } else { cores }.max(LEAST_CORES));
+        };
+        let most = if excess > 0.0 { 1.1 * used } else { f64::INFINITY };
+        self.cores = cores.map(|cores| cores.min(most).max(LEAST_CORES));
     }
 }
 

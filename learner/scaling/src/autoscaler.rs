@@ -119,12 +119,13 @@ impl Autoscaler {
     /// Keeps history and models. False if the shape is another, which needs a new autoscaler.
     #[must_use]
     pub fn update_spec(&mut self, spec: &Spec) -> bool {
-        if *spec != self.spec {
-            if spec.shape() != self.spec.shape() {
-                return false;
-            }
-            (self.spec, self.graph) = (spec.clone(), self.history.fit(spec));
+        if *spec == self.spec {
+            return true;
         }
+        if spec.shape() != self.spec.shape() {
+            return false;
+        }
+        (self.spec, self.graph) = (spec.clone(), self.history.fit(spec));
         true
     }
 
@@ -155,7 +156,9 @@ impl Autoscaler {
             return Err(ModelError::Shape("it was trained for other services, calls or another algorithm"));
         }
         let network = Network::from_bytes(self.spec.algorithm.kind(), file)?;
-        (self.spec.algorithm != Algorithm::Sac).then(|| Actor::new(network.clone())).transpose()?;
+        if self.spec.algorithm != Algorithm::Sac {
+            Actor::new(network.clone())?;
+        }
         Comparison::run(&self.graph, vec![vec![0.0; reach.len()]], &network)?;
         let new = LoadedModel {
             id: network.checksum(),
@@ -198,36 +201,38 @@ impl Autoscaler {
         self.graph = self.history.fit(&self.spec);
         for model in self.current.iter_mut().chain(&mut self.next) {
             let unseen = self.history.count - model.since;
-            let loads = (unseen >= self.warm_up).then(|| self.history.demands(&self.graph, unseen.min(COMPARED_STEPS)));
-            model.comparison = loads.and_then(|loads| Comparison::run(&self.graph, loads, &model.network).ok());
+            if unseen >= self.warm_up {
+                let loads = self.history.demands(&self.graph, unseen.min(COMPARED_STEPS));
+                model.comparison = Comparison::run(&self.graph, loads, &model.network).ok();
+            }
         }
-        let is_in_charge = self.is_model_in_charge();
-        if let Some(next) = self.next.take_if(|next| next.beats_rule() || (next.comparison.is_some() && !is_in_charge))
-        {
-            self.current = Some(next);
+
+        let Some(next) = &self.next else { return };
+        if next.beats_rule() || (next.comparison.is_some() && !self.is_model_in_charge()) {
+            self.current = self.next.take();
         }
     }
 
     fn record(&mut self, observations: &[Observation], latency: Option<f32>) {
-        let known = |service: usize| self.history.cores_each.get(service).copied().flatten();
-        let cores_each: Vec<_> =
-            observations.iter().enumerate().map(|(service, it)| it.cores_each.or(known(service))).collect();
-        let is_resized = std::mem::replace(&mut self.history.cores_each, cores_each) != self.history.cores_each;
+        let before = std::mem::take(&mut self.history.cores_each);
+        for (service, observation) in observations.iter().enumerate() {
+            self.history.cores_each.push(observation.cores_each.or(before.get(service).copied().flatten()));
+        }
+        let is_resized = self.history.cores_each != before;
+
         if let Some(row) = observations.iter().map(|it| it.measure).collect::<Option<Vec<_>>>() {
-            let busy = |service: usize| {
-                Some(
-                    row[service].load
-                        / self.history.capacity(&self.spec, service)?
-                        / observations[service].running.max(1) as f32,
-                )
+            let utilisation = |service: usize| {
+                let capacity = self.history.capacity(&self.spec, service)?;
+                Some(row[service].load / capacity / observations[service].running.max(1) as f32)
             };
             if let Some(seconds) = latency
-                && let Some(busiest) = (0..row.len()).filter_map(busy).reduce(f32::max)
+                && let Some(busiest) = (0..row.len()).filter_map(utilisation).reduce(f32::max)
             {
                 self.history.add_latency(seconds, busiest);
             }
             self.history.add(row);
         }
+
         self.steps += 1;
         if is_resized || self.history.count <= REVIEW_EVERY || self.steps.is_multiple_of(REVIEW_EVERY) {
             self.review();
@@ -237,88 +242,112 @@ impl Autoscaler {
     /// What each service's load is, and what the rule makes of it.
     fn by_rule(&mut self, observations: &[Observation]) -> Vec<Decision> {
         let measures: Vec<_> = observations.iter().map(|it| it.measure).collect();
-        let (mut loads, mut decisions) = (fit::demands(&self.graph, &measures), Vec::new());
-        for (index, (service, observation)) in self.graph.services.iter().zip(observations).enumerate() {
-            let ((trend, hpa), profile) = (&mut self.services[index], service.profile);
-            let is_known = service.callers.iter().all(|call| loads[call.caller].is_some());
-            let upstream = service.upstream(|caller| loads[caller].unwrap_or_default()).filter(|_| is_known);
+        let mut loads = fit::demands(&self.graph, &measures);
+        let mut decisions = Vec::new();
+        for (index, service) in self.graph.services.iter().enumerate() {
+            let Observation { running, ordered, measure, .. } = observations[index];
+            let (trend, hpa) = &mut self.services[index];
+            let profile = service.profile;
+
+            let mut upstream = None;
+            if service.callers.iter().all(|call| loads[call.caller].is_some()) {
+                upstream = service.upstream(|caller| loads[caller].unwrap_or_default());
+            }
             // The load of a service whose nodes are all silent is told by its callers.
-            loads[index] = loads[index].or(upstream.filter(|_| self.history.count >= REVIEW_EVERY));
-            let (load, Observation { running, ordered, .. }) = (loads[index], *observation);
-            load.into_iter().for_each(|load| trend.observe(load, upstream, &profile));
-            let own = observation.measure.map(|it| it.load).or(load);
-            let status = own.filter(|_| self.history.capacity(&self.spec, index).is_some()).map(|own| ReplicaStatus {
-                running: running.max(1),
-                ordered,
-                utilisation: own / profile.capacity(running.max(1)),
-            });
-            decisions.push(Decision {
-                replicas: status.map_or(ordered, |status| hpa.desired(&Tuning::KUBERNETES, status)),
-                by: DecidedBy::Rule,
-                load,
-                queued: load.zip(own).map_or(0.0, |(load, own)| load - own),
-                upstream,
-                view: View { profile, trend: *trend, ready: running, ordered },
-            });
+            if loads[index].is_none() && self.history.count >= REVIEW_EVERY {
+                loads[index] = upstream;
+            }
+
+            let (load, mut replicas, mut queued) = (loads[index], ordered, 0.0);
+            if let Some(load) = load {
+                trend.observe(load, upstream, &profile);
+                let own = measure.map_or(load, |it| it.load);
+                queued = load - own;
+                if self.history.capacity(&self.spec, index).is_some() {
+                    let running = running.max(1);
+                    let utilisation = own / profile.capacity(running);
+                    replicas = hpa.desired(&Tuning::KUBERNETES, ReplicaStatus { running, ordered, utilisation });
+                }
+            }
+            let view = View { profile, trend: *trend, ready: running, ordered };
+            decisions.push(Decision { replicas, by: DecidedBy::Rule, load, queued, upstream, view });
         }
         decisions
     }
 
-    /// `None` for a service that the model has no say on.
-    fn by_model(&mut self, observations: &[Observation], decisions: &[Decision]) -> Vec<Option<u32>> {
-        let beyond =
-            |model: &LoadedModel| decisions.iter().zip(&model.reach).position(|(it, reach)| it.load > Some(*reach));
-        let lately = self.out_of_range.take().filter(|(_, step)| self.steps - step < REVIEW_EVERY);
-        let now = self.current.as_ref().and_then(beyond).map(|it| (self.spec.members[it].name.clone(), self.steps));
-        self.out_of_range = now.or(lately);
-        match self.current.as_ref().filter(|_| self.is_model_in_charge()) {
-            Some(_) if self.actor().is_some() => observations.iter().map(|it| it.vote).collect(),
-            Some(model) if observations.iter().all(|it| it.measure.is_some()) => {
-                let views: Vec<_> = decisions.iter().map(|it| it.view).collect();
-                model::desired_counts(&model.network, &views).into_iter().flatten().map(Some).collect()
-            }
-            _ => Vec::new(),
+    fn check_range(&mut self, decisions: &[Decision]) {
+        self.out_of_range.take_if(|(_, step)| self.steps - *step >= REVIEW_EVERY);
+        if let Some(model) = &self.current
+            && let Some(service) = decisions.iter().zip(&model.reach).position(|(it, reach)| it.load > Some(*reach))
+        {
+            self.out_of_range = Some((self.spec.members[service].name.clone(), self.steps));
         }
+    }
+
+    /// `None` for a service that the model has no say on, and empty if it has no say at all.
+    fn by_model(&self, observations: &[Observation], views: &[View]) -> Vec<Option<u32>> {
+        let Some(model) = &self.current else { return Vec::new() };
+        if !self.is_model_in_charge() {
+            return Vec::new();
+        }
+        if self.actor().is_some() {
+            return observations.iter().map(|it| it.vote).collect();
+        }
+        if observations.iter().any(|it| it.measure.is_none()) {
+            return Vec::new();
+        }
+        model::desired_counts(&model.network, views).into_iter().flatten().map(Some).collect()
+    }
+
+    /// Puts the model's counts, within their bound, in place of the rule's.
+    fn apply_model(&mut self, observations: &[Observation], decisions: &mut [Decision]) {
+        let views: Vec<_> = decisions.iter().map(|it| it.view).collect();
+        let proposed = self.by_model(observations, &views);
+        if proposed.is_empty() {
+            self.bound = None;
+            return;
+        }
+
+        let mut counts = Vec::new();
+        for (count, decision) in proposed.iter().zip(&*decisions) {
+            counts.push(decision.view.profile.bound(count.unwrap_or(decision.replicas)));
+        }
+        let bound = self.bound.get_or_insert_with(|| Bound::new(Tuning::KUBERNETES, self.graph.boot));
+        bound.apply(&views, &mut counts);
+
+        for (service, count) in counts.into_iter().enumerate() {
+            if proposed[service].is_some() {
+                decisions[service].replicas = count;
+                decisions[service].by = if self.actor().is_some() { DecidedBy::Votes } else { DecidedBy::Sac };
+                // So that the rule would take over from this count, not from its own.
+                self.services[service].1 = Hpa::default();
+            }
+        }
+    }
+
+    fn may_scale_down(&self, observation: &Observation, decision: &Decision) -> bool {
+        let lacks_a_vote = observation.lacks_a_vote && self.is_model_in_charge() && self.actor().is_some();
+        // Pods that are not ready may be so from overload, and their load is not seen.
+        let target = Tuning::KUBERNETES.target * decision.view.profile.capacity(observation.running);
+        let is_short = observation.running < observation.ordered && decision.load > Some(target);
+        observation.is_complete && !lacks_a_vote && !is_short
     }
 
     /// `latency` is in seconds.
     pub fn step(&mut self, observations: &[Observation], latency: Option<f32>) -> Vec<Decision> {
         self.record(observations, latency);
         let mut decisions = self.by_rule(observations);
-        let proposed = self.by_model(observations, &decisions);
-        if proposed.is_empty() {
-            self.bound = None;
-        } else {
-            let views: Vec<_> = decisions.iter().map(|it| it.view).collect();
-            let mut desired_counts: Vec<_> = proposed
-                .iter()
-                .zip(&decisions)
-                .map(|(desired, it)| it.view.profile.bound(desired.unwrap_or(it.replicas)))
-                .collect();
-            self.bound
-                .get_or_insert_with(|| Bound::new(Tuning::KUBERNETES, self.graph.boot))
-                .apply(&views, &mut desired_counts);
-            let by = if self.actor().is_some() { DecidedBy::Votes } else { DecidedBy::Sac };
-            for ((decision, replicas), _) in
-                decisions.iter_mut().zip(desired_counts).zip(proposed).filter(|(_, it)| it.is_some())
-            {
-                (decision.replicas, decision.by) = (replicas, by);
-            }
-        }
+        self.check_range(&decisions);
+        self.apply_model(observations, &mut decisions);
+
         let is_slow = latency.zip(self.spec.latency_goal).is_some_and(|(seconds, goal)| seconds > goal.as_secs_f32());
         for (service, (decision, observation)) in decisions.iter_mut().zip(observations).enumerate() {
-            if decision.by != DecidedBy::Rule {
-                // So that the rule would take over from this count, not from its own.
-                self.services[service].1 = Hpa::default();
+            if !self.knows_capacity(service) {
+                decision.replicas = observation.ordered;
+            } else if is_slow || !self.may_scale_down(observation, decision) {
+                decision.replicas = decision.replicas.max(observation.ordered);
             }
-            let lacks_a_vote = observation.lacks_a_vote && self.is_model_in_charge() && self.actor().is_some();
-            // Pods that are not ready may be so from overload, and their load is not seen.
-            let target = Tuning::KUBERNETES.target * decision.view.profile.capacity(observation.running);
-            let is_short = observation.running < observation.ordered && decision.load > Some(target);
-            let least =
-                if is_slow || is_short || lacks_a_vote || !observation.is_complete { observation.ordered } else { 0 };
-            let desired = if self.knows_capacity(service) { decision.replicas.max(least) } else { observation.ordered };
-            decision.replicas = decision.view.profile.bound(desired);
+            decision.replicas = decision.view.profile.bound(decision.replicas);
         }
         decisions
     }
