@@ -13,7 +13,6 @@ pub mod fleet;
 pub mod holds;
 pub mod place;
 pub mod plan;
-pub mod run;
 pub mod simulate;
 pub mod status;
 pub mod train;

@@ -6,12 +6,12 @@
 use anyhow::{Context, Result, ensure};
 use std::{
     ffi::OsString,
-    fs::{self, Permissions},
-    io::{self, Write},
+    fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 use trimtab_common::units::Time;
+use trimtab_daemon::files::replace;
 
 /// How the files of models, placement models and checkpoints begin.
 const MODEL_SIGNATURES: [&[u8]; 3] = [b"TTMD", b"TTPM", b"TTCK"];
@@ -106,17 +106,4 @@ pub fn write_usage(path: &Path, times: &[Time], columns: &[(String, Vec<Option<f
     let mut csv = Vec::new();
     trimtab_usage::file::write(&mut csv, times, columns)?;
     write(path, Kind::Csv, csv)
-}
-
-/// Only for a path that is known to be Trimtab's. An interruption leaves the old file or the new one, whole.
-pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let folder = path.parent().unwrap_or(path);
-        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,24 +1,20 @@
-//! `trimtab`: wires the learner's parts together, and gives people commands.
+//! `trimtab`: arguments in, tables out.
 
 mod chart;
 mod commands;
 mod comparison;
 mod files;
-mod language;
-mod learner;
-mod notifier;
 mod output;
 mod placer;
 mod remote;
 mod scenario;
-mod serving;
 mod source;
 mod workload;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    advise, ask, backtest, backup, check, crds, demo, explain, export, fleet, holds, place, plan, run, simulate,
-    status, train, uninstall,
+    advise, ask, backtest, backup, check, crds, demo, explain, export, fleet, holds, place, plan, simulate, status,
+    train, uninstall,
 };
 use std::{io, process::ExitCode};
 use tracing::Level;
@@ -40,7 +36,7 @@ enum Command {
     /// Run a broker, the learner and agents on simulated nodes, faster than real time
     Demo(Box<demo::Args>),
     /// Run the learner against the current kubeconfig, or the cluster that it is in
-    Run(Box<run::Args>),
+    Run(Box<trimtab_daemon::Args>),
     /// Advise sizes from the learner's history, usage files or Prometheus, changing nothing
     Advise(advise::Args),
     /// Draft a policy from plain language, and apply it on confirmation
@@ -103,7 +99,7 @@ async fn main() -> ExitCode {
 async fn dispatch(Cli { output, command }: Cli) -> anyhow::Result<()> {
     match command {
         Command::Demo(args) => demo::run(*args, output.is_json()?).await,
-        Command::Run(args) => run::run(*args).await,
+        Command::Run(args) => trimtab_daemon::run(*args).await,
         Command::Advise(args) => advise::run(args, output).await,
         Command::Backtest(args) => backtest::run(args, output.is_json()?).await,
         Command::Check(args) => check::run(args, output.is_json()?),

@@ -6,6 +6,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use std::{fmt::Display, io::Write};
 use trimtab_common::units::{Millicores, Time};
+pub use trimtab_daemon::plain;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -32,11 +33,6 @@ pub fn print(text: impl Display) -> Result<()> {
 
 pub fn json(answer: &impl Serialize) -> Result<()> {
     print(serde_json::to_string_pretty(answer)?)
-}
-
-/// Names come from files and clusters, and must not steer the terminal.
-pub fn plain(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
 }
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {

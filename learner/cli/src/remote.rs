@@ -7,6 +7,7 @@ use trimtab_cluster::{
     discovery::{self, Announcement, Call},
     lease, setup,
 };
+use trimtab_daemon::Home;
 use trimtab_web::Installation;
 
 #[derive(clap::Args)]
@@ -20,19 +21,6 @@ pub struct Args {
     token: Option<String>,
     #[command(flatten)]
     pub home: Home,
-}
-
-#[derive(clap::Args)]
-pub struct Home {
-    /// Where the learner leaves its address and token
-    #[arg(
-        long,
-        global = true,
-        env = "TRIMTAB_LEARNER_NAMESPACE",
-        default_value = "trimtab-system",
-        value_name = "NAMESPACE"
-    )]
-    pub learner_namespace: String,
 }
 
 pub struct Remote {

@@ -11,6 +11,7 @@ pub mod holds;
 pub mod lease;
 pub mod manifests;
 pub mod operations;
+pub mod patch;
 pub mod setup;
 pub mod training;
 pub mod uninstall;

@@ -1,7 +1,6 @@
 //! `trimtab advise`: sizes from history, changing nothing.
 
 mod git;
-pub mod patch;
 mod replay;
 mod report;
 
@@ -14,6 +13,7 @@ use crate::{
 use anyhow::{Result, ensure};
 use serde_json::json;
 use std::{cell::LazyCell, path::PathBuf, time::Duration};
+use trimtab_cluster::patch;
 use trimtab_engine::advice::Advice;
 use trimtab_sizing::backtest::Strategy;
 use trimtab_usage::file::spreadsheet_text;
@@ -62,7 +62,14 @@ pub async fn run(Args { source, chart, report, kustomize, helm }: Args, format: 
     if let Some((path, usage)) = report.zip(usage.as_ref()) {
         files::write(&path, Kind::Markup, report::html(&workloads, usage, &model)?)?;
     }
-    let sizes = LazyCell::new(|| patch::sizes(&workloads));
+    let sizes = LazyCell::new(|| {
+        let guessed =
+            workloads.iter().filter(|advice| advice.target.as_ref().is_none_or(|it| it.kind.is_none())).count();
+        if guessed > 0 {
+            eprintln!("The history does not give the kind of {guessed} workloads; their patches assume a Deployment.");
+        }
+        patch::sizes(&workloads)
+    });
     kustomize.iter().try_for_each(|folder| git::kustomize(folder, &sizes))?;
     helm.iter().try_for_each(|path| git::helm(path, &sizes, &crowded))?;
     match format {

@@ -1,7 +1,6 @@
 //! `trimtab ask`: a policy from plain language, applied only on confirmation.
 
 use crate::{
-    language,
     output::{self, cores, plain, print, section},
     remote,
 };
@@ -9,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use std::io::{IsTerminal, stdin};
 use trimtab_cluster::{manifests, operations};
+use trimtab_daemon::language;
 use trimtab_engine::{status::Totals, view::Preview};
 use trimtab_web::{Draft, NO_ENDPOINT};
 

@@ -1,7 +1,6 @@
 //! `trimtab backup` and `trimtab restore`.
 
 use crate::{
-    learner::database_in,
     output::{self, print},
     remote,
 };
@@ -11,6 +10,7 @@ use std::{fs, path::PathBuf};
 use tempfile::NamedTempFile;
 use trimtab_authority::Authority;
 use trimtab_cluster::authority::Store;
+use trimtab_daemon::database_in;
 use trimtab_history::backup;
 
 #[derive(clap::Args)]

@@ -6,13 +6,14 @@ mod lockstep;
 mod showcase;
 mod summary;
 
-use crate::{comparison::Comparison, learner::database_in, output, source::Files};
+use crate::{comparison::Comparison, output, source::Files};
 use anyhow::{Context, Result, ensure};
 use lockstep::Lockstep;
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use summary::Summary;
 use tokio::sync::{mpsc, oneshot};
 use trimtab_common::units::{DAY, HOUR};
+use trimtab_daemon::{database_in, serving};
 use trimtab_engine::Settings;
 use trimtab_web::Question;
 use trimtab_whole::week::{Stack, Traces, Work};
@@ -45,7 +46,7 @@ pub struct Args {
     #[arg(long)]
     exit: bool,
     #[command(flatten)]
-    serving: crate::serving::Args,
+    serving: serving::Args,
 }
 
 fn parse_hours(text: &str) -> Result<Duration> {

@@ -78,7 +78,7 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
 fn bundle(authority: &Authority, node: &str, broker: &str, enrol: Option<&str>, json: bool) -> Result<()> {
     let broker = Address::read(broker, [8883; 2]).context("--broker")?;
     let enrol = Address::read(enrol.unwrap_or(&broker.host), [enrol::PORT; 2]).context("--enrol")?;
-    let identity = authority.node(node, super::run::now() + 90 * DAY)?;
+    let identity = authority.node(node, trimtab_daemon::now() + 90 * DAY)?;
     let settings = [
         ("cluster", authority.cluster()?.to_string()),
         ("node", node.to_owned()),
@@ -97,7 +97,7 @@ fn bundle(authority: &Authority, node: &str, broker: &str, enrol: Option<&str>, 
 }
 
 fn row(node: &NodeStatus) -> [String; 9] {
-    let (sensors, now) = (node.sensors, super::run::now());
+    let (sensors, now) = (node.sensors, trimtab_daemon::now());
     // Only the largest unit.
     let ago =
         |span: Duration| humantime::format_duration(span).to_string().split(' ').next().map(|it| format!("{it} ago"));

@@ -1,6 +1,5 @@
 //! Advice for a repository: a Kustomize component, and Helm values.
 
-use super::patch::{self, Containers};
 use crate::files::{Kind, write};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -9,6 +8,7 @@ use std::{
     fs,
     path::Path,
 };
+use trimtab_cluster::patch::{self, Containers};
 use trimtab_cluster::requirements;
 use trimtab_engine::{advice::Advice, cluster::WorkloadId};
 

@@ -1,7 +1,6 @@
 //! Moves simulated time on only when every message has come through the broker, so that a run can be repeated.
 
 use super::broker;
-use crate::learner::{Broker, Learner};
 use anyhow::{Context, Result, bail};
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -13,6 +12,7 @@ use trimtab_common::{
     units::MINUTE,
     wire,
 };
+use trimtab_daemon::{Broker, Learner};
 use trimtab_engine::{Settings, cluster::Object, effect::Event};
 use trimtab_link::{Incoming, Link};
 use trimtab_sim::{

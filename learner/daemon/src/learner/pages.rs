@@ -1,9 +1,8 @@
 //! What the dashboard reads of one workload, and what it changes.
 
 use super::Learner;
-use crate::commands::advise::patch;
 use std::time::Duration;
-use trimtab_cluster::{Client, Error, holds, manifests, operations};
+use trimtab_cluster::{Client, Error, holds, manifests, operations, patch};
 use trimtab_common::units::Time;
 use trimtab_engine::{
     cluster::{Object, WorkloadId},

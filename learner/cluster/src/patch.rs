@@ -1,9 +1,8 @@
 //! Advice as strategic merge patches, one YAML document per workload, for a repository or `kubectl patch`.
 
-use anyhow::Result;
+use crate::{Error, convert::quantity::requirements};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use trimtab_cluster::requirements;
 use trimtab_common::units::Millicores;
 use trimtab_engine::{
     advice::{Advice, Confidence, Target},
@@ -28,14 +27,13 @@ fn size(advice: &Advice, target: &Target) -> Resources {
 /// By whether it is a sidecar, and its name.
 pub type Containers = BTreeMap<(bool, String), Resources>;
 
+/// A workload whose kind the history does not give is taken for a Deployment.
 pub fn sizes(workloads: &[Advice]) -> BTreeMap<WorkloadId, Containers> {
     let mut all = BTreeMap::<WorkloadId, Containers>::new();
-    let mut guessed = 0;
     for advice in workloads {
         let by_name = || Target { workload: advice.name.clone(), container: advice.name.clone(), ..Target::default() };
         let target = advice.target.clone().unwrap_or_else(by_name);
         let size = size(advice, &target);
-        guessed += usize::from(target.kind.is_none() && !size.is_empty());
         let kind = target.kind.unwrap_or("Deployment".into());
         let id = WorkloadId { namespace: target.namespace, kind, name: target.workload };
         if id.is_sized_kind() && !size.is_empty() {
@@ -44,15 +42,12 @@ pub fn sizes(workloads: &[Advice]) -> BTreeMap<WorkloadId, Containers> {
             *known = Resources::from_fn(|field| known.get(field).max(size.get(field)));
         }
     }
-    if guessed > 0 {
-        eprintln!("The history does not give the kind of {guessed} workloads; their patches assume a Deployment.");
-    }
     all
 }
 
-pub fn documents(all: &BTreeMap<WorkloadId, Containers>) -> Result<String> {
+pub fn documents(all: &BTreeMap<WorkloadId, Containers>) -> Result<String, Error> {
     let documents: Vec<_> = all.iter().map(|(id, containers)| document(id, containers)).collect();
-    Ok(serde_saphyr::to_string_multiple(&documents)?)
+    serde_saphyr::to_string_multiple(&documents).map_err(|error| Error::Refused(error.to_string()))
 }
 
 pub fn document(id: &WorkloadId, containers: &Containers) -> Value {

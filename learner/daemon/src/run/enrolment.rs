@@ -120,7 +120,7 @@ async fn serve(listener: TcpListener, desk: Arc<Desk>) {
 
 impl Desk {
     async fn decide(&self, request: &Request) -> Result<Answer, Error> {
-        let terms = Terms { now: super::now(), lifetime: *self.args.certificate_lifetime };
+        let terms = Terms { now: crate::now(), lifetime: *self.args.certificate_lifetime };
         let claimed = self.current.borrow().node_in(request)?;
         let state = self.store.node_state(claimed).await?;
         let renewal = self.current.borrow().renew(request, state, terms);

@@ -1,7 +1,10 @@
 //! The learner's loop: one event at a time, until there is a reason to end.
 
-use super::{clock, latency, now, placement};
-use crate::learner::{Learner, power::check_switches};
+use super::{clock, latency, placement};
+use crate::{
+    learner::{Learner, power::check_switches},
+    now, plain,
+};
 use anyhow::{Result, bail};
 use std::time::Duration;
 use tokio::{
@@ -85,10 +88,10 @@ impl Turns {
             }
             for operation in event.into_iter().flat_map(|event| learner.handle(event, clocks.0).operations) {
                 if let Operation::Event { pod, reason, note, .. } = &operation {
-                    tracing::info!("{}/{}: {reason}: {}", pod.namespace, pod.name, crate::output::plain(note));
+                    tracing::info!("{}/{}: {reason}: {}", pod.namespace, pod.name, plain(note));
                 }
                 if let Operation::Mark(mark) = &operation {
-                    tracing::info!(node = mark.node, state = ?mark.note.map(|it| it.state), "{}", crate::output::plain(&mark.why));
+                    tracing::info!(node = mark.node, state = ?mark.note.map(|it| it.state), "{}", plain(&mark.why));
                 }
                 self.operator.submit(operation);
             }

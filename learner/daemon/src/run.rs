@@ -1,0 +1,105 @@
+//! `trimtab run`: the learner, against a real cluster and the wall clock.
+
+mod broker_files;
+mod clock;
+pub mod enrolment;
+pub mod latency;
+pub mod placement;
+mod turns;
+pub mod webhook;
+
+use crate::{Args, Learner, files::lasting_text, now};
+use anyhow::Result;
+use std::{env, os::unix::process::CommandExt, pin::pin, time::Duration};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+};
+use trimtab_cluster::{
+    authority::Store,
+    discovery::{self, Announcement},
+    lease::Lease,
+    operations::Operator,
+    setup, watch,
+};
+use trimtab_engine::{ResizeSupport, Settings};
+use turns::{End, Turns};
+
+pub async fn run(args: Args) -> Result<()> {
+    let (settings, mut broker, poller) = (args.settings()?, args.broker()?, latency::Poller::new(&args.latency)?);
+    let token = args.token.clone().unwrap_or_else(|| lasting_text(&args.data_dir, "api.token"));
+    let (bound, mut questions) = args.serving.serve_learner(args.listen, token.clone(), args.token.is_some()).await?;
+    let (namespace, notifier) = (&args.home.learner_namespace, args.serving.notifier.start(args.cluster.to_string())?);
+    let announcement = Announcement { address: args.address(bound), token };
+    let client = setup::connect().await?;
+    let resize = setup::resize_support(&client).await?;
+    if resize == ResizeSupport::None {
+        tracing::warn!("this Kubernetes cannot resize pods in place; that needs 1.33 or later");
+    }
+    setup::try_to_create_namespace(&client, namespace).await;
+    let lease = Lease::new(&client, namespace, lasting_text(&args.data_dir, "learner.id"));
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut signalled = pin!(async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    });
+    tokio::select! {
+        acquired = lease.acquire() => acquired?,
+        () = async { while questions.recv().await.is_some() {} } => {}
+        () = &mut signalled => return Ok(()),
+    }
+    let held = tokio::spawn(lease.clone().hold());
+
+    let (results, mut authority) = (mpsc::channel(256), tokio::spawn(std::future::pending()));
+    if broker.address.tls {
+        let started = args.enrolment.start(Store::new(&client, namespace), &args.cluster, results.0.clone()).await?;
+        (broker.tls, authority) = (Some(started.0), started.1);
+    }
+    // On a thread, since a long history takes a while, and the Lease and the probes must not wait for it.
+    let (folder, clocks) = (args.data_dir.clone(), (now(), tokio::time::Instant::now()));
+    let open = move || Learner::open(&folder, Settings { resize, ..settings }, broker, clocks.0);
+    let mut learner = tokio::task::spawn_blocking(open).await??;
+    (learner.client, learner.notifier) = (Some((client.clone(), namespace.clone())), notifier);
+    setup::install_definitions(&client).await?;
+    // Only the chart makes the Lease of a learner in a pod. Any other makes its own, also if it merely restarts.
+    if args.pod.is_some() {
+        trimtab_cluster::uninstall::lift_earlier_hold(&client, namespace).await?;
+    }
+    let (registration, admissions) = args.webhook.serve(namespace).await?;
+    let placements = args.placement.serve().await?;
+    discovery::announce(&client, namespace, &announcement).await?;
+    tracing::info!(api = announcement.address, data = %args.data_dir.display(), "learner started");
+
+    let (changes, operator) = (watch::start(&client), Operator::start(client.clone(), registration, results.0.clone()));
+    let mut turns = Turns {
+        learner,
+        operator,
+        poller,
+        changes,
+        results,
+        admissions,
+        placements,
+        questions,
+        lease: held,
+        authority,
+    };
+    let end = tokio::select! {
+        end = turns.take(clocks) => end?,
+        () = signalled => End::Stop,
+    };
+    turns.lease.abort();
+    if let End::Restart(why) = end {
+        tracing::info!("{why}; starting again");
+        drop(turns);
+        // For the answer to a restore to get out.
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        return Err(std::process::Command::new(env::current_exe()?).args(env::args_os().skip(1)).exec().into());
+    }
+    let leave = async {
+        // If it stays, it does no harm: pods are admitted without it.
+        drop(trimtab_cluster::webhook::register(&client, None).await);
+        lease.release().await;
+    };
+    drop(tokio::time::timeout(Duration::from_secs(4), leave).await);
+    tracing::info!("learner stopped");
+    Ok(())
+}
