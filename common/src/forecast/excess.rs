@@ -1,5 +1,7 @@
 //! How far, and how often, a workload has risen above some mark of its own.
 
+use serde::{Deserialize, Serialize};
+
 const STEPS: usize = 20;
 /// From half a percent to twentyfold, in levels.
 const HEIGHTS: [f32; STEPS] = {
@@ -12,7 +14,7 @@ const HEIGHTS: [f32; STEPS] = {
     heights
 };
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Excess {
     /// The fading share of slots that rose by more than each of [`HEIGHTS`].
     shares: [f32; STEPS],

@@ -3,6 +3,7 @@
 //! Everything here is in *levels*, the logarithm of use, where a difference is a ratio.
 
 use super::excess::Excess;
+use serde::{Deserialize, Serialize};
 
 pub const FEATURES: usize = 46;
 pub type Features = [f32; FEATURES];
@@ -24,7 +25,7 @@ const KNEE: f32 = 3.0;
 const UNIT: f32 = 1.8;
 
 /// Where a workload stands and how much it usually moves. Features and forecasts are relative to this.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Frame {
     pub origin: f32,
     pub spread: f32,
@@ -61,9 +62,10 @@ pub struct Daily {
     pub days: f32,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Recent {
     /// Newest first.
+    #[serde(with = "serde_big_array::BigArray")]
     levels: [f32; KEPT],
     count: u32,
     /// Short, middle and long averages of the square root of each move: one jump barely shifts them.

@@ -50,7 +50,7 @@ impl fmt::Display for Basis {
 }
 
 /// One source of forecasts, with its record on this workload.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Record {
     offsets: Quantiles,
     /// The forecast that the next slots are scored against.
@@ -78,7 +78,7 @@ impl Record {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Predictor {
     rule: Record,
     model: Record,

@@ -11,6 +11,7 @@ use crate::{
     shadow::{Comparison, GraphModel, Simulation},
     spec::Spec,
 };
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use trimtab_common::{
     model::{ModelError, Network},
@@ -72,6 +73,15 @@ impl LoadedModel {
     }
 }
 
+/// What a graph keeps through a restart, beside its model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GraphHistory {
+    shape: String,
+    history: History,
+    /// The model's ID, and how many rows there were when it came.
+    model: Option<(u32, usize)>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Autoscaler {
     spec: Spec,
@@ -127,6 +137,26 @@ impl Autoscaler {
         }
         (self.spec, self.graph) = (spec.clone(), self.history.fit(spec));
         true
+    }
+
+    pub fn history(&self) -> GraphHistory {
+        let model = self.current.as_ref().map(|model| (model.id, model.since));
+        GraphHistory { shape: self.spec.shape(), history: self.history.clone(), model }
+    }
+
+    /// For a new autoscaler that has taken its stored model. The history of another shape is ignored.
+    pub fn resume(&mut self, saved: GraphHistory) {
+        if saved.shape != self.spec.shape() {
+            return;
+        }
+        self.history = saved.history;
+        if let Some(model) = &mut self.current {
+            model.since = match saved.model {
+                Some((id, since)) if id == model.id => since,
+                _ => self.history.count,
+            };
+        }
+        self.review();
     }
 
     pub fn booted(&mut self, took: Duration) {

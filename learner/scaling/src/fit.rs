@@ -5,6 +5,7 @@ use crate::{
     load,
     spec::{self, Spec},
 };
+use serde::{Deserialize, Serialize};
 use std::{collections::VecDeque, time::Duration};
 use trimtab_common::scaling::Profile;
 
@@ -15,7 +16,7 @@ const MOST_BOOTS: usize = 15;
 const PRIOR: f64 = 0.01;
 
 /// One service in one step, over all of its replicas.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
     pub load: f32,
     /// The part of that which did not have to queue.
@@ -24,7 +25,7 @@ pub struct Measurement {
     pub cores: Option<f32>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
     pub rows: VecDeque<Vec<Measurement>>,
     /// With those that are forgotten.

@@ -1,9 +1,10 @@
 //! The peak of a sliding window, in constant time per sample.
 
+use serde::{Deserialize, Serialize};
 use std::{collections::VecDeque, time::Duration};
 use trimtab_common::units::Time;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Peaks {
     span: Duration,
     /// Samples that no later one has matched, so values fall from front to back.

@@ -19,15 +19,15 @@ pub use trimtab_common::forecast::{Basis, Fallback};
 use budget::Budget;
 use limit::Limit;
 use request::Request;
+use serde::{Deserialize, Serialize};
 use series::Series;
 use std::time::Duration;
-use terms::Terms;
 use trimtab_common::{
     forecast::{Forecaster, Predictor},
     units::{Resource, Time},
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sizer {
     series: Series,
     predictor: Predictor,
@@ -38,12 +38,11 @@ pub struct Sizer {
 
 impl Sizer {
     pub fn new(resource: Resource) -> Self {
-        let terms = Terms::of(resource);
         Self {
             series: Series::new(resource),
             predictor: Predictor::default(),
-            request: Request::new(terms),
-            limit: Limit::new(terms),
+            request: Request::new(resource),
+            limit: Limit::new(resource),
             budget: Budget::default(),
         }
     }
@@ -75,7 +74,7 @@ impl Sizer {
 
     /// What to reserve if the size cannot follow the load, as in a manifest: enough for the last day's busy hours.
     pub fn lasting_request(&self) -> Option<f64> {
-        Some(self.request()?.max(1.05 * self.series.day_percentile(self.request.terms.covered)))
+        Some(self.request()?.max(1.05 * self.series.day_percentile(self.request.terms().covered)))
     }
 
     /// The most that it usually uses at these times of day, in cores or bytes.

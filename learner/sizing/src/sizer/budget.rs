@@ -1,5 +1,6 @@
 //! The ration of changes to one resource of one workload.
 
+use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use trimtab_common::units::{DAY, Time};
 
@@ -9,7 +10,7 @@ pub const CHANGES_PER_DAY: usize = 24;
 const PACED: f64 = 6.0;
 
 /// When the last changes were, newest first.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Budget(VecDeque<Time>);
 
 impl Budget {

@@ -2,8 +2,9 @@
 
 use super::terms::Terms;
 use crate::peaks::Peaks;
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
-use trimtab_common::units::{DAY, HOUR, Time};
+use trimtab_common::units::{DAY, HOUR, Resource, Time};
 
 const OVER_PEAK: f64 = 1.15;
 /// Shares of the square-root headroom: one that stays, and one that fades as the days show what peaks there are.
@@ -14,17 +15,17 @@ const BAND: (f64, f64) = (0.92, 1.08);
 /// Short of danger, the limit spends a change only while the request has this many left.
 const PLENTY: f64 = 12.0;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Limit {
-    terms: &'static Terms,
+    resource: Resource,
     size: Option<f64>,
     peaks: Peaks,
     peak: f64,
 }
 
 impl Limit {
-    pub fn new(terms: &'static Terms) -> Self {
-        Self { terms, size: None, peaks: Peaks::new(14 * DAY), peak: 0.0 }
+    pub fn new(resource: Resource) -> Self {
+        Self { resource, size: None, peaks: Peaks::new(14 * DAY), peak: 0.0 }
     }
 
     pub fn size(&self) -> Option<f64> {
@@ -38,8 +39,8 @@ impl Limit {
     /// `spare` is how many changes the budget has left. If the request has `moved`, the limit goes along for free.
     pub fn review(&mut self, request: f64, moved: bool, observed: Duration, spare: f64) {
         let share = LASTING + WHILE_YOUNG / (1.0 + observed.div_duration_f64(DAY).powi(2));
-        let wanted =
-            (self.peak * OVER_PEAK + share * (self.peak * self.terms.headroom).sqrt()).max(request * OVER_PEAK);
+        let wanted = (self.peak * OVER_PEAK + share * (self.peak * Terms::of(self.resource).headroom).sqrt())
+            .max(request * OVER_PEAK);
         let moves = |size: f64| {
             let (in_danger, off) = (size < self.peak * 1.05, !(size * BAND.0..size * BAND.1).contains(&wanted));
             (moved && (off || wanted > size)) || (in_danger && spare >= 1.0) || (off && spare >= PLENTY)

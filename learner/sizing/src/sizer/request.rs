@@ -1,7 +1,8 @@
 //! When to move a request, and where to. Each slot at the wrong size adds regret, and enough regret buys a change.
 
 use super::{budget, risk::Risk, series::Series, terms::Terms};
-use trimtab_common::forecast::Quantiles;
+use serde::{Deserialize, Serialize};
+use trimtab_common::{forecast::Quantiles, units::Resource};
 
 /// Whatever a forecast says, a request is at most this many times the last day's peak.
 const CEILING: f64 = 1.3;
@@ -19,9 +20,9 @@ const PEAK_WEIGHT: f64 = 0.09;
 /// How the price falls with samples finer than a slot: an overrun is then met before the slot ends.
 const FINE_DISCOUNT: f64 = 0.7;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Request {
-    pub terms: &'static Terms,
+    resource: Resource,
     size: Option<f64>,
     risk: Option<Risk>,
     /// Towards a cut and towards a raise, in slots of usual use.
@@ -33,8 +34,12 @@ pub(super) struct Request {
 }
 
 impl Request {
-    pub fn new(terms: &'static Terms) -> Self {
-        Self { terms, size: None, risk: None, regret: [0.0; 2], streak: 0.0, raised_for: 0.0 }
+    pub fn new(resource: Resource) -> Self {
+        Self { resource, size: None, risk: None, regret: [0.0; 2], streak: 0.0, raised_for: 0.0 }
+    }
+
+    pub fn terms(&self) -> &'static Terms {
+        Terms::of(self.resource)
     }
 
     pub fn size(&self) -> Option<f64> {
@@ -43,7 +48,7 @@ impl Request {
 
     /// At the end of a slot. `spare` is how many changes the budget has left.
     pub fn take_forecast(&mut self, series: &Series, levels: Quantiles, value: f64, spare: f64) {
-        let Terms { price, large, pad, .. } = *self.terms;
+        let Terms { price, large, pad, .. } = *self.terms();
         let scale = series.usual() + PEAK_WEIGHT * (series.day_peak() - series.usual()).max(0.0) + pad;
         let price = price * scale.max((scale * large).sqrt()) * series.fineness().powf(FINE_DISCOUNT);
         self.risk = Some(Risk::new(levels.map(|level| self.padded(series.amount(level))), price));
@@ -59,12 +64,12 @@ impl Request {
     }
 
     fn padded(&self, amount: f64) -> f64 {
-        amount * (1.0 + self.terms.margin) + self.terms.pad
+        amount * (1.0 + self.terms().margin) + self.terms().pad
     }
 
     fn review(&mut self, series: &Series, value: f64, least: f64, spare: f64) {
         let Some(risk) = &self.risk else { return };
-        let (terms, least) = (self.terms, self.padded(least));
+        let (terms, least) = (self.terms(), self.padded(least));
         let wanted = risk.cheapest().min(series.day_peak().max(value) * CEILING + 5.0 * terms.pad).max(least);
         let Some(size) = self.size else { return self.set(wanted.max(self.padded(value * CATCH_UP))) };
 

@@ -2,13 +2,14 @@
 //!
 //! A fixed quantile would reserve a rare burst's whole height all day. A price buys safety only where it is cheap.
 
+use serde::{Deserialize, Serialize};
 use std::sync::LazyLock;
 use trimtab_common::forecast::TAILS;
 
 const KNOTS: usize = TAILS.len();
 static LOG_TAILS: LazyLock<[f64; KNOTS]> = LazyLock::new(|| TAILS.map(|tail| f64::from(tail).ln()));
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Risk {
     /// Rising. Between two of them, and past the ends, the chance of an overrun falls exponentially.
     quantiles: [f64; KNOTS],

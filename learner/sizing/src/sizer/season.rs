@@ -1,6 +1,7 @@
 //! A workload's usual day, in five-minute bins of levels.
 
 use super::series::SLOT;
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use trimtab_common::{
     forecast::Daily,
@@ -15,7 +16,7 @@ const DAYS: u8 = 5;
 /// Slots over which the usual day's fit is judged.
 const FIT_SPAN: f32 = 400.0;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Bin {
     latest: f32,
     usual: f32,
@@ -23,7 +24,7 @@ struct Bin {
     days: u8,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Season {
     bins: Vec<Bin>,
     /// Levels that the usual day gave for the last slots, smoothed as the real ones are.

@@ -2,6 +2,7 @@
 
 use super::season::Season;
 use crate::peaks::Peaks;
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use trimtab_common::{
     forecast::{Features, Recent},
@@ -14,7 +15,7 @@ const FIRST_SLOTS: u32 = 12;
 /// More cores or bytes than any machine has; keeps the arithmetic finite.
 const MOST: f64 = 1e18;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Series {
     /// Added before the logarithm, so that idle noise is not read as huge swings.
     floor: f64,
