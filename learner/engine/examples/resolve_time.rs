@@ -2,18 +2,20 @@
 
 use std::{hint::black_box, time::Instant};
 use trimtab_engine::{
-    cluster::{Cluster, Object, Workload, WorkloadId},
-    policy::{Head, Phase, Quota, Selector, Term, WorkloadPolicy},
-    resolve,
-    resources::PerResource,
+    cluster::{Selector, Term, Workload, WorkloadId},
+    event::Object,
+    policy::{Head, Phase, Policies, WorkloadPolicy},
+    report::declared_statuses,
+    resources::{PerResource, Quota},
+    view::Cluster,
 };
 
 const POLICIES: u64 = 1000;
 const WORKLOADS: u64 = 10_000;
 
 /// One policy in `wide` covers its whole namespace. Half of the others name a workload, and half select a team's.
-fn cluster(namespaces: u64, wide: u64) -> Cluster {
-    let mut cluster = Cluster::default();
+fn cluster(namespaces: u64, wide: u64) -> (Cluster, Policies) {
+    let (mut cluster, mut policies) = (Cluster::default(), Policies::default());
     let (namespace, team) = (|n| format!("space-{}", n % namespaces), |n| format!("team-{}", n % 199));
     for n in 0..WORKLOADS {
         let id = WorkloadId { namespace: namespace(n), kind: "Deployment".into(), name: format!("app-{n}") };
@@ -33,17 +35,17 @@ fn cluster(namespaces: u64, wide: u64) -> Cluster {
                     Selector(vec![Term { key: "team".into(), values: Some(vec![team(n)]), negated: false }])
             }
         }
-        cluster.put(Object::WorkloadPolicy(policy.into()));
+        policies.put(Object::WorkloadPolicy(policy.into()));
     }
-    cluster
+    (cluster, policies)
 }
 
 fn main() {
     for (namespaces, wide) in [(100, 11), (100, 1), (1, 101), (1, 1)] {
-        let mut cluster = cluster(namespaces, wide);
+        let (cluster, mut policies) = cluster(namespaces, wide);
         let started = Instant::now();
-        cluster.reindex();
-        let statuses = resolve::statuses(&cluster, cluster.subjects());
+        policies.reindex();
+        let statuses = declared_statuses(&policies, &cluster);
         let (took, started) = (started.elapsed(), Instant::now());
         let pairs = cluster.subjects().map(|subject| {
             let covers = |policy: &WorkloadPolicy| {
@@ -51,7 +53,7 @@ fn main() {
                     && policy.target.matches(subject.id)
                     && policy.selector.matches(&subject.labels)
             };
-            cluster.workload_policies.values().filter(|policy| covers(policy)).count()
+            policies.workload_policies().filter(|policy| covers(policy)).count()
         });
         let (pairs, peer) = (black_box(pairs.sum::<usize>()), started.elapsed());
         let disabled = statuses.iter().filter(|status| status.phase == Phase::Disabled).count();

@@ -1,16 +1,31 @@
-//! The policies that users declare.
+//! What users have declared, and who governs what.
 
-mod hold;
+mod governance;
+mod graph;
 mod hours;
+mod index;
+mod nodes;
+mod pause;
+mod policies;
+mod power_plan;
+mod query;
 mod status;
 
-pub use hold::{Hold, Revert};
+pub(crate) use governance::Governance;
+pub use graph::{MOST_GRAPHS, Metric, ServiceGraph};
 pub use hours::BusyHours;
+pub(crate) use index::Ruling;
+pub use index::Subject;
+pub(crate) use nodes::NodeRule;
+pub use pause::{Pause, Pauses, Revert};
+pub use policies::Policies;
+pub use power_plan::{Call, PowerPlan, Switch, Terms};
+pub use query::Query;
 pub use status::{Phase, PolicyStatus};
 
 use crate::{
-    cluster::{Labels, Node, WorkloadId},
-    resources::PerResource,
+    cluster::{Node, Selector, WorkloadId},
+    resources::{Bounds, PerResource, Quota},
 };
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
@@ -160,41 +175,12 @@ impl Reference {
     }
 }
 
-/// A label selector: every term must hold.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Selector(pub Vec<Term>);
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Term {
-    pub key: String,
-    /// `None` asks only that the label exists.
-    pub values: Option<Vec<String>>,
-    pub negated: bool,
-}
-
-impl Selector {
-    /// Each label is looked up in `sources` in order.
-    pub fn matches(&self, sources: &[&Labels]) -> bool {
-        self.0.iter().all(|term| {
-            let value = sources.iter().find_map(|labels| labels.get(&term.key));
-            value.is_some_and(|value| term.values.as_ref().is_none_or(|values| values.contains(value))) != term.negated
-        })
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Manage {
     Off,
     #[default]
     Requests,
     RequestsAndLimits,
-}
-
-/// In the resource's own unit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Bounds {
-    pub min: Option<u64>,
-    pub max: Option<u64>,
 }
 
 /// How the containers under a policy are treated.
@@ -249,14 +235,4 @@ impl NodePolicy {
     pub fn selects(&self, node: &Node) -> bool {
         self.node.as_ref().is_none_or(|name| *name == node.name) && self.selector.matches(&[&node.labels])
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Quota {
-    /// In the resource's own unit.
-    Limit(u64),
-    OfCapacity(f64),
-    /// Of the use measured before the policy acted; a share of current use would ratchet to nothing.
-    OfUsage(f64),
 }

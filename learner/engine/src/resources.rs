@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
-use trimtab_common::units::{Bytes, Millicores, Resource};
+use trimtab_common::units::{Bytes, Millicores, Resource, Size, Time};
 
 /// `None` is a field that is not set or, in a change, not touched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +93,11 @@ impl Resources {
         Self::from_fn(|field| self.get(field).or(base.get(field)))
     }
 
+    /// These fields, as far as `other` has them too.
+    pub fn only(&self, other: &Self) -> Self {
+        Self::from_fn(|field| other.get(field).and(self.get(field)))
+    }
+
     /// The fields that differ from `base`.
     pub fn unlike(&self, base: &Self) -> Self {
         Self::from_fn(|field| self.get(field).filter(|amount| Some(*amount) != base.get(field)))
@@ -139,5 +144,76 @@ impl<T> std::ops::IndexMut<Resource> for PerResource<T> {
             Resource::Cpu => &mut self.cpu,
             Resource::Memory => &mut self.memory,
         }
+    }
+}
+
+/// In the resource's own unit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Bounds {
+    pub min: Option<u64>,
+    pub max: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Quota {
+    /// In the resource's own unit.
+    Limit(u64),
+    OfCapacity(f64),
+    /// Of the use measured before the policy acted; a share of current use would ratchet to nothing.
+    OfUsage(f64),
+}
+
+/// An amount in the resource's own unit that holds for a while.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Floor {
+    pub amount: u64,
+    pub until: Time,
+}
+
+impl Floor {
+    pub fn at(floor: Option<Self>, now: Time) -> Option<u64> {
+        floor.filter(|floor| now < floor.until).map(|floor| floor.amount)
+    }
+}
+
+impl PerResource<u64> {
+    pub fn fits_in(self, room: Self) -> bool {
+        self.cpu <= room.cpu && self.memory <= room.memory
+    }
+}
+
+impl From<Size> for PerResource<u64> {
+    fn from(size: Size) -> Self {
+        Self { cpu: size.cpu.0, memory: size.memory.0 }
+    }
+}
+
+impl From<PerResource<u64>> for Size {
+    fn from(amounts: PerResource<u64>) -> Self {
+        Self { cpu: Millicores(amounts.cpu), memory: Bytes(amounts.memory) }
+    }
+}
+
+impl std::ops::Add for PerResource<u64> {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self::from_fn(|resource| self[resource].saturating_add(other[resource]))
+    }
+}
+
+/// Stops at zero.
+impl std::ops::Sub for PerResource<u64> {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self::from_fn(|resource| self[resource].saturating_sub(other[resource]))
+    }
+}
+
+impl std::iter::Sum for PerResource<u64> {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::default(), |sum, more| sum + more)
     }
 }

@@ -1,7 +1,7 @@
 //! What an operator can tune.
 
-use crate::sites::Users;
-use std::time::Duration;
+use ipnet::IpNet;
+use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 use trimtab_common::units::{DAY, HOUR, MINUTE, Time};
 
 #[derive(Clone, Debug)]
@@ -69,5 +69,37 @@ impl Settings {
     /// How long a container runs at its declared size before it is resized.
     pub(crate) fn settle(&self) -> Duration {
         self.warm_up.min(2 * MINUTE)
+    }
+}
+
+/// The endpoints that an administrator lets agents measure.
+#[derive(Clone, Debug, Default)]
+pub struct Users {
+    /// Each name's `HOST:PORT`.
+    pub named: BTreeMap<String, String>,
+    pub networks: Vec<IpNet>,
+}
+
+impl Users {
+    /// A pod's own text is never a host name, which could come to mean any address.
+    pub fn address_of(&self, user: &str) -> Option<String> {
+        let allowed = |address: &SocketAddr| self.networks.iter().any(|net| net.contains(&address.ip().to_canonical()));
+        self.named.get(user).cloned().or_else(|| user.parse().ok().filter(allowed).map(|it| it.to_string()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_named_users_and_addresses_in_allowed_networks_are_measured() {
+        let named = [("office".into(), "gateway.example:443".into())].into();
+        let users = Users { named, networks: vec!["192.0.2.0/24".parse().unwrap()] };
+        assert_eq!(users.address_of("office").unwrap(), "gateway.example:443");
+        assert_eq!(users.address_of("192.0.2.7:80").unwrap(), "192.0.2.7:80");
+        for refused in ["gateway.example:443", "198.51.100.1:80", "[::ffff:198.51.100.1]:80", "192.0.2.7", ""] {
+            assert_eq!(users.address_of(refused), None, "{refused}");
+        }
     }
 }

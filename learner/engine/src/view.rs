@@ -1,102 +1,177 @@
-//! What the dashboard shows beyond `status`.
+//! What is known: the cluster, the policies, the agents, history and the journal.
+//!
+//! Loops, the gate and reports only read it. It changes by events, by what loops have found, and by what `apply` does.
+
+mod advice;
+mod agent;
+mod cluster;
+mod distances;
+mod history;
+mod journal;
+mod means;
+mod memory_trend;
+mod messages;
+mod models;
+mod overuse;
+mod pod;
+mod quotas;
+mod replicas;
+mod schedule;
+mod sites;
+mod system;
+mod update;
+mod workloads;
+
+pub use advice::{Span, sizes};
+pub(crate) use agent::Agent;
+pub use cluster::Cluster;
+pub(crate) use distances::SURVEY_EVERY;
+pub(crate) use history::{History, MOST_SERIES, START, THROTTLED, trends};
+pub use history::{Memo, ReplicaHistory, Sample, Series, SeriesKey, TREND_EVERY, Trend};
+pub use journal::{Cause, Entry, Outcome, Step};
+pub(crate) use journal::{Journal, Move};
+pub(crate) use means::{settled_sum, used};
+pub(crate) use memory_trend::first_to_die;
+pub use models::Predictor;
+pub(crate) use overuse::Overuse;
+pub(crate) use pod::{ContainerView, PodView};
+pub(crate) use replicas::{FIRST_LOOK, LEAST_CPU, LEEWAY, NotScalable, Replicas};
+pub use schedule::PowerOutlook;
+pub(crate) use schedule::{NEAR_PERIODS, Solution};
+pub(crate) use sites::{Arrivals, ExpectedPod};
+pub(crate) use update::{Observation, Update};
+pub use workloads::{Goal, Plan, Trial, WorkloadState};
+pub(crate) use workloads::{MeasuredLatency, WorkloadBaselines};
 
 use crate::{
-    advice::Advice,
-    cluster::WorkloadId,
-    history::SeriesKey,
-    policy::{Hold, PolicyStatus},
-    resources::PerResource,
-    status::{Reserved, Totals},
+    IndexMap, Restored, Settings, Shipped,
+    cluster::{Node, Pod, Workload, WorkloadId},
+    effect::{Baseline, StoredModel},
+    policy::Policies,
 };
-use serde::{Deserialize, Serialize};
-use trimtab_common::units::Time;
+use distances::Distances;
+use models::Models;
+use schedule::Schedule;
+use std::collections::{BTreeMap, BTreeSet};
+use trimtab_common::{
+    units::Time,
+    wire::{Dropped, Report},
+};
+use workloads::Workloads;
 
-/// Sums over its pods.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct WorkloadRow {
-    pub id: WorkloadId,
-    pub pods: usize,
-    pub reserved: Reserved,
-    /// `None` unless every pod is measured.
-    pub used: Option<Totals>,
-    /// The enforced policy that answers for it.
-    pub policy: Option<String>,
-    pub held: bool,
+#[derive(Debug)]
+pub(crate) struct View {
+    /// The time of the last event.
+    pub now: Time,
+    pub settings: Settings,
+    pub cluster: Cluster,
+    pub policies: Policies,
+    /// By node.
+    pub agents: BTreeMap<String, Agent>,
+    pub history: History,
+    pub journal: Journal,
+    pub workloads: Workloads,
+    pub models: Models,
+    pub schedule: Schedule,
+    /// By UID, the pods that the scheduler has asked about and that are not known to be bound.
+    pub expected: BTreeMap<String, ExpectedPod>,
+    /// By pod UID, how far each resize has come, and since when.
+    pub resizes: IndexMap<String, (ResizeStage, Time)>,
+    /// The nodes whose certificates are revoked.
+    pub revoked: BTreeSet<String>,
+    pub dropped: Dropped,
+    /// Every watch has listed its objects.
+    pub is_synced: bool,
+    pub is_connected: bool,
+    pub can_journal: bool,
+    pub is_uninstalling: bool,
+    baselines: Vec<Baseline>,
+    distances: Distances,
+    /// By pod UID, when it last lost readiness.
+    unready_at: IndexMap<String, Time>,
 }
 
-#[derive(Clone, Debug)]
-pub struct WorkloadView {
-    pub row: WorkloadRow,
-    pub advice: Vec<Advice>,
-    pub risks: Vec<String>,
-    /// Those that name it, and that `resume` would lift.
-    pub holds: Vec<Hold>,
-    /// For each container, its figures at this moment.
-    pub series: Vec<(SeriesKey, Trend)>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ResizeStage {
+    /// The agent is to be asked for a fresh reading.
+    NeedsReading,
+    /// It has been, by the orders with this sequence number.
+    AwaitsReading(u64),
+    Writing,
+    /// The kubelet has yet to apply it.
+    Landing,
 }
 
-/// A container over a quarter of an hour, in cores, bytes and seconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Trend {
-    /// The peak.
-    pub usage: PerResource<Option<f32>>,
-    /// The request that the forecast calls for.
-    pub forecast: PerResource<Option<f32>>,
-    pub request: PerResource<Option<f32>>,
-    pub limit: PerResource<Option<f32>>,
-    /// Of its workload.
-    pub latency: Option<f32>,
-}
+impl View {
+    pub fn new(settings: Settings, restored: Restored, shipped: Shipped, now: Time) -> Self {
+        let models = Models {
+            forecaster: restored.model.unwrap_or(StoredModel { model: shipped.forecaster, checked: now }),
+            meta: restored.meta.unwrap_or(shipped.meta),
+            placement: restored.placement.unwrap_or(shipped.placement),
+            pushed: 0,
+        };
+        Self {
+            now,
+            cluster: Cluster::default(),
+            policies: Policies::default(),
+            agents: restored.nodes.into_iter().map(|(name, facts)| (name, Agent::known_by(facts))).collect(),
+            history: History::new(restored.memos, restored.replica_histories, now),
+            journal: Journal::new(restored.entries, now),
+            workloads: Workloads::new(restored.workloads, &models.meta, now),
+            schedule: Schedule::default(),
+            expected: BTreeMap::new(),
+            resizes: IndexMap::default(),
+            revoked: BTreeSet::new(),
+            dropped: Dropped::default(),
+            is_synced: false,
+            is_connected: false,
+            can_journal: true,
+            is_uninstalling: false,
+            baselines: restored.baselines,
+            distances: Distances::default(),
+            unready_at: IndexMap::default(),
+            models,
+            settings,
+        }
+    }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Capacity {
-    pub allocatable: Totals,
-    /// Of the containers that are measured.
-    pub used: Totals,
-    /// Of the whole of the nodes that are on, if some of them state one.
-    pub price_per_hour: Option<f64>,
-    pub watts: Option<f64>,
-    /// `None` if everything fits with any one node lost.
-    pub loss: Option<Loss>,
-}
+    /// A node's last report, unless its agent is silent.
+    pub fn report_of(&self, node: &str) -> Option<&Report> {
+        self.agents.get(node)?.current(self.now)
+    }
 
-/// The node whose loss would leave the most pods without a place.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Loss {
-    pub node: String,
-    /// For want of room, and because they are tied to it.
-    pub without_room: usize,
-    pub tied: usize,
-}
+    /// `None` unless the pod is on a known node.
+    pub fn pod<'a>(&'a self, pod: &'a Pod) -> Option<PodView<'a>> {
+        let node = self.cluster.node(&pod.node)?;
+        Some(PodView::new(self, pod, node, &self.policies.node_rule(node)))
+    }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct PolicyView {
-    pub status: PolicyStatus,
-    pub enforce: bool,
-    /// As JSON.
-    pub spec: String,
-}
+    pub fn pods_on<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = PodView<'a>> {
+        let rule = self.policies.node_rule(node);
+        self.cluster.pods_on(&node.name).map(move |pod| PodView::new(self, pod, node, &rule))
+    }
 
-/// What would follow from a policy.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Preview {
-    pub status: PolicyStatus,
-    /// The other policies whose phase or conflicts would change.
-    pub others: Vec<PolicyStatus>,
-    /// How many managed workloads it would leave unmanaged, in its own mode. They get their declared sizes back.
-    pub released: usize,
-    /// How many workloads it would manage in `Enforce` mode, and the largest of them.
-    pub count: usize,
-    pub workloads: Vec<WorkloadRow>,
-    /// Of them all.
-    pub reserved: Reserved,
-    pub used: Totals,
-}
+    pub fn pods_of(&self, workload: &WorkloadId) -> impl Iterator<Item = PodView<'_>> + use<'_> {
+        self.cluster.pods_of(workload).filter_map(|pod| self.pod(pod))
+    }
 
-/// A retrained model's loss, and that of the one in use, on data that neither was trained on.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Retraining {
-    pub at: Time,
-    pub loss: f64,
-    pub current_loss: f64,
+    pub fn pods(&self) -> impl Iterator<Item = PodView<'_>> {
+        self.cluster.nodes().flat_map(|node| self.pods_on(node))
+    }
+
+    /// A workload's replicas before Trimtab changed them. `None` if the present count is not Trimtab's.
+    pub fn original_replicas(&self, workload: &Workload) -> Option<u32> {
+        let count = workload.replicas?;
+        match workload.scaled {
+            Some(note) if note.to == count => Some(note.from),
+            // The note is ahead after a failed write, and stale or gone after `kubectl rollout undo`.
+            _ => self.journal.replicas_before(&workload.id, count),
+        }
+    }
+
+    /// Whether a move or a restart of this pod is under way.
+    pub fn is_being_replaced(&self, pod: &Pod) -> bool {
+        self.journal.pending_steps_of(&pod.workload).any(|entry| entry.replaces(pod))
+            || self.cluster.replacements().any(|other| other.replaces.as_ref() == Some(&pod.uid))
+    }
 }

@@ -2,12 +2,7 @@
 
 use crate::{Pod, World, hooks::Hooks};
 use std::collections::BTreeMap;
-use trimtab_engine::{
-    Admitted,
-    cluster::{self, Workload, WorkloadId},
-    effect::{Failure, Replace},
-    resources::Sizes,
-};
+use trimtab_engine::{Admitted, cluster::{self, Workload, WorkloadId}, effect::{Failure, Replace}, resources::Sizes};
 
 pub struct Deployment {
     pub object: Workload,
@@ -83,10 +78,10 @@ impl World {
     fn create(&mut self, mut new: cluster::Pod, node: Option<&str>, hooks: &mut dyn Hooks) {
         self.created += 1;
         (new.name, new.node, new.created) =
-            (format!("{}-{}", new.workload.name, self.created), String::new(), self.now);
+            (format!("{}-{}", new.workload.name, self.created), String::new());
         new.uid = new.name.clone();
         if let Some(Admitted { sizes, originals, added }) =
-            node.is_none().then(|| hooks.admit(&new, self.now)).flatten()
+            node.is_none().then(|| hooks.admit(&new)).flatten()
         {
             resize(&mut new, &sizes);
             (new.originals, new.admitted) = (originals, Some(added));
@@ -94,7 +89,7 @@ impl World {
         let is_named = |it: &crate::Node| node.is_none_or(|name| name == it.object.name);
         let open =
             self.nodes.values().filter(|it| is_named(it) && new.placement.admits(&it.object) && it.has_room(&new));
-        let Some(name) = hooks.choose(&new, &open.collect::<Vec<_>>(), self.now).map(|it| it.object.name.clone())
+        let Some(name) = hooks.choose(&new, &open.collect::<Vec<_>>()).map(|it| it.object.name.clone())
         else {
             if new.replaces.is_none() {
                 self.pending.entry(new.workload.clone()).or_insert(cluster::Pod {

@@ -1,23 +1,19 @@
 //! Where a control plane asks others about a new pod: the webhook, and the scheduler's ranking.
 
 use crate::Node;
-use trimtab_common::units::{Resource, Time};
-use trimtab_engine::{
-    Admitted, Engine,
-    cluster::Pod,
-    resources::{PerResource, RESOURCES},
-};
+use trimtab_common::units::Resource;
+use trimtab_engine::{Admitted, Engine, cluster::Pod, resources::{PerResource, RESOURCES}};
 
 /// What the scheduler's scores count for a pod with no request.
 const UNDECLARED: PerResource<u64> = PerResource { cpu: 100, memory: 200 << 20 };
 
 pub trait Hooks {
-    fn admit(&mut self, _pod: &Pod, _now: Time) -> Option<Admitted> {
+    fn admit(&mut self, _pod: &Pod) -> Option<Admitted> {
         None
     }
 
     /// Of the nodes that have room.
-    fn choose<'a>(&mut self, pod: &Pod, nodes: &[&'a Node], now: Time) -> Option<&'a Node>;
+    fn choose<'a>(&mut self, pod: &Pod, nodes: &[&'a Node]) -> Option<&'a Node>;
 }
 
 /// Which node the scheduler prefers.
@@ -45,7 +41,7 @@ impl Score {
 }
 
 impl Hooks for Score {
-    fn choose<'a>(&mut self, pod: &Pod, nodes: &[&'a Node], _now: Time) -> Option<&'a Node> {
+    fn choose<'a>(&mut self, pod: &Pod, nodes: &[&'a Node]) -> Option<&'a Node> {
         nodes.iter().copied().max_by(|a, b| self.of(pod, a).total_cmp(&self.of(pod, b)))
     }
 }
@@ -58,18 +54,18 @@ pub struct Learner<'e> {
 }
 
 impl Hooks for Learner<'_> {
-    fn admit(&mut self, pod: &Pod, now: Time) -> Option<Admitted> {
-        self.engine.admit(pod, now)
+    fn admit(&mut self, pod: &Pod) -> Option<Admitted> {
+        self.engine.admit(pod)
     }
 
-    fn choose<'a>(&mut self, pod: &Pod, nodes: &[&'a Node], now: Time) -> Option<&'a Node> {
-        let Self { engine, score, has_extender: true } = self else { return self.score.choose(pod, nodes, now) };
+    fn choose<'a>(&mut self, pod: &Pod, nodes: &[&'a Node]) -> Option<&'a Node> {
+        let Self { engine, score, has_extender: true } = self else { return self.score.choose(pod, nodes) };
         let mut names: Vec<_> = nodes.iter().map(|node| node.object.name.clone()).collect();
-        let refused = engine.filter(pod, &names, now);
+        let refused = engine.filter(pod, &names);
         names.retain(|name| !refused.contains_key(name));
-        let scores = engine.scores(pod, &names, now);
+        let scores = engine.scores(pod, &names);
         let best = names.iter().map(|name| scores.get(name)).max()?;
         let is_best = |node: &&Node| names.contains(&node.object.name) && scores.get(&node.object.name) == best;
-        score.choose(pod, &nodes.iter().copied().filter(is_best).collect::<Vec<_>>(), now)
+        score.choose(pod, &nodes.iter().copied().filter(is_best).collect::<Vec<_>>())
     }
 }

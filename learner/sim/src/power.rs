@@ -3,7 +3,7 @@
 use crate::{Node, World};
 use std::time::Duration;
 use trimtab_common::units::Time;
-use trimtab_engine::effect::{Event, Failure, Mark};
+use trimtab_engine::{event::Event, effect::{Failure, Mark}};
 
 const BOOTS_IN: Duration = Duration::from_secs(40);
 
@@ -37,6 +37,7 @@ impl World {
         let node = self.nodes.get_mut(&mark.node).map(|node| &mut node.object).filter(|it| it.version == mark.version);
         let node = node.ok_or(Failure::Outdated)?;
         (node.power, node.cordoned, node.closed) = (mark.note, mark.note.is_some(), mark.note.is_some() || !node.ready);
+        node.drains = mark.drains;
         Ok(())
     }
 

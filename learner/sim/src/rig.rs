@@ -10,12 +10,7 @@ use std::{
     time::Duration,
 };
 use trimtab_common::{topic::Channel, units::Time, wire::Message};
-use trimtab_engine::{
-    Engine, Restored, Settings, Shipped,
-    cluster::Object,
-    effect::{Effect, Event, Operation, Record},
-    journal::Entry,
-};
+use trimtab_engine::{Engine, Restored, Settings, Shipped, event::{Object, Event}, effect::{Effect, Operation, Record}, view::Entry};
 use trimtab_power::Problem;
 
 pub struct Rig {
@@ -98,11 +93,11 @@ impl Rig {
                 Record::Baselines(baselines) => restored.baselines = baselines,
                 Record::Model(model) => restored.model = Some(model),
                 Record::Meta(meta) => restored.meta = Some(*meta),
-                Record::Standing(id, standing) => restored.standings.push((id, *standing)),
+                Record::WorkloadState(id, state) => restored.workloads.push((id, *state)),
                 Record::Node(name, facts) => restored.nodes.extend(facts.map(|facts| (name, facts))),
                 Record::GraphModel(key, model) => restored.graph_models.extend(model.map(|model| (key, model))),
                 Record::PlacementModel(model) => restored.placement = Some(*model),
-                Record::Rhythm(id, rhythm) => restored.rhythms.extend(rhythm.map(|rhythm| (id, rhythm))),
+                Record::ReplicaHistory(id, history) => restored.replica_histories.extend(history.map(|it| (id, it))),
                 Record::Entry(_) | Record::Trends(..) | Record::Placed(_) | Record::Expiry { .. } => {}
             }
         }

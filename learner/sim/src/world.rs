@@ -3,11 +3,7 @@
 use crate::{Deployment, Node, Pod, Tally, hooks::Hooks};
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{units::Time, wire::Message};
-use trimtab_engine::{
-    cluster::{self, Object, Workload, WorkloadId},
-    effect::{Event, Failure, Operation, PodRef, Resize},
-    resources::{Field, PerResource, RESOURCES, Sizes},
-};
+use trimtab_engine::{cluster::{self, Workload, WorkloadId}, event::{Object, Event}, effect::{Failure, Operation, PodRef, Resize}, resources::{Field, PerResource, RESOURCES, Sizes}};
 
 /// From a changed spec to the cgroup.
 const KUBELET_DELAY: Duration = Duration::from_secs(2);
@@ -136,8 +132,9 @@ impl World {
     fn carry_out(&mut self, operation: Operation, hooks: &mut dyn Hooks) -> Result<(), Failure> {
         match operation {
             Operation::Resize(resize) => self.admit(resize)?,
-            Operation::Annotate { pod, originals } => {
-                self.unchanged(&pod).ok_or(Failure::Outdated)?.object.originals = originals
+            Operation::Annotate { pod, originals, safeguards } => {
+                let pod = &mut self.unchanged(&pod).ok_or(Failure::Outdated)?.object;
+                (pod.originals, pod.safeguards) = (originals, *safeguards);
             }
             Operation::Event { pod, reason, note, .. } => self.events.push(PodEvent { pod: pod.name, reason, note }),
             Operation::Scale { workload, version, replicas, note, .. } => {
@@ -148,16 +145,17 @@ impl World {
                 (found.replicas, found.scaled) = (Some(replicas), note);
             }
             Operation::Replace(change) => self.replace(change, hooks)?,
-            Operation::Evict { pod, heir, .. } => {
+            Operation::Evict { pod, replacement, .. } => {
                 self.evict(&pod.name)?;
-                heir.map_or(Ok(()), |heir| self.carry_out(Operation::Adopt(heir), hooks))?;
+                replacement.map_or(Ok(()), |replacement| self.carry_out(Operation::Adopt(replacement), hooks))?;
             }
-            Operation::Adopt(heir) => self.pod(&heir.name).ok_or(Failure::Outdated)?.object.replaces = None,
-            Operation::Discard(heir) => self.delete(&heir.uid),
+            Operation::Adopt(replacement) => self.pod(&replacement.name).ok_or(Failure::Outdated)?.object.replaces = None,
+            Operation::Discard(replacement) => self.delete(&replacement.uid),
             Operation::PolicyStatus(_)
             | Operation::GraphStatus(_)
             | Operation::PowerStatus(_)
-            | Operation::Webhook(_) => {}
+            | Operation::Webhook(_)
+            | Operation::Confirm(_) => {}
             Operation::Mark(mark) => self.mark(mark)?,
             Operation::Retry(pod) => self.retried.push(pod.uid),
         }
@@ -170,7 +168,8 @@ impl World {
     }
 
     fn admit(&mut self, resize: Resize) -> Result<(), Failure> {
-        self.unchanged(&resize.pod).ok_or(Failure::Outdated)?.object.originals = resize.originals;
+        let pod = &mut self.unchanged(&resize.pod).ok_or(Failure::Outdated)?.object;
+(pod.originals, pod.safeguards) = (resize.originals, *resize.safeguards);
         self.resize(&resize.pod.name, &resize.containers.into_iter().chain(resize.sidecars).collect())
     }
 

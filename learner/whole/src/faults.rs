@@ -15,12 +15,7 @@ use trimtab_common::{
     topic::Channel,
     units::{MINUTE, Time},
 };
-use trimtab_engine::{
-    cluster::Object,
-    effect::{Effect, Event, Failure, Operation},
-    journal::Entry,
-    policy::{Hold, Reference, Revert},
-};
+use trimtab_engine::{event::{Object, Event}, effect::{Effect, Failure, Operation}, view::Entry, policy::{Pause, Reference, Revert}};
 use trimtab_sim::{Power, Rig, Tally, from_node};
 use weather::{Fault, Weather};
 
@@ -127,10 +122,10 @@ impl Run {
         }
         if self.weather.brings(Fault::Pause) {
             let revert = self.weather.one_in(2).then_some(Revert::All);
-            match self.rig.objects.iter().position(|it| matches!(it, Object::Hold(_))) {
+            match self.rig.objects.iter().position(|it| matches!(it, Object::Pause(_))) {
                 Some(at) => self.watched.push(Event::Removed(self.rig.objects.remove(at))),
                 None => {
-                    let hold = Object::Hold(Hold::new(Reference::default(), None, revert));
+                    let hold = Object::Pause(Pause::new(Reference::default(), None, revert));
                     self.rig.objects.push(hold.clone());
                     self.watched.push(Event::Put(hold));
                 }

@@ -5,14 +5,7 @@ use trimtab_common::{
     model::Network,
     units::{Bytes, Millicores, Size, Time},
 };
-use trimtab_engine::{
-    cluster::{self, Container, Object, WorkloadId},
-    effect::{Effect, Event},
-    graph::ServiceGraph,
-    policy::Head,
-    power::{PowerPlan, Switch, Terms},
-    resources::Resources,
-};
+use trimtab_engine::{cluster::{self, Container, WorkloadId}, event::{Object, Event}, effect::Effect, policy::{ServiceGraph, Head, PowerPlan, Switch, Terms}, resources::Resources};
 use trimtab_scaling::spec::Spec;
 use trimtab_sim::{Load, Node, Pod, Rig, World};
 

@@ -19,7 +19,7 @@ use trimtab_common::{
     scaling::STEP,
     units::HOUR,
 };
-use trimtab_engine::{Settings, Shipped, effect::Event};
+use trimtab_engine::{Settings, Shipped, event::Event};
 use trimtab_scaling::model::{self, Algorithm};
 use trimtab_sim::{Rig, World, from_node, hooks::Score};
 

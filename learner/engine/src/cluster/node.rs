@@ -1,8 +1,11 @@
 //! A node.
 
-use super::Labels;
-use crate::{moving::Taint, power::Note, sites::Offer};
-use trimtab_common::units::{Size, Time};
+use super::{Drains, Labels, Taint, WorkloadId};
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, time::Duration};
+use trimtab_common::units::{BitsPerSecond, Size, Time};
+
+pub const TENANT: &str = "trimtab.dev/tenant";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -18,7 +21,8 @@ pub struct Node {
     pub cordoned: bool,
     pub ready: bool,
     pub ready_since: Option<Time>,
-    pub power: Option<Note>,
+    pub power: Option<PowerNote>,
+    pub drains: Drains,
     /// Its `resourceVersion`.
     pub version: String,
     pub max_pods: Option<u32>,
@@ -27,6 +31,35 @@ pub struct Node {
     /// It has a `PreferNoSchedule` taint.
     pub reluctant: bool,
     pub offer: Offer,
+}
+
+/// From a node's annotations.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Offer {
+    pub price: Option<f32>,
+    pub watts: Option<f64>,
+    pub bandwidth: Option<BitsPerSecond>,
+    /// By user. The empty name stands for any other.
+    pub latencies: BTreeMap<String, Duration>,
+    pub faults: Vec<String>,
+}
+
+/// What a node carries for as long as Trimtab keeps it cordoned. The two are written together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PowerNote {
+    pub state: PowerState,
+    pub since: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PowerState {
+    Draining,
+    Stopping,
+    Off,
+    Waking,
+    /// It did not wake.
+    Failed,
 }
 
 impl Node {
@@ -38,11 +71,6 @@ impl Node {
         }
     }
 
-    /// On a board the GPU has no memory of its own, and its buffers are charged to no cgroup.
-    pub fn shares_memory_with_gpu(&self) -> bool {
-        self.labels.get("kubernetes.io/arch").is_none_or(|arch| arch != "amd64")
-    }
-
     /// Tells apart the nodes on which one DaemonSet is likely to behave differently.
     pub fn class(&self) -> String {
         const TELLING: [&str; 4] =
@@ -51,5 +79,41 @@ impl Node {
         // Firmware keeps a little memory, and not the same on every board of a model.
         let gibibytes = self.capacity.memory.0.div_ceil(1 << 30).next_power_of_two();
         format!("{}{}cpu-{gibibytes}Gi", labels.collect::<String>(), self.capacity.cpu.cores())
+    }
+
+    /// Liqo's stand-in for a whole other cluster.
+    pub fn is_virtual(&self) -> bool {
+        self.labels.get("liqo.io/type").is_some_and(|kind| kind == "virtual-node")
+    }
+
+    /// Nodes without the label are one site with no name.
+    pub fn site(&self, label: &str) -> &str {
+        if self.is_virtual() { &self.name } else { self.labels.get(label).map_or("", String::as_str) }
+    }
+
+    pub fn is_foreign_to(&self, tenant: &str) -> bool {
+        self.labels.get(TENANT).map_or(self.is_virtual(), |own| own != tenant)
+    }
+
+    pub fn is_in(&self, state: PowerState) -> bool {
+        self.power.is_some_and(|note| note.state == state)
+    }
+
+    /// Trimtab has shut it down, and it is not back.
+    pub fn is_asleep(&self) -> bool {
+        self.power.is_some_and(|note| note.state != PowerState::Draining)
+    }
+
+    /// Under this, the journal files its switches.
+    pub fn id(&self) -> WorkloadId {
+        WorkloadId { namespace: String::new(), kind: "Node".into(), name: self.name.clone() }
+    }
+
+    /// What it will be like once it is awake and uncordoned.
+    pub(crate) fn awake(&self) -> Self {
+        let is_of_state = |key: &String| key.starts_with("node.kubernetes.io/");
+        let taints =
+            self.taints.iter().filter(|taint| self.power.is_none() || !taint.key.as_ref().is_some_and(is_of_state));
+        Self { closed: self.closed && self.power.is_none(), taints: taints.cloned().collect(), ..self.clone() }
     }
 }

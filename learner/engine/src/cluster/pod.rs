@@ -1,13 +1,10 @@
 //! A pod and its containers.
 
-use super::{Labels, WorkloadId};
-use crate::{
-    moving::Placement,
-    resources::{PerResource, Resources, Sizes},
-    sites::Wishes,
-};
+use super::{ARCH, Hints, Labels, Node, Placement, Safeguards, WorkloadId};
+use crate::resources::{PerResource, Resources, Sizes};
 use std::net::IpAddr;
-use trimtab_common::units::{Resource, Size, Time};
+use trimtab_common::units::{Bytes, Millicores, Resource, Size, Time};
+use trimtab_placement::fleet::Amounts;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -32,12 +29,13 @@ pub struct Pod {
     pub uses_gpu: bool,
     /// What the fields that Trimtab changed were before.
     pub originals: Sizes,
+    pub safeguards: Safeguards,
     /// The kubelet has put off or refused the last resize.
     pub resize_pending: bool,
     pub created: Time,
     pub ip: Option<IpAddr>,
     pub placement: Placement,
-    pub wishes: Wishes,
+    pub hints: Hints,
     /// The scheduler has found no node for it.
     pub unschedulable: bool,
     /// The webhook sized it. These are the fields that it added, which cannot be removed.
@@ -97,17 +95,8 @@ impl Pod {
         sum(true).max(init.unwrap_or(0)).saturating_add(self.overhead.get(resource))
     }
 
-    pub fn would_be_guaranteed(&self, size: impl Fn(&Container) -> Resources) -> bool {
-        self.containers.iter().map(size).chain(self.plain_init.iter().copied()).all(|size| size.is_guaranteed())
-    }
-
     pub fn is_guaranteed(&self) -> bool {
-        self.would_be_guaranteed(|container| container.spec)
-    }
-
-    /// The kubelet has applied the spec.
-    pub fn is_settled(&self) -> bool {
-        self.containers.iter().all(|container| container.in_force() == container.spec)
+        self.containers.iter().map(|container| &container.spec).chain(&self.plain_init).all(Resources::is_guaranteed)
     }
 
     /// The fields that the webhook gave a container whose manifest lacks them.
@@ -130,5 +119,38 @@ impl Pod {
     /// The container's resources before Trimtab changed any.
     pub fn declared(&self, container: &Container) -> Resources {
         self.originals.get(&container.name).map_or(container.spec, |originals| originals.over(&container.spec))
+    }
+
+    pub fn requests(&self) -> PerResource<u64> {
+        PerResource::from_fn(|resource| self.reserves(resource, |container| container.spec.request(resource)))
+    }
+
+    pub fn demand(&self) -> Amounts {
+        let (PerResource { cpu, memory }, bandwidth) = (self.requests(), self.hints.bandwidth);
+        Amounts { cpu: Millicores(cpu), memory: Bytes(memory), bandwidth }
+    }
+
+    /// On a board the GPU has no memory of its own, and its buffers are charged to no cgroup.
+    pub fn has_gpu_buffers_on(&self, node: &Node) -> bool {
+        self.uses_gpu && node.labels.get(ARCH).is_none_or(|arch| arch != "amd64")
+    }
+
+    /// `NAMESPACE/NAME`.
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.workload.namespace, self.name)
+    }
+
+    /// Whether the scheduler may give it this node.
+    pub fn may_get(&self, node: &Node) -> bool {
+        if self.node.is_empty() { self.placement.admits(node) } else { self.node == node.name }
+    }
+
+    pub fn tenant(&self) -> &str {
+        self.hints.tenant.as_ref().unwrap_or(&self.workload.namespace)
+    }
+
+    /// A DaemonSet's or a static pod. It goes down with its node, and is no reason to keep that on.
+    pub fn belongs_to_node(&self) -> bool {
+        matches!(self.workload.kind.as_str(), "DaemonSet" | "Node")
     }
 }

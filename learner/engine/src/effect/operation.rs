@@ -1,19 +1,19 @@
 //! What is written to Kubernetes.
 
 use crate::{
-    cluster::{Pod, Scaled, WorkloadId},
+    cluster::{Drains, Pod, PowerNote, Safeguards, Scaled, WorkloadId},
     policy::PolicyStatus,
-    power::Note,
     resources::Sizes,
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Operation {
     Resize(Resize),
-    /// Sets a pod's note of its original sizes, and nothing else.
+    /// Sets Trimtab's notes on a pod, and nothing else.
     Annotate {
         pod: PodRef,
         originals: Sizes,
+        safeguards: Box<Safeguards>,
     },
     Event {
         pod: PodRef,
@@ -34,11 +34,11 @@ pub enum Operation {
         note: Option<Scaled>,
     },
     Replace(Replace),
-    /// Honours disruption budgets. If it succeeds, the `heir` is adopted at once.
+    /// Honours disruption budgets. If it succeeds, the `replacement` is adopted at once.
     Evict {
         entry: u64,
         pod: PodRef,
-        heir: Option<PodRef>,
+        replacement: Option<PodRef>,
     },
     /// Hands a replacement to its ReplicaSet.
     Adopt(PodRef),
@@ -48,15 +48,18 @@ pub enum Operation {
     Retry(PodRef),
     /// Whether new pods are to be sent to the webhook.
     Webhook(bool),
+    /// Writes nothing. Its answer tells that this journal entry is stored, for a change that agents carry out.
+    Confirm(u64),
 }
 
 impl Operation {
-    /// The journal entry that it carries out, and under which [`super::Event::Answered`] comes.
+    /// The journal entry that it carries out, and under which [`crate::event::Event::Answered`] comes.
     pub fn entry(&self) -> Option<u64> {
         match self {
-            Self::Resize(Resize { entry, .. }) | Self::Replace(Replace { entry, .. }) | Self::Evict { entry, .. } => {
-                Some(*entry)
-            }
+            Self::Resize(Resize { entry, .. })
+            | Self::Replace(Replace { entry, .. })
+            | Self::Evict { entry, .. }
+            | Self::Confirm(entry) => Some(*entry),
             Self::Scale { entry, .. } | Self::Mark(Mark { entry, .. }) => *entry,
             _ => None,
         }
@@ -69,7 +72,8 @@ pub struct Mark {
     pub entry: Option<u64>,
     pub node: String,
     pub version: String,
-    pub note: Option<Note>,
+    pub note: Option<PowerNote>,
+    pub drains: Drains,
     /// For its event.
     pub why: String,
     pub warning: bool,
@@ -90,8 +94,9 @@ pub struct Replace {
 pub struct Resize {
     pub entry: u64,
     pub pod: PodRef,
-    /// To be on the pod before it is resized.
+    /// These two are to be on the pod before it is resized.
     pub originals: Sizes,
+    pub safeguards: Box<Safeguards>,
     pub containers: Sizes,
     pub sidecars: Sizes,
 }

@@ -2,13 +2,9 @@
 
 use crate::{
     cluster::WorkloadId,
-    history::{Memo, Sample, SeriesKey},
-    journal::Entry,
-    power::{Switch, rhythm::Rhythm},
+    policy::Switch,
     resources::PerResource,
-    sites::Placed,
-    standing::Standing,
-    view::Trend,
+    view::{Entry, Memo, ReplicaHistory, Sample, SeriesKey, Trend, WorkloadState},
 };
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -17,7 +13,7 @@ use trimtab_common::{
     remedy::Meta,
     units::{Size, Time},
 };
-use trimtab_placement::model::Model;
+use trimtab_placement::{fleet, model::Model};
 use trimtab_scaling::shadow::GraphModel;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,11 +33,11 @@ pub enum Record {
     PlacementModel(Box<Model>),
     Placed(Box<Placed>),
     /// `None` deletes it.
-    Rhythm(WorkloadId, Option<Rhythm>),
+    ReplicaHistory(WorkloadId, Option<ReplicaHistory>),
     /// With the graph's key. `None` deletes it.
     GraphModel(String, Option<GraphModel>),
     /// An empty one is deleted.
-    Standing(WorkloadId, Box<Standing>),
+    WorkloadState(WorkloadId, Box<WorkloadState>),
     /// These series are no longer needed, nor are samples that have `retention` of newer ones between them and `now`.
     Expiry {
         now: Time,
@@ -77,4 +73,16 @@ pub struct StoredModel {
     pub model: Forecaster,
     /// When it was installed, or last tested against a retrained one.
     pub checked: Time,
+}
+
+/// The record of a pod that the scheduler placed with Trimtab's scores.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placed {
+    pub at: Time,
+    pub workload: WorkloadId,
+    pub pod: String,
+    pub node: String,
+    pub site: String,
+    pub latency: Option<Duration>,
+    pub asked: fleet::Pod,
 }

@@ -1,5 +1,6 @@
 //! What a policy is told of itself.
 
+use super::Head;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,4 +34,11 @@ pub struct PolicyStatus {
     pub unmet: Option<String>,
     /// Which pod needs a restart to get its size, and why.
     pub waiting_for_restart: Option<String>,
+}
+
+impl PolicyStatus {
+    pub(crate) fn new(head: &Head, phase: Phase, reason: String, matched: usize) -> Self {
+        let (uid, namespace, name) = (head.uid.clone(), head.namespace.clone(), head.name.clone());
+        Self { uid, namespace, name, generation: head.generation, phase, reason, matched, ..Self::default() }
+    }
 }

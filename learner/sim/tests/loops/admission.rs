@@ -64,7 +64,7 @@ fn a_new_pod_of_a_cron_job_gets_what_earlier_ones_used_and_is_then_left_alone() 
     let template = cluster::Pod { node: String::new(), ..job.object.clone() };
     let mut bench = Bench::new(vec![job], vec![enforce()]);
     bench.run(30 * MINUTE);
-    let size = bench.engine.admit(&template, bench.world.now).unwrap().sizes["app"];
+    let size = bench.engine.admit(&template).unwrap().sizes["app"];
     assert!((300..400).contains(&size.request(Resource::Cpu)) && size.memory_request < mib(120), "{size:?}");
     assert_eq!(bench.operations, 0);
 }
@@ -78,7 +78,7 @@ fn a_new_pod_is_left_as_it_is_under_advice_a_pause_or_a_new_image() {
         (new.uid, new.containers[0].tag) = (String::new(), tag.into());
         bench
             .engine
-            .admit(&new, bench.world.now)
+            .admit(&new)
             .map(|admitted| admitted.sizes["app"].get(Field::Request(Resource::Memory)))
     };
     assert!(admitted(vec![enforce()], "").is_some());
@@ -111,7 +111,7 @@ fn a_pod_with_a_volume_grows_no_further_than_the_fullest_node_that_may_hold_it_a
     let mut bench = Bench::of(vec![full, node("roomy", 4, 4096, vec![db()])], vec![only_db]);
     bench.run(20 * MINUTE);
     let new = cluster::Pod { uid: String::new(), ..db().object };
-    assert_eq!(bench.engine.admit(&new, bench.world.now).unwrap().sizes["app"].memory_request, mib(128));
+    assert_eq!(bench.engine.admit(&new).unwrap().sizes["app"].memory_request, mib(128));
 }
 
 #[test]

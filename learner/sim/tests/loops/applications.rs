@@ -2,10 +2,10 @@
 
 use crate::bench::*;
 use jiff::{civil::Weekday, tz::TimeZone};
-use trimtab_engine::{Shipped, advice::Advice};
+use trimtab_engine::{Shipped, report::Advice};
 
 fn advice(bench: &Bench) -> Advice {
-    bench.engine.advice(bench.world.now).remove(0)
+    bench.engine.report().advice().remove(0)
 }
 
 /// It takes `work` on up to a core, and then idles. With no readiness probe it is ready at once.
@@ -165,7 +165,7 @@ fn a_till_that_is_idle_at_night_is_cut_only_as_its_history_comes_to_cover_a_day(
     assert_eq!(requests(&mut bench, "till"), (900, mib(461)));
     assert!(requests(&mut bench, "short") >= (500, mib(100)), "a raise does not wait");
     let new = cluster::Pod { uid: String::new(), ..pod("till", size(1000, 512, 0), steady(0.0, 0)).object };
-    assert_eq!(bench.engine.admit(&new, bench.world.now).unwrap().sizes["app"].memory_request, mib(461));
+    assert_eq!(bench.engine.admit(&new).unwrap().sizes["app"].memory_request, mib(461));
 
     bench.skim(23 * HOUR);
     assert_eq!(requests(&mut bench, "till"), (500, mib(256)));

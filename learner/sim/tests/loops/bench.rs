@@ -3,16 +3,8 @@
 pub use std::{rc::Rc, time::Duration};
 pub use trimtab_agent_core::Limit;
 pub use trimtab_common::units::{Bytes, DAY, HOUR, MINUTE, Millicores, Resource, Size, Time};
-pub use trimtab_engine::{
-    Settings,
-    cluster::{self, Container, Object, WorkloadId},
-    effect::Event,
-    journal::{Cause, Outcome},
-    policy::*,
-    resources::{PerResource, Resources},
-    status::Status,
-};
-use trimtab_engine::{Shipped, journal::Entry};
+pub use trimtab_engine::{Settings, cluster::{self, Container, Selector, Term, WorkloadId}, event::{Object, Event}, view::{Cause, Outcome}, policy::*, resources::{Bounds, PerResource, Quota, Resources}, report::Status};
+use trimtab_engine::{Shipped, view::Entry};
 pub use trimtab_sim::{Cgroup, Demand, Latency as Answers, Load, Moment, Node, Pod, Rig as Bench, World};
 
 pub const START: Time = Time(1_700_000_000);
@@ -114,7 +106,7 @@ pub fn node_policy(change: impl FnOnce(&mut NodePolicy)) -> Object {
 }
 
 pub fn hold(revert: Option<Revert>) -> Object {
-    Object::Hold(Hold { name: "hold".into(), revert, ..Hold::default() })
+    Object::Pause(Pause { name: "hold".into(), revert, ..Pause::default() })
 }
 
 pub trait Shorthand {
@@ -185,7 +177,7 @@ impl Shorthand for Bench {
     }
 
     fn status(&self) -> Status {
-        self.engine.status(self.world.now)
+        self.engine.report().status()
     }
 
     #[track_caller]

@@ -7,10 +7,7 @@ use trimtab_common::{
     topic::Channel,
     wire::{Ceiling, Message},
 };
-use trimtab_engine::{
-    effect::{Candidate, Record},
-    status::Health,
-};
+use trimtab_engine::{event::Candidate, effect::Record, report::Health};
 
 fn wavy() -> Load {
     Rc::new(|moment: Moment| using(0.3 + 0.2 * (moment.now.0 as f64 / 40.0).sin(), 50))
@@ -53,7 +50,7 @@ fn ten_minutes_away_keep_the_quota_and_are_filled_in_once_whoever_was_away() {
         samples.dedup_by_key(|(at, _)| *at);
         assert!(samples.len() >= 24 && stored <= samples.len() + 1, "{samples:?}");
         assert!(samples.windows(2).skip(1).all(|pair| pair[1].0.since(pair[0].0) == MINUTE), "{samples:?}");
-        let advice = bench.engine.advice(bench.world.now).into_iter().find(|it| it.name.contains("cart")).unwrap();
+        let advice = bench.engine.report().advice().into_iter().find(|it| it.name.contains("cart")).unwrap();
         assert!(advice.history_seconds >= 23 * 60, "{advice:?}");
     }
 }
@@ -157,7 +154,7 @@ fn two_nodes() -> Bench {
 #[test]
 fn one_node_is_paused_alone() {
     let mut bench = two_nodes();
-    bench.put(Object::Hold(Hold { name: "a".into(), node: Some("a".into()), ..Hold::default() }));
+    bench.put(Object::Pause(Pause { name: "a".into(), node: Some("a".into()), ..Pause::default() }));
     bench.run(5 * SECOND);
     assert!(bench.cores_over(MINUTE, &["a"]) > 1.99 && bench.cores_over(MINUTE, &["b"]) < 0.55);
     let status = bench.status();

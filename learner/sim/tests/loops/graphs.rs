@@ -8,10 +8,7 @@ use trimtab_common::{
     topic::Channel,
     wire::{Message, Vote},
 };
-use trimtab_engine::{
-    effect::Effect,
-    graph::{GraphStatus, Metric, ServiceGraph},
-};
+use trimtab_engine::{effect::Effect, report::GraphStatus, policy::{Metric, ServiceGraph}};
 use trimtab_scaling::{
     model::{self, Algorithm},
     shadow::Simulation,
@@ -127,9 +124,9 @@ impl Chain {
     }
 }
 
-fn only_on(tier: &str) -> trimtab_engine::moving::Placement {
+fn only_on(tier: &str) -> trimtab_engine::cluster::Placement {
     let term = Term { key: "tier".into(), values: Some(vec![tier.into()]), negated: false };
-    trimtab_engine::moving::Placement { any_of: vec![Selector(vec![term])], ..Default::default() }
+    trimtab_engine::cluster::Placement { any_of: vec![Selector(vec![term])], ..Default::default() }
 }
 
 /// The same action whatever it sees.
@@ -299,7 +296,7 @@ fn a_rate_is_the_load_where_one_is_given_and_latency_over_the_goal_forbids_scali
         chain.replicas()[0]
     };
     assert_eq!(run(&mut chain, 390.0, 0.001, 200), 5);
-    let query = &chain.bench.engine.graph_queries()[&metric(Some("front"))];
+    let query = &chain.bench.engine.report().graph_queries()[&metric(Some("front"))];
     assert_eq!(query.text().unwrap(), "rate{app='front'}");
     assert_eq!(query.confined_to.as_deref(), Some("shop"));
     assert_eq!(run(&mut chain, 10.0, 2.0, 100), 5);

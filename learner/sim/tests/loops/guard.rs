@@ -55,7 +55,7 @@ fn a_query_is_a_source_too_and_one_that_fails_is_reported() {
         Bench::new(vec![web("web", 5.0)], vec![cpu_quota(Quota::Limit(900), |head| head.latency.source = source)]);
     for round in 0..40 {
         bench.run(5 * SECOND);
-        let (id, query) = bench.engine.latency_queries(bench.world.now).pop_first().unwrap();
+        let (id, query) = bench.engine.report().latency_queries().pop_first().unwrap();
         assert_eq!(query.text().unwrap(), "lag{of='shop/web'}");
         let answer =
             if round == 0 { Err("no series".into()) } else { Ok(bench.pod("web").latency.unwrap().as_secs_f64()) };
@@ -100,7 +100,7 @@ fn a_pushed_specialist_changes_who_is_squeezed_also_offline() {
     bench
         .engine
         .predict("a", Squeeze { replicas: 1, cpu: [1.0, 0.9], memory: [50.0; 2], latency: [10.0; 2], held: None });
-    let (_, effects) = bench.engine.feedback("a", Action::Migrate, 1.0, bench.world.now).unwrap();
+    let (_, effects) = bench.engine.feedback("a", Action::Migrate, 1.0).unwrap();
     bench.carry_out(effects);
     bench.run(MINUTE);
     bench.set_broker(false);

@@ -1,5 +1,5 @@
 use crate::bench::*;
-use trimtab_engine::moving::Taint;
+use trimtab_engine::cluster::Taint;
 
 /// It takes half a minute to get ready.
 fn heavy(name: &str) -> Pod {

@@ -17,7 +17,7 @@ fn board(name: &str, site: &str, latency: u64, pods: Vec<Pod>) -> Node {
 /// With a soft limit of 10 ms and a hard one of 30.
 fn wishing(pod: Pod) -> Pod {
     with(pod, |pod| {
-        (pod.wishes.user, pod.wishes.intent.soft, pod.wishes.intent.hard) =
+        (pod.hints.user, pod.hints.intent.soft, pod.hints.intent.hard) =
             (Some(USER.into()), Some(ms(10)), Some(ms(30)))
     })
 }
@@ -37,9 +37,9 @@ fn set_latency(bench: &mut Bench, node: &str, latency: u64) {
 /// Where the scheduler would put a new pod.
 fn best(bench: &mut Bench, pod: &cluster::Pod) -> Option<String> {
     let (mut names, now): (Vec<_>, _) = (bench.world.nodes.keys().cloned().collect(), bench.world.now);
-    let refused = bench.engine.filter(pod, &names, now);
+    let refused = bench.engine.filter(pod, &names);
     names.retain(|name| !refused.contains_key(name));
-    bench.engine.scores(pod, &names, now).into_iter().find(|(_, score)| *score == 10).map(|(name, _)| name)
+    bench.engine.scores(pod, &names).into_iter().find(|(_, score)| *score == 10).map(|(name, _)| name)
 }
 
 fn newcomer(uid: &str, cpu: u64) -> cluster::Pod {
@@ -151,9 +151,9 @@ fn a_hot_board_ranks_below_an_idle_one() {
 fn only_pods_with_an_intent_or_an_enforced_policy_are_scored_and_none_during_a_pause() {
     let mut bench = Bench::of(vec![board("a", "a", 5, vec![web(100)]), board("b", "b", 50, vec![])], vec![]);
     bench.run(MINUTE);
-    let plain = cluster::Pod { wishes: Default::default(), ..newcomer("plain", 100) };
+    let plain = cluster::Pod { hints: Default::default(), ..newcomer("plain", 100) };
     let stranger = cluster::Pod {
-        wishes: trimtab_engine::sites::Wishes { user: Some("198.51.100.1:22".into()), ..web(1).object.wishes },
+        hints: trimtab_engine::cluster::Hints { user: Some("198.51.100.1:22".into()), ..web(1).object.hints },
         ..plain.clone()
     };
     assert_eq!([best(&mut bench, &plain), best(&mut bench, &stranger)], [None, None]);
@@ -169,7 +169,7 @@ fn a_pod_that_was_refused_everywhere_is_tried_again_once_a_site_is_near() {
     let waiting = newcomer("waiting", 100);
     bench.settle([Event::Put(Object::Pod(waiting.clone().into()))].into());
     bench.run(MINUTE);
-    let refused = bench.engine.filter(&waiting, &["a".into()], bench.world.now);
+    let refused = bench.engine.filter(&waiting, &["a".into()]);
     assert_eq!(refused["a"], "no site is within its hard latency limit of 30.0ms; the nearest is at 50.0ms");
     let retries = |bench: &Bench| bench.world.retried.len();
     bench.run(MINUTE);

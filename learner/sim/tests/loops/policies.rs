@@ -21,7 +21,7 @@ fn with_no_policy_or_in_advise_mode_there_is_advice_and_nothing_is_written() {
         let mut bench = Bench::new(pods, objects);
         bench.run(30 * MINUTE);
         assert_eq!((bench.operations, bench.node().writes), (0, 0));
-        assert!(bench.engine.advice(bench.world.now)[0].cpu_request.unwrap() < 0.1);
+        assert!(bench.engine.report().advice()[0].cpu_request.unwrap() < 0.1);
         assert!(bench.status().policies.iter().all(|policy| policy.phase == Phase::Advising));
     }
 }
@@ -146,10 +146,10 @@ fn a_preview_warns_of_workloads_that_lose_their_policy_and_promises_only_what_is
     bench.skim(HOUR);
     bench.remove(hold(None));
     let now = bench.world.now;
-    let advising = bench.engine.preview(policy(|it| it.head.enforce = false), now).unwrap();
+    let advising = bench.engine.preview(policy(|it| it.head.enforce = false)).unwrap();
     assert!(advising.released == 1 && advising.reserved.advised.cpu < 0.2, "{advising:?}");
     let bounded = policy(|it| (it.rules.manage.memory, it.rules.bounds.cpu.min) = (Manage::Off, Some(300)));
-    let bounded = bench.engine.preview(bounded, now).unwrap();
+    let bounded = bench.engine.preview(bounded).unwrap();
     assert_eq!(
         (bounded.released, bounded.reserved.advised.cpu, bounded.reserved.advised.memory),
         (0, 0.3, Bytes::mib(512))

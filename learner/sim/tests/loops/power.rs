@@ -1,5 +1,5 @@
 use crate::bench::*;
-use trimtab_engine::power::{PowerPlan, State, Switch, Terms};
+use trimtab_engine::{policy::{PowerPlan, Switch, Terms}, cluster::PowerState};
 use trimtab_sim::Power;
 
 const NODES: [&str; 4] = ["a", "b", "c", "d"];
@@ -58,14 +58,14 @@ fn run_until(bench: &mut Bench, within: Duration, done: impl Fn(&Bench) -> bool)
     }
 }
 
-fn is_any(bench: &Bench, state: State) -> bool {
+fn is_any(bench: &Bench, state: PowerState) -> bool {
     bench.world.nodes.values().any(|node| node.object.is_in(state))
 }
 
 fn asleep() -> Bench {
     let mut bench = fleet(3, vec![plan(|_| {})]);
     run_until(&mut bench, HOUR, |bench| {
-        bench.world.nodes.values().filter(|node| node.object.is_in(State::Off)).count() == 3
+        bench.world.nodes.values().filter(|node| node.object.is_in(PowerState::Off)).count() == 3
     });
     bench
 }
@@ -143,8 +143,8 @@ fn a_node_that_does_not_wake_is_replaced_by_another() {
     let mut bench = asleep();
     bench.world.nodes.values_mut().for_each(|node| node.is_broken = true);
     scale(&mut bench, 6);
-    run_until(&mut bench, MINUTE, |bench| is_any(bench, State::Waking));
-    bench.world.nodes.values_mut().for_each(|node| node.is_broken = node.object.is_in(State::Waking));
+    run_until(&mut bench, MINUTE, |bench| is_any(bench, PowerState::Waking));
+    bench.world.nodes.values_mut().for_each(|node| node.is_broken = node.object.is_in(PowerState::Waking));
     run_until(&mut bench, 7 * MINUTE, |bench| ready(bench) == 6);
     bench.assert_at_risk("did not wake");
 }
@@ -158,7 +158,7 @@ fn a_learner_that_restarts_at_any_step_finishes_the_job_and_cuts_no_running_node
         bench.restart_learner();
         assert!(ready(&bench) >= 3);
     }
-    run_until(&mut bench, 15 * MINUTE, |bench| on(bench) == "a" && !is_any(bench, State::Stopping));
+    run_until(&mut bench, 15 * MINUTE, |bench| on(bench) == "a" && !is_any(bench, PowerState::Stopping));
     assert_eq!(bench.world.tally.unclean_cuts, 0);
 }
 
@@ -289,9 +289,9 @@ fn a_node_that_shut_down_while_the_broker_was_away_can_still_be_woken() {
 
 #[test]
 fn an_agent_that_dies_during_the_drain_never_gets_its_running_node_cut() {
-    for state in [State::Draining, State::Stopping] {
+    for state in [PowerState::Draining, PowerState::Stopping] {
         let mut bench = fleet(4, vec![plan(|plan| plan.switches.retain(|name, _| name == "b"))]);
-        run_until(&mut bench, HOUR, |bench| is_any(bench, State::Draining));
+        run_until(&mut bench, HOUR, |bench| is_any(bench, PowerState::Draining));
         let node = bench.world.nodes.get_mut("b").unwrap();
         node.object.power.as_mut().unwrap().state = state;
         node.stop_agent();
@@ -313,13 +313,13 @@ fn hosts_that_cannot_shut_down_are_each_drained_once() {
 #[test]
 fn a_clock_that_jumps_does_not_give_up_on_a_shutdown_under_way() {
     let mut bench = fleet(4, vec![plan(|plan| plan.switches.retain(|name, _| name == "b"))]);
-    run_until(&mut bench, HOUR, |bench| is_any(bench, State::Draining));
+    run_until(&mut bench, HOUR, |bench| is_any(bench, PowerState::Draining));
     bench.set_link("b", false);
-    bench.world.nodes.get_mut("b").unwrap().object.power.as_mut().unwrap().state = State::Stopping;
+    bench.world.nodes.get_mut("b").unwrap().object.power.as_mut().unwrap().state = PowerState::Stopping;
     bench.run(5 * SECOND);
     bench.skew = 3600;
     bench.run(20 * SECOND);
-    assert!(is_any(&bench, State::Stopping));
+    assert!(is_any(&bench, PowerState::Stopping));
 }
 
 #[test]

@@ -63,7 +63,7 @@ fn a_silent_agent_is_a_gap_in_history_and_never_a_reason_to_cut() {
     bench.skim(10 * MINUTE);
     bench.node().stop_agent();
     bench.skim(DAY);
-    let advice = &bench.engine.advice(bench.world.now)[0];
+    let advice = &bench.engine.report().advice()[0];
     assert!(advice.cpu_request.is_none() && advice.reason.is_some() && bench.applied().is_empty(), "{advice:?}");
     bench.assert_at_risk("no agent is reporting");
 }
@@ -73,9 +73,9 @@ fn a_restarted_learner_gives_the_same_advice() {
     let wavy = Rc::new(|moment: Moment| using(0.3 + 0.2 * (moment.now.0 as f64 / 4000.0).sin(), 50));
     let mut bench = Bench::new(vec![pod("cart", size(1000, 256, 512), wavy)], vec![enforce()]);
     bench.skim(2 * DAY);
-    let before = bench.engine.advice(bench.world.now);
+    let before = bench.engine.report().advice();
     bench.restart_learner();
-    assert_eq!(bench.engine.advice(bench.world.now), before);
+    assert_eq!(bench.engine.report().advice(), before);
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn a_new_pod_is_steered_to_a_node_whose_system_leaves_room_for_it() {
     let mut bench = Bench::of(nodes, vec![enforce()]);
     bench.run(5 * MINUTE);
     let new = cluster::Pod { uid: "new".into(), ..pod("first", size(100, 1100, 0), steady(0.1, 1000)).object };
-    let scores = bench.engine.scores(&new, &["a", "b", "c"].map(String::from), bench.world.now);
+    let scores = bench.engine.scores(&new, &["a", "b", "c"].map(String::from));
     assert!(scores["b"] > scores["a"].max(scores["c"]), "{scores:?}");
 }
 

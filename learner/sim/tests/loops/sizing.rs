@@ -67,7 +67,7 @@ fn fifty_kills_under_a_bound_leave_the_advice_finite_and_the_bound_named() {
     bench.run(15 * MINUTE);
     assert!(bench.world.tally.oom_kills >= 50);
     assert_eq!(bench.spec("cart").memory_limit, mib(256));
-    let advice = bench.engine.advice(bench.world.now);
+    let advice = bench.engine.report().advice();
     assert!((mib(300)..=mib(512)).contains(&advice[0].memory_limit), "{advice:?}");
     bench.assert_at_risk("the bound of 256.0 MiB on its memory limit is too low");
 }

@@ -10,13 +10,7 @@ use trimtab_common::{
     remedy::Meta,
     units::{Bytes, MINUTE, Millicores},
 };
-use trimtab_engine::{
-    Settings, Shipped,
-    cluster::Object,
-    policy::{Allow, Head, Manage, NodePolicy, Quota, Rules, WorkloadPolicy},
-    power::Terms,
-    resources::{PerResource, Resources},
-};
+use trimtab_engine::{Settings, Shipped, event::Object, policy::{Allow, Head, Manage, NodePolicy, Rules, WorkloadPolicy, Terms}, resources::{Quota, PerResource, Resources}};
 use trimtab_scaling::{
     model::{self, Algorithm},
     spec::{Member, Spec},

@@ -2,12 +2,7 @@
 
 use super::{traffic::NAMESPACE, work::Work};
 use crate::parts::{self, head};
-use trimtab_engine::{
-    cluster::{Autoscaler, Object},
-    policy::{Allow, Head, NodePolicy, Quota, WorkloadPolicy},
-    power::Terms,
-    resources::PerResource,
-};
+use trimtab_engine::{cluster::Autoscaler, event::Object, policy::{Allow, Head, NodePolicy, WorkloadPolicy, Terms}, resources::{Quota, PerResource}};
 use trimtab_sim::{World, hooks::Score};
 
 /// Of a node's memory. Past it, the remedies move a pod away.

@@ -1,0 +1,182 @@
+//! Why a change is made.
+
+use super::PowerReason;
+use crate::{
+    resources::{Field, PerResource, RESOURCES, show},
+    view::{Cause, Predictor},
+};
+use std::{fmt, time::Duration};
+use trimtab_common::{remedy::Action, units::Resource};
+use trimtab_scaling::pilot::Decider;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    RevertRequested,
+    NoLongerManaged,
+    QuotaEnded,
+    ReplicasNoLongerWanted,
+    Rescued,
+    /// What happened, as it is stored.
+    Harm(String),
+    KilledAfterCut,
+    Killed,
+    NoRoomForResize,
+    LimitNotApplied,
+    Starting,
+    /// The reason of a workload's plan, as it is stored.
+    Plan(String),
+    WorkloadQuota {
+        each_pod: PerResource<Option<f64>>,
+        ranking: Ranking,
+    },
+    NodeQuota {
+        node: String,
+        excess: PerResource<Option<f64>>,
+        ranking: Ranking,
+    },
+    /// Of orders, which only follow from the policies and the plans.
+    Policies,
+    Graph {
+        name: String,
+        by: Decider,
+        vote: Option<u32>,
+        load: Option<f32>,
+        is_rate: bool,
+    },
+    History {
+        observed: Duration,
+        within_node_quota: bool,
+        is_young: bool,
+    },
+    NodeFull {
+        node: String,
+        resource: Resource,
+    },
+    TooFar {
+        latency: Duration,
+        limit: Duration,
+    },
+    Drain {
+        node: String,
+    },
+    Power(PowerReason),
+    NewPod,
+    Restart(WaitsForRestart),
+}
+
+/// The predicted harm of each action.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ranking {
+    pub by: Predictor,
+    pub harms: Vec<(Action, f32)>,
+}
+
+/// A size that only a new pod can get.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WaitsForRestart {
+    pub container: String,
+    pub field: Field,
+    pub amount: u64,
+    pub can_resize_in_place: bool,
+}
+
+impl Reason {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::RevertRequested | Self::NoLongerManaged | Self::QuotaEnded | Self::ReplicasNoLongerWanted => {
+                Cause::Revert
+            }
+            Self::Rescued => Cause::Rescue,
+            Self::Harm(_) | Self::KilledAfterCut => Cause::Rollback,
+            Self::Killed => Cause::Kill,
+            Self::NoRoomForResize | Self::LimitNotApplied => Cause::Withdrawal,
+            Self::Starting => Cause::Start,
+            Self::Plan(_) | Self::WorkloadQuota { .. } | Self::NodeQuota { .. } | Self::Policies => Cause::Quota,
+            Self::Graph { .. } => Cause::Scaling,
+            Self::History { .. } | Self::NodeFull { .. } => Cause::Sizing,
+            Self::TooFar { .. } => Cause::Latency,
+            Self::Drain { .. } | Self::Power(_) => Cause::Power,
+            Self::NewPod | Self::Restart(_) => Cause::Admission,
+        }
+    }
+}
+
+/// As in `200m of cpu and 64Mi of memory`.
+fn amounts(amounts: PerResource<Option<f64>>) -> String {
+    let each = |resource| Some(format!("{} of {resource}", show(resource, amounts[resource]? as u64)));
+    RESOURCES.into_iter().filter_map(each).collect::<Vec<_>>().join(" and ")
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::RevertRequested => write!(f, "reverted on request"),
+            Self::NoLongerManaged => write!(f, "no policy in Enforce mode manages this any more"),
+            Self::QuotaEnded => write!(f, "no policy asks for this quota any more"),
+            Self::ReplicasNoLongerWanted => write!(f, "no quota or graph calls for these replicas any more"),
+            Self::Rescued => write!(f, "the agent raised the memory limit to prevent an OOM kill"),
+            Self::Harm(text) | Self::Plan(text) => write!(f, "{text}"),
+            Self::KilledAfterCut => write!(f, "a container was OOM-killed after a cut"),
+            Self::Killed => write!(f, "a container was OOM-killed at its memory limit"),
+            Self::NoRoomForResize => write!(f, "the node has no room for the larger request"),
+            Self::LimitNotApplied => write!(f, "the lower memory limit was not applied"),
+            Self::Starting => write!(f, "a container is starting, which takes more CPU than running"),
+            Self::WorkloadQuota { each_pod, ranking } => {
+                write!(f, "a quota of {} for each pod; {ranking}", amounts(*each_pod))
+            }
+            Self::NodeQuota { node, excess, ranking } => {
+                write!(f, "the pods of node {node} want {} beyond its quota; {ranking}", amounts(*excess))
+            }
+            Self::Policies => write!(f, "the policies ask for it"),
+            Self::Graph { name, by, vote, load, is_rate } => {
+                match by {
+                    Decider::Rule => write!(f, "graph {name}, by the HPA rule")?,
+                    Decider::Votes => write!(f, "graph {name}, by the agents' votes for {}", vote.unwrap_or_default())?,
+                    Decider::Sac => write!(f, "graph {name}, by SAC")?,
+                }
+                match load {
+                    Some(load) if *is_rate => write!(f, ", at a load of {load:.2} requests a second"),
+                    Some(load) => write!(f, ", at a load of {load:.2} cores"),
+                    None => write!(f, ", at an unknown load"),
+                }
+            }
+            Self::History { observed, within_node_quota, is_young } => {
+                let within = if *within_node_quota { ", within its node's CPU quota" } else { "" };
+                let so_far = if *is_young { "; cuts deepen as history comes to cover a day" } else { "" };
+                write!(f, "right-sized from {} min of history{within}{so_far}", observed.as_secs() / 60)
+            }
+            Self::NodeFull { node, resource } => write!(f, "{node} has run out of {resource}"),
+            Self::TooFar { latency, limit } => {
+                write!(f, "{latency:.1?} from its user is past its hard limit of {limit:.1?}")
+            }
+            Self::Drain { node } => write!(f, "{node} is to be switched off"),
+            Self::Power(reason) => write!(f, "{reason}"),
+            Self::NewPod => write!(f, "sized as it was created, with extra CPU for its start"),
+            Self::Restart(waits) => write!(f, "{waits}"),
+        }
+    }
+}
+
+impl fmt::Display for Ranking {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let by = match self.by {
+            Predictor::Meta => "the meta model",
+            Predictor::Specialist => "its specialist",
+            Predictor::Rule => "the rule, as the model's answer is not finite,",
+        };
+        let harms: Vec<_> = self.harms.iter().map(|(action, harm)| format!("{harm:.2} to {action}")).collect();
+        write!(f, "{by} predicts harm of {}", harms.join(", "))
+    }
+}
+
+impl fmt::Display for WaitsForRestart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { container, field, amount, can_resize_in_place } = self;
+        let why = if *can_resize_in_place {
+            "it cannot be added to a running pod"
+        } else {
+            "this Kubernetes cannot resize in place"
+        };
+        write!(f, "{container}: a {field} of {} waits for a restart, since {why}", show(field.resource(), *amount))
+    }
+}

@@ -1,0 +1,41 @@
+//! What a learner starts with.
+
+use crate::{
+    cluster::WorkloadId,
+    effect::{Baseline, Facts, StoredModel},
+    view::{Entry, Memo, ReplicaHistory, SeriesKey, WorkloadState},
+};
+use trimtab_common::{forecast::Forecaster, model::ModelError, remedy::Meta};
+use trimtab_placement::model::Model;
+use trimtab_scaling::shadow::GraphModel;
+
+/// What an earlier learner stored. Its samples follow through [`super::Engine::replay`].
+#[derive(Debug, Default)]
+pub struct Restored {
+    pub memos: Vec<(SeriesKey, Memo)>,
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    pub baselines: Vec<Baseline>,
+    pub model: Option<StoredModel>,
+    pub meta: Option<Meta>,
+    pub placement: Option<Model>,
+    pub replica_histories: Vec<(WorkloadId, ReplicaHistory)>,
+    pub workloads: Vec<(WorkloadId, WorkloadState)>,
+    pub nodes: Vec<(String, Facts)>,
+    pub graph_models: Vec<(String, GraphModel)>,
+}
+
+/// The models that a learner starts with.
+#[derive(Clone)]
+pub struct Shipped {
+    pub forecaster: Forecaster,
+    pub meta: Meta,
+    pub placement: Model,
+}
+
+impl Shipped {
+    pub fn load() -> Result<Self, ModelError> {
+        let meta = Meta::from_bytes(include_bytes!("../../../../models/meta.ttm"))?;
+        Ok(Self { forecaster: trimtab_sizing::shipped_forecaster()?, meta, placement: Model::shipped()? })
+    }
+}

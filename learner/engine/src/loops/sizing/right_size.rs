@@ -1,0 +1,97 @@
+//! Moves requests, and limits where asked, to the advice.
+
+use super::Wanted;
+use crate::{
+    change::Reason,
+    resources::{Field, MEMORY_LIMIT, PerResource, Resources},
+    view::{ContainerView, LEAST_CPU, LEEWAY, PodView, Span},
+};
+use trimtab_common::units::{Bytes, Resource};
+
+/// A CPU limit comes down in steps, so that throttling can show itself before it does harm.
+const CPU_LIMIT_STEP: f64 = 0.75;
+
+pub fn right_size(pod: &PodView<'_>) -> Option<Wanted> {
+    if pod.governance.right_sized == PerResource::default() || !pod.ready || !pod.is_resized_in_place() {
+        return None;
+    }
+    // A cut must wait for a latency to compare with.
+    if pod.is_measuring_latency() {
+        return None;
+    }
+
+    let (now, settings) = (pod.view.now, &pod.view.settings);
+    let sizes = pod.changes(|container| {
+        if now.since(container.running.as_ref()?.since) < settings.settle() {
+            return None;
+        }
+        let advice = pod.advice(container, Span::Now)?;
+        Some(Resources::from_fn(|field| wanted(pod, container, field, advice.get(field)?)))
+    })?;
+
+    let observed =
+        pod.containers.iter().filter_map(|container| Some(container.series?.observed())).min().unwrap_or_default();
+    let (within_node_quota, is_young) = (cpu_share(pod).is_some(), observed < settings.full_cuts_after);
+    Some((sizes, Reason::History { observed, within_node_quota, is_young }))
+}
+
+fn wanted(pod: &PodView<'_>, container: &ContainerView<'_>, field: Field, advised: u64) -> Option<u64> {
+    let current = container.spec.get(field)?;
+    if !pod.is_right_sized(container, field) {
+        return None;
+    }
+
+    let mut wanted = advised.max(pod.least_so_far(container, field).min(current));
+    if let Some(cap) = pod.share(container).and_then(|share| share.get(Field::Limit(field.resource()))) {
+        wanted = wanted.min(cap);
+    }
+    if field == Field::Request(Resource::Cpu) {
+        wanted = wanted.min(within_node_quota(pod, container).unwrap_or(u64::MAX));
+    }
+
+    if wanted < current {
+        return Some(wanted.max(lowest(pod, container, field)?).min(current));
+    }
+    // Young advice is generous for lack of knowledge. Until then a rescue meets any real need.
+    if field == MEMORY_LIMIT && container.series?.learned < pod.governance.rules.lower_limits_after {
+        return None;
+    }
+    match field {
+        Field::Limit(resource) => Some(wanted.min(pod.ceiling(container, resource, true)?).max(current)),
+        Field::Request(_) => Some(wanted),
+    }
+}
+
+fn cpu_share(pod: &PodView<'_>) -> Option<f64> {
+    pod.view.agents.get(&pod.node.name)?.cpu_share
+}
+
+/// The agent throttles nothing below its declared request, so requests that are larger than their share defeat a quota.
+fn within_node_quota(pod: &PodView<'_>, container: &ContainerView<'_>) -> Option<u64> {
+    if !pod.governance.under_quota || pod.is_high_priority() {
+        return None;
+    }
+    let share = cpu_share(pod)? * container.need(Resource::Cpu)?;
+    let request = container.spec.request(Resource::Cpu);
+    let floor = request.min(container.declared.request(Resource::Cpu));
+    Some(if floor as f64 > share * LEEWAY { (share as u64).max(LEAST_CPU) } else { request })
+}
+
+/// How far a field may be cut now, or `None` if it may not be.
+fn lowest(pod: &PodView<'_>, container: &ContainerView<'_>, field: Field) -> Option<u64> {
+    let now = pod.view.now;
+    match field {
+        Field::Request(Resource::Cpu) => Some(0),
+        Field::Request(Resource::Memory) => Some(container.memory()?.held.ceil_to(Bytes::mib(1)).0),
+        Field::Limit(Resource::Memory) => container.safe_memory_limit(now),
+        Field::Limit(Resource::Cpu) => {
+            let last = pod.journal.iter().rfind(|entry| entry.touches(&container.name, field));
+            if last.is_some_and(|entry| now.since(entry.at) < pod.view.settings.relearn()) {
+                return None;
+            }
+            // After a power cut it may have to start under this limit, with no learner to raise it.
+            let to_start = if container.must_start_in_time { container.start_cpu(now)?.0 } else { 0 };
+            Some(container.spec.cpu_limit?.times(CPU_LIMIT_STEP).0.max(to_start))
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! One change, with its reason and the old values.
+
+use crate::{
+    cluster::{Pod, WorkloadId},
+    resources::{Field, Sizes, show},
+};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use trimtab_common::units::Time;
+
+/// Where two want the same pod, the earlier wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cause {
+    Revert,
+    Rescue,
+    Rollback,
+    Kill,
+    Withdrawal,
+    Start,
+    Quota,
+    /// Of replicas, by a `ServiceGraph`.
+    Scaling,
+    Sizing,
+    /// Of a move, for a pod past its hard latency limit.
+    Latency,
+    /// Of a node that is switched, and the moves of its drain.
+    Power,
+    /// Of a new pod's sizes, and of a restart to get them.
+    Admission,
+}
+
+impl Cause {
+    /// What undoes a change or saves a pod waits neither for the journal, nor for another change, nor for the day's budget.
+    pub fn is_urgent(self) -> bool {
+        !matches!(self, Self::Quota | Self::Scaling | Self::Sizing | Self::Latency | Self::Power | Self::Admission)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", tag = "state", content = "error")]
+pub enum Outcome {
+    /// Stored, and perhaps applied.
+    Pending,
+    Applied,
+    Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: u64,
+    pub at: Time,
+    pub workload: WorkloadId,
+    pub pod: String,
+    /// Empty for a [`Step`], which is filed under its workload.
+    pub pod_uid: String,
+    pub cause: Cause,
+    pub reason: String,
+    /// Both hold only the fields that change.
+    pub from: Sizes,
+    pub to: Sizes,
+    pub outcome: Outcome,
+    /// What it is, if it is no resize.
+    pub step: Option<Step>,
+    /// It puts back what another writer undid.
+    pub reapplied: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", tag = "kind")]
+pub enum Step {
+    Scale {
+        from: u32,
+        to: u32,
+    },
+    /// A replacement starts, and then the pod with this UID is evicted. With no `to`, the scheduler places it.
+    Move {
+        uid: String,
+        from: String,
+        to: Option<String>,
+    },
+    Evict,
+    /// Agents begin to hold the limits in the entry's `to`.
+    Cap,
+    /// They stop.
+    Uncap,
+    /// Of a node, which stands in for the workload.
+    Power {
+        on: bool,
+    },
+}
+
+impl Entry {
+    /// A pending one with no pod, sizes or step yet.
+    pub(crate) fn new(id: u64, at: Time, workload: &WorkloadId, cause: Cause, reason: String) -> Self {
+        let (pod, pod_uid, from, to) = Default::default();
+        let (workload, outcome) = (workload.clone(), Outcome::Pending);
+        Self { id, at, workload, pod, pod_uid, cause, reason, from, to, outcome, step: None, reapplied: false }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.outcome, Outcome::Failed(_))
+    }
+
+    pub fn touches(&self, container: &str, field: Field) -> bool {
+        !self.has_failed() && self.to.get(container).is_some_and(|to| to.get(field).is_some())
+    }
+
+    /// Whether it moves or restarts this pod.
+    pub(crate) fn replaces(&self, pod: &Pod) -> bool {
+        match &self.step {
+            Some(Step::Move { uid, .. }) => *uid == pod.uid,
+            Some(Step::Evict) => self.pod == pod.name && pod.created <= self.at,
+            _ => false,
+        }
+    }
+
+    /// The node that it moves a pod to.
+    pub(crate) fn destination(&self) -> Option<&str> {
+        match &self.step {
+            Some(Step::Move { to, .. }) => to.as_deref(),
+            _ => None,
+        }
+    }
+}
+
+/// What changed, as in `app: cpu request 500m → 120m`.
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.step {
+            Some(Step::Scale { from, to }) => return write!(f, "replicas {from} → {to}"),
+            Some(Step::Move { from, to: Some(to), .. }) => return write!(f, "node {from} → {to}"),
+            Some(Step::Move { .. } | Step::Evict) => return f.write_str("replaced by a new pod"),
+            Some(Step::Power { on }) => return f.write_str(if *on { "switched on" } else { "switched off" }),
+            Some(Step::Uncap) => return f.write_str("quota lifted"),
+            Some(Step::Cap) => f.write_str("quota of ")?,
+            None => {}
+        }
+        let containers = self.to.iter().map(|(name, to)| {
+            let changes = to.fields().map(|(field, to)| {
+                let from = self.from.get(name).and_then(|from| from.get(field));
+                let from = from.map(|from| format!("{} → ", show(field.resource(), from))).unwrap_or_default();
+                format!("{field} {from}{}", show(field.resource(), to))
+            });
+            format!("{name}: {}", changes.collect::<Vec<_>>().join(", "))
+        });
+        f.write_str(&containers.collect::<Vec<_>>().join("; "))
+    }
+}

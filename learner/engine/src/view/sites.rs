@@ -1,0 +1,159 @@
+//! Nodes and sites as a pod that looks for a place sees them.
+
+use super::{Move, View};
+use crate::cluster::{ARCH, Node, Pod};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+use trimtab_common::units::{BitsPerSecond, Bytes, Millicores, Time};
+use trimtab_placement::{
+    atlas::{Atlas, Spot},
+    fleet::{self, Amounts, Intent},
+    options::Refusal,
+};
+
+/// The scheduler asks about the next pod before a watch shows where the last one went.
+const EXPECTED_FOR: Duration = Duration::from_secs(10);
+/// A Pi starts to slow its CPU here.
+const HOT_CELSIUS: f32 = 80.0;
+
+#[derive(Clone, Debug)]
+pub struct ExpectedPod {
+    pub at: Time,
+    pub demand: Amounts,
+    /// Where it is likely to go.
+    pub node: Option<String>,
+    /// The nodes that were too far, if all were.
+    pub refused: Vec<String>,
+}
+
+/// By node, the pods that are on their way there and are not bound yet.
+pub type Arrivals = BTreeMap<String, Vec<Amounts>>;
+
+impl View {
+    pub fn site_of<'a>(&self, node: &'a Node) -> &'a str {
+        node.site(&self.settings.site_label)
+    }
+
+    /// Whether a node takes a pod only if no other can.
+    pub fn is_last_resort(&self, node: &Node) -> bool {
+        if node.reluctant || self.is_unneeded(node) {
+            return true;
+        }
+        let Some(sensors) = self.report_of(&node.name).map(|report| report.node.sensors) else { return false };
+        let too_hot = || self.policies.node_rule(node).ceiling().celsius.unwrap_or(HOT_CELSIUS);
+        sensors.throttled == Some(true)
+            || sensors.undervoltage == Some(true)
+            || sensors.celsius.is_some_and(|celsius| celsius >= too_hot())
+    }
+
+    /// Of these moves.
+    pub fn arrivals<'a>(&self, moves: impl Iterator<Item = &'a Move>) -> Arrivals {
+        let mut arrivals = Arrivals::new();
+        for Move { pod_uid, to, .. } in moves {
+            let Some((to, pod)) = to.as_ref().zip(self.cluster.pod(pod_uid)) else { continue };
+            if !self.cluster.pods_on(to).any(|other| other.replaces.as_ref() == Some(pod_uid)) {
+                arrivals.entry(to.clone()).or_default().push(pod.demand());
+            }
+        }
+        arrivals
+    }
+
+    /// Adds the pods that the scheduler has just placed, but for the one with this UID.
+    pub fn with_expected_pods(&self, mut arrivals: Arrivals, but: &str) -> Arrivals {
+        for (uid, expected) in &self.expected {
+            if let Some(node) = &expected.node
+                && uid != but
+                && self.now.since(expected.at) < EXPECTED_FOR
+            {
+                arrivals.entry(node.clone()).or_default().push(expected.demand);
+            }
+        }
+        arrivals
+    }
+
+    /// What a pod takes of its node. One that declares nothing is no less of a load.
+    fn weight(&self, pod: &Pod) -> Amounts {
+        let demand = pod.demand();
+        if demand.cpu.0 > 0 && demand.memory.0 > 0 {
+            return demand;
+        }
+        let Some(footprint) = self.pod(pod).map(|pod| pod.footprint()) else { return demand };
+        Amounts { cpu: Millicores(footprint.cpu), memory: Bytes(footprint.memory), ..demand }
+    }
+
+    /// Each node with its pods, and those that are arriving.
+    pub fn loads(&self, nodes: &[&Node], arrivals: &Arrivals) -> Vec<fleet::Node> {
+        let stated: Vec<_> = nodes.iter().map(|node| (node.allocatable.cpu, node.offer.price)).collect();
+        let mut loads = Vec::new();
+        for (node, price) in nodes.iter().zip(fleet::prices(&stated)) {
+            let bandwidth = node.offer.bandwidth.unwrap_or(BitsPerSecond::UNLIMITED);
+            let mut load =
+                fleet::Node::idle(Amounts { cpu: node.room().cpu, memory: node.room().memory, bandwidth }, price);
+            for pod in self.cluster.pods_on(&node.name) {
+                load.add(self.weight(pod));
+                load.pods -= u32::from(pod.belongs_to_node() || pod.terminating);
+            }
+            for demand in arrivals.get(&node.name).into_iter().flatten() {
+                load.add(*demand);
+            }
+            loads.push(load);
+        }
+        loads
+    }
+
+    /// The sites of these nodes, for a pod with this user and tenant.
+    pub fn sites<'a>(
+        &self,
+        nodes: &[&'a Node],
+        user: Option<&str>,
+        tenant: &str,
+        arrivals: &Arrivals,
+    ) -> Atlas<'a, &'a str> {
+        let (latencies, mut sites) = (self.latencies(user), Atlas::default());
+        for (node, load) in nodes.iter().zip(self.loads(nodes, arrivals)) {
+            let name = self.site_of(node);
+            let site = sites.0.entry(name).or_default();
+            (site.latency, site.hidden) = (latencies.get(name).copied(), node.is_virtual());
+            site.foreign |= node.is_foreign_to(tenant);
+            site.add(node.name.as_str(), load, self.is_last_resort(node));
+        }
+        sites
+    }
+
+    /// Where among these nodes the placement model puts a pod.
+    pub fn best_place<'a>(
+        &self,
+        pod: &Pod,
+        intent: Intent,
+        nodes: &[&'a Node],
+        arrivals: &Arrivals,
+    ) -> Result<Spot<'a, &'a str>, Refusal> {
+        let sites = self.sites(nodes, pod.hints.user.as_deref(), pod.tenant(), arrivals);
+        sites.choose(&self.models.placement, &fleet::Pod { demand: pod.demand(), intent })
+    }
+
+    /// Tells whether a node has an architecture that the pod's image is known to have: one that its manifest lists,
+    /// or that a replica shows.
+    pub fn has_image_for(&self, pod: &Pod) -> impl Fn(&Node) -> bool + use<'_> {
+        let is_listed = pod.placement.any_of.iter().any(|selector| selector.0.iter().any(|term| term.key == ARCH));
+        let shown = self.cluster.pods_of(&pod.workload).filter(|other| other.ready || other.uid == pod.uid);
+        let proven: BTreeSet<_> = shown.map(|other| self.cluster.node(&other.node)?.labels.get(ARCH)).collect();
+        move |node| is_listed || proven.contains(&node.labels.get(ARCH))
+    }
+
+    /// Tells whether a pod's selectors, tolerations, architecture and hard latency limit let it run on a node.
+    pub fn suits<'a>(&'a self, pod: &'a Pod) -> impl Fn(&Node) -> bool + 'a {
+        let (has_image_for, intent) = (self.has_image_for(pod), self.intent_of(pod));
+        let latencies = if intent.hard.is_some() { self.latencies(pod.hints.user.as_deref()) } else { BTreeMap::new() };
+        move |node| {
+            let is_near = match latencies.get(self.site_of(node)) {
+                Some(latency) => intent.allows(Some(*latency)),
+                // A site that is all asleep has nobody to measure it.
+                None => node.is_asleep() || intent.hard.is_none(),
+            };
+            is_near && pod.placement.admits(node) && (pod.node.is_empty() || has_image_for(node))
+        }
+    }
+}
