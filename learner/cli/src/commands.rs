@@ -10,7 +10,7 @@ pub mod demo;
 pub mod explain;
 pub mod export;
 pub mod fleet;
-pub mod holds;
+pub mod pauses;
 pub mod place;
 pub mod plan;
 pub mod simulate;

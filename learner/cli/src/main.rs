@@ -13,7 +13,7 @@ mod workload;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    advise, ask, backtest, backup, check, crds, demo, explain, export, fleet, holds, place, plan, simulate, status,
+    advise, ask, backtest, backup, check, crds, demo, explain, export, fleet, pauses, place, plan, simulate, status,
     train, uninstall,
 };
 use std::{io, process::ExitCode};
@@ -54,11 +54,11 @@ enum Command {
     /// Show a workload's advice, and why each change to it was made
     Explain(explain::Args),
     /// Stop all resizes, throttles, brakes and rescues, or those of one workload or node
-    Pause(holds::PauseArgs),
+    Pause(pauses::PauseArgs),
     /// Lift pauses and reverts
-    Resume(holds::ResumeArgs),
+    Resume(pauses::ResumeArgs),
     /// Undo changes, and keep off until `resume`
-    Revert(holds::RevertArgs),
+    Revert(pauses::RevertArgs),
     /// Save the learner's database and the fleet's authority to a file
     Backup(backup::Args),
     /// Put a backup back
@@ -105,9 +105,9 @@ async fn dispatch(Cli { output, command }: Cli) -> anyhow::Result<()> {
         Command::Check(args) => check::run(args, output.is_json()?),
         Command::Status(args) => status::run(args, output.is_json()?).await,
         Command::Explain(args) => explain::run(args, output.is_json()?).await,
-        Command::Pause(args) => holds::pause(args, output.is_json()?).await,
-        Command::Resume(args) => holds::resume(args, output.is_json()?).await,
-        Command::Revert(args) => holds::revert(args, output.is_json()?).await,
+        Command::Pause(args) => pauses::pause(args, output.is_json()?).await,
+        Command::Resume(args) => pauses::resume(args, output.is_json()?).await,
+        Command::Revert(args) => pauses::revert(args, output.is_json()?).await,
         Command::Fleet(args) => fleet::run(args, output.is_json()?).await,
         Command::Backup(args) => backup::save(args, output.is_json()?).await,
         Command::Restore(args) => backup::restore(args, output.is_json()?).await,

@@ -15,7 +15,7 @@ use kube::{
 use serde_json::json;
 use trimtab_authority::{Authority, NodeState};
 use trimtab_common::units::Time;
-use trimtab_engine::{cluster::Object, power::State};
+use trimtab_engine::{cluster::PowerState, event::Object};
 
 pub(crate) const SECRET: &str = "trimtab-authority";
 pub(crate) const BROKER_SECRET: &str = "trimtab-broker";
@@ -99,7 +99,7 @@ impl Store {
 
         let created = Time(node.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()));
         let Some(Object::Node(node)) = convert::node(node) else { return Ok(None) };
-        Ok(Some(NodeState { created, ready_since: node.ready_since, is_waking: node.is_in(State::Waking) }))
+        Ok(Some(NodeState { created, ready_since: node.ready_since, is_waking: node.is_in(PowerState::Waking) }))
     }
 
     /// The node that a token of this service account is bound to.

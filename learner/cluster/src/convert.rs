@@ -1,6 +1,7 @@
 //! From Kubernetes objects to the engine's view of them.
 
 mod graph;
+mod hints;
 mod hours;
 mod keda;
 pub mod limits;
@@ -10,17 +11,16 @@ mod pod;
 mod policy;
 mod power;
 pub mod quantity;
-mod wishes;
 mod workload;
 
 pub use graph::service_graph;
 pub use keda::scaled_object;
 pub use pod::{
-    ADMITTED, Added, ORIGINALS, REPLACES, Replaces, STEERED, TEMPLATE_HASH, new_pod, originals_annotation, pod,
-    workload_of,
+    ADMITTED, Added, ORIGINALS, REPLACES, Replaces, SAFEGUARDS, STEERED, TEMPLATE_HASH, new_pod, originals_annotation,
+    pod, workload_of,
 };
-pub use policy::{hold, node_policy, workload_policy};
-pub use power::{POWER, power_plan};
+pub use policy::{node_policy, pause, workload_policy};
+pub use power::{DRAINS, POWER, power_plan};
 pub use workload::{SCALED, daemon_set, deployment, stateful_set, workload};
 
 use crate::crd::Mode;
@@ -30,8 +30,8 @@ use k8s_openapi::{
 };
 use trimtab_common::units::Time;
 use trimtab_engine::{
-    cluster::{self, Autoscaler, Object, WorkloadId},
-    moving::Taint,
+    cluster::{self, Autoscaler, Taint, WorkloadId},
+    event::Object,
     policy::Head,
     resources::PerResource,
 };
@@ -72,7 +72,8 @@ fn other_writer(meta: &ObjectMeta, owns: impl Fn(&serde_json::Value) -> bool) ->
 }
 
 pub fn node(node: Node) -> Option<Object> {
-    let (offer, power) = (wishes::offer(&node.metadata), note::read(&node.metadata, POWER));
+    let (offer, power) = (hints::offer(&node.metadata), note::read(&node.metadata, POWER));
+    let drains = note::read(&node.metadata, DRAINS).unwrap_or_default();
     let (name, spec, status) = (node.metadata.name?, node.spec.unwrap_or_default(), node.status.unwrap_or_default());
     let ready =
         status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready" && condition.status == "True");
@@ -89,6 +90,7 @@ pub fn node(node: Node) -> Option<Object> {
         ready: ready.is_some(),
         ready_since: ready.and_then(|it| it.last_transition_time.as_ref()).map(time),
         power,
+        drains,
         version: node.metadata.resource_version.unwrap_or_default(),
         max_pods: allocatable.as_ref().and_then(|all| all.get("pods")?.0.parse().ok()),
         addresses: status.addresses.into_iter().flatten().map(|it| it.address).collect(),

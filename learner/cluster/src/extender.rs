@@ -16,7 +16,10 @@ use tokio::{
     net::TcpListener,
     sync::{mpsc, oneshot},
 };
-use trimtab_engine::cluster::{self, Object};
+use trimtab_engine::{
+    cluster::{self},
+    event::Object,
+};
 
 const PATIENCE: Duration = Duration::from_secs(1);
 /// Room for the largest pod, and 5,000 names.

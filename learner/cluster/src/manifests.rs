@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use trimtab_common::units::Time;
 use trimtab_engine::{
-    cluster::{Cluster, Labels, Node, Object, Workload, WorkloadId},
-    graph::ServiceGraph,
-    policy::{Head, PolicyStatus, Selector},
+    cluster::{Labels, Node, Selector, Workload, WorkloadId},
+    event::Object,
+    policy::{Head, PolicyStatus, ServiceGraph},
     resolve,
+    view::Cluster,
 };
 
 const API_VERSION: &str = "trimtab.dev/v1alpha1";

@@ -28,7 +28,8 @@ use tokio::{
 };
 use trimtab_engine::{
     cluster::{Scaled, WorkloadId},
-    effect::{Event, Failure, Operation, PodRef},
+    effect::{Failure, Operation, PodRef},
+    event::Event,
 };
 
 /// A change rests on a reading, so one that is late is not made.
@@ -36,12 +37,38 @@ const DEADLINE: Duration = Duration::from_secs(5);
 const CHANGES_AT_ONCE: usize = 32;
 const NOTICES_WAITING: usize = 4096;
 
-/// Changes go at once, and never wait behind events and statuses, which go in order.
 pub struct Operator {
     client: Client,
     slots: Arc<Semaphore>,
     notices: mpsc::Sender<Operation>,
     results: mpsc::Sender<Event>,
+}
+
+/// What an operation may have to wait for.
+#[derive(Debug, PartialEq)]
+enum Lane {
+    /// Nothing, since it gives a node or a pod back. The engine asks again for as long as it is not done.
+    AtOnce,
+    /// A free slot.
+    Change,
+    /// The notices before it.
+    Notice,
+}
+
+fn lane(operation: &Operation) -> Lane {
+    match operation {
+        Operation::Mark(_) | Operation::Adopt(_) | Operation::Discard(_) | Operation::Retry(_) => Lane::AtOnce,
+        Operation::Confirm(_) => Lane::AtOnce,
+        Operation::Resize(_) | Operation::Scale { .. } | Operation::Replace(_) | Operation::Evict { .. } => {
+            Lane::Change
+        }
+        Operation::Annotate { .. }
+        | Operation::Event { .. }
+        | Operation::PolicyStatus(_)
+        | Operation::GraphStatus(_)
+        | Operation::PowerStatus(_)
+        | Operation::Webhook(_) => Lane::Notice,
+    }
 }
 
 impl Operator {
@@ -58,21 +85,35 @@ impl Operator {
     }
 
     pub fn submit(&self, operation: Operation) {
-        let Some(entry) = operation.entry() else {
-            return self
-                .notices
-                .try_send(operation)
-                .unwrap_or_else(|_| tracing::warn!("the API server is behind; event dropped"));
+        let slots = match lane(&operation) {
+            Lane::AtOnce => None,
+            Lane::Change => Some(self.slots.clone()),
+            Lane::Notice => {
+                if self.notices.try_send(operation).is_err() {
+                    tracing::warn!("the API server is behind; event dropped");
+                }
+                return;
+            }
         };
-        let (client, slots, results) = (self.client.clone(), self.slots.clone(), self.results.clone());
+
+        let (client, results) = (self.client.clone(), self.results.clone());
         tokio::spawn(async move {
-            let result = match timeout(DEADLINE, slots.acquire()).await {
-                Ok(_slot) => timeout(DEADLINE, change(&client, &operation)).await.unwrap_or(Err(Failure::Unknown)),
-                Err(_) => Err(Failure::Outdated),
-            };
-            results.send(Event::Answered { entry, result }).await
+            let result = change_in_time(&client, &operation, slots.as_deref()).await;
+            match (operation.entry(), result) {
+                (Some(entry), result) => drop(results.send(Event::Answered { entry, result }).await),
+                (None, Err(Failure::Refused(why))) => tracing::warn!("refused: {why}"),
+                (None, _) => {}
+            }
         });
     }
+}
+
+async fn change_in_time(client: &Client, operation: &Operation, slots: Option<&Semaphore>) -> Result<(), Failure> {
+    let _slot = match slots {
+        Some(slots) => Some(timeout(DEADLINE, slots.acquire()).await.map_err(|_| Failure::Outdated)?),
+        None => None,
+    };
+    timeout(DEADLINE, change(client, operation)).await.unwrap_or(Err(Failure::Unknown))
 }
 
 fn params() -> PatchParams {
@@ -92,10 +133,13 @@ async fn change(client: &Client, operation: &Operation) -> Result<(), Failure> {
         Operation::Resize(resize) => pods::resize(client, resize).await,
         Operation::Mark(mark) => nodes::mark(client, mark).await,
         Operation::Replace(replace) => replacements::replace(client, replace).await,
-        Operation::Evict { pod, heir, .. } => replacements::evict(client, pod, heir.as_ref()).await,
+        Operation::Evict { pod, replacement, .. } => replacements::evict(client, pod, replacement.as_ref()).await,
         Operation::Scale { entry, workload, version, replicas, note } => {
             scale(client, workload, version, entry.map(|_| *replicas), *note).await.map_err(failure)
         }
+        Operation::Retry(pod) => pods::retry(client, pod).await.map_err(failure),
+        Operation::Adopt(pod) => replacements::adopt(client, pod).await.map_err(failure),
+        Operation::Discard(pod) => replacements::discard(client, pod).await.map_err(failure),
         _ => Ok(()),
     }
 }
@@ -134,19 +178,17 @@ async fn post(client: &Client, recorder: &Recorder, webhook: Option<&Registratio
     for pause in [1, 4, 15, 0] {
         let attempt = async {
             match &notice {
-                Operation::Annotate { pod, originals } => pods::annotate(client, pod, originals).await.map(drop),
+                Operation::Annotate { pod, originals, safeguards } => {
+                    pods::annotate(client, pod, originals, safeguards).await.map(drop)
+                }
                 Operation::Event { pod, reason, note, warning } => {
                     record(recorder, &reference(pod), reason, note, *warning).await
                 }
                 Operation::PolicyStatus(status) => policies::set_status(client, recorder, status).await,
                 Operation::GraphStatus(status) => policies::set_graph_status(client, recorder, status).await,
                 Operation::PowerStatus(status) => policies::set_power_status(client, recorder, status).await,
-                Operation::Retry(pod) => pods::retry(client, pod).await,
-                Operation::Adopt(heir) => replacements::adopt(client, heir).await,
-                Operation::Discard(heir) => replacements::discard(client, heir).await,
                 Operation::Webhook(wanted) => crate::webhook::register(client, webhook.filter(|_| *wanted)).await,
-                // The engine asks again while it is not done.
-                other => change(client, other).await.or(Ok(())),
+                _ => Ok(()),
             }
         };
         match timeout(2 * DEADLINE, attempt).await {

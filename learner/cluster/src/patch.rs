@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use trimtab_common::units::Millicores;
 use trimtab_engine::{
-    advice::{Advice, Confidence, Target},
     cluster::WorkloadId,
+    report::{Advice, Confidence, Target},
     resources::Resources,
 };
 

@@ -1,7 +1,7 @@
 //! What Trimtab has put into a cluster, and taking it out again.
 //!
-//! An uninstall leaves the policies, so it also leaves its hold, which keeps them from acting. When the uninstall has
-//! finished, the hold names the Lease of the installation that it ended. A new installation has another Lease.
+//! An uninstall leaves the policies, so it also leaves its pause, which keeps them from acting. When the uninstall has
+//! finished, the pause names the Lease of the installation that it ended. A new installation has another Lease.
 
 use crate::{Client, Error, authority, code, crd, discovery, failed, lease, webhook};
 use k8s_openapi::{
@@ -19,8 +19,8 @@ use kube::{
 use serde_json::json;
 use std::{fmt, time::Duration};
 
-/// The name of the hold.
-pub const HOLD: &str = "uninstall";
+/// The name of the pause.
+pub const PAUSE: &str = "uninstall";
 const ENDED_LEASE: &str = "trimtab.dev/ended-lease";
 const VOLUME_CLAIM: &str = "trimtab-learner";
 
@@ -72,7 +72,7 @@ pub async fn replaceable(client: &Client, namespace: &str) -> Result<Vec<Trace>,
     .await
 }
 
-/// The policies, the authority and the history. Policies come before the hold that keeps them from acting.
+/// The policies, the authority and the history. Policies come before the pause that keeps them from acting.
 pub async fn data(client: &Client, namespace: &str) -> Result<Vec<Trace>, Error> {
     let mut places = Vec::new();
     for definition in crd::definitions() {
@@ -93,29 +93,29 @@ pub async fn has_definitions(client: &Client) -> Result<bool, Error> {
     Ok(!existing(vec![pauses]).await?.is_empty())
 }
 
-/// Notes on the hold that the uninstall has undone the changes.
+/// Notes on the pause that the uninstall has undone the changes.
 pub async fn mark_finished(client: &Client, namespace: &str) -> Result<(), Error> {
     let lease = lease::uid(client, namespace).await?.unwrap_or_default();
     let patch = Patch::Merge(json!({"metadata": {"annotations": {ENDED_LEASE: lease}}}));
-    let patched = Api::<crd::Pause>::all(client.clone()).patch(HOLD, &PatchParams::default(), &patch).await;
+    let patched = Api::<crd::Pause>::all(client.clone()).patch(PAUSE, &PatchParams::default(), &patch).await;
     patched.map(drop).map_err(failed("write the Pause object"))
 }
 
-/// Whether the hold is that of a finished uninstall, and the installation that it ended is gone.
+/// Whether the pause is that of a finished uninstall, and the installation that it ended is gone.
 pub async fn has_finished(client: &Client, namespace: &str) -> Result<bool, Error> {
-    let only_the_hold = ListParams::default().fields(&format!("metadata.name={HOLD}"));
-    let holds = match Api::<crd::Pause>::all(client.clone()).list_metadata(&only_the_hold).await {
+    let only_the_pause = ListParams::default().fields(&format!("metadata.name={PAUSE}"));
+    let pauses = match Api::<crd::Pause>::all(client.clone()).list_metadata(&only_the_pause).await {
         Err(error) if code(&error) == Some(404) => return Ok(false),
         listed => listed.map_err(failed("list the Pause objects"))?,
     };
-    let Some(ended) = holds.iter().find_map(|hold| hold.annotations().get(ENDED_LEASE)) else { return Ok(false) };
+    let Some(ended) = pauses.iter().find_map(|pause| pause.annotations().get(ENDED_LEASE)) else { return Ok(false) };
     Ok(lease::uid(client, namespace).await?.as_ref() != Some(ended))
 }
 
 /// For a new installation, so that the policies which were kept act again.
-pub async fn lift_earlier_hold(client: &Client, namespace: &str) -> Result<(), Error> {
+pub async fn lift_earlier_pause(client: &Client, namespace: &str) -> Result<(), Error> {
     if has_finished(client, namespace).await? {
-        let deleted = Api::<crd::Pause>::all(client.clone()).delete(HOLD, &DeleteParams::default()).await;
+        let deleted = Api::<crd::Pause>::all(client.clone()).delete(PAUSE, &DeleteParams::default()).await;
         deleted.map_err(failed("delete the Pause object"))?;
     }
     Ok(())

@@ -20,7 +20,7 @@ use std::{
     time::Duration,
 };
 use tokio::sync::mpsc;
-use trimtab_engine::{cluster::Object, effect::Event};
+use trimtab_engine::event::{Event, Object};
 
 const LOOKS_FOR_GROUP_EVERY: Duration = Duration::from_secs(30);
 
@@ -40,7 +40,7 @@ pub fn start(client: &Client) -> mpsc::Receiver<Event> {
         of_kind(client, convert::node_policy),
         of_kind(client, convert::service_graph),
         of_kind(client, convert::power_plan),
-        of_kind(client, convert::hold),
+        of_kind(client, convert::pause),
     ];
     let mut unlisted = kinds.len();
     let mut events = stream::select_all(kinds);

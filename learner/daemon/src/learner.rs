@@ -24,7 +24,8 @@ use trimtab_common::{
 };
 use trimtab_engine::{
     Engine, Settings, Shipped,
-    effect::{Candidate, Effect, Event, Failure, Operation},
+    effect::{Effect, Failure, Operation},
+    event::{Candidate, Event},
 };
 use trimtab_history::{Reader, Writer};
 use trimtab_link::{Address, Incoming, Link, tls};

@@ -7,7 +7,8 @@ use tokio::sync::mpsc;
 use trimtab_common::units::Time;
 use trimtab_engine::{
     effect::Effect,
-    notice::{Kind, Notice, Notices},
+    notice::Kind,
+    report::{Notice, Notices},
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);

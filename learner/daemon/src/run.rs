@@ -62,7 +62,7 @@ pub async fn run(args: Args) -> Result<()> {
     setup::install_definitions(&client).await?;
     // Only the chart makes the Lease of a learner in a pod. Any other makes its own, also if it merely restarts.
     if args.pod.is_some() {
-        trimtab_cluster::uninstall::lift_earlier_hold(&client, namespace).await?;
+        trimtab_cluster::uninstall::lift_earlier_pause(&client, namespace).await?;
     }
     let (registration, admissions) = args.webhook.serve(namespace).await?;
     let placements = args.placement.serve().await?;

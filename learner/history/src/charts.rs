@@ -4,7 +4,10 @@ use crate::{Error, Reader};
 use rusqlite::params;
 use std::time::Duration;
 use trimtab_common::units::{DAY, Time};
-use trimtab_engine::{TREND_EVERY, history::SeriesKey, resources::PerResource, view::Trend};
+use trimtab_engine::{
+    resources::PerResource,
+    view::{SeriesKey, TREND_EVERY, Trend},
+};
 
 const MOST_LOOKS: u64 = 1500;
 

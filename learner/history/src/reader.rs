@@ -15,12 +15,10 @@ use trimtab_common::{
 use trimtab_engine::{
     Restored,
     cluster::WorkloadId,
-    effect::StoredModel,
-    history::{Memo, Sample, SeriesKey},
-    journal::Entry,
+    effect::{Placed, StoredModel},
     policy::Reference,
     resources::{PerResource, RESOURCES},
-    sites::Placed,
+    view::{Entry, Memo, Sample, SeriesKey},
 };
 use trimtab_placement::model::Model;
 use trimtab_sizing::trace::{Column, Trace};

@@ -7,7 +7,10 @@ use std::{
     fs::{File, TryLockError},
     path::Path,
 };
-use trimtab_engine::{effect::Record, history::SeriesKey, standing::Standing, view::Trend};
+use trimtab_engine::{
+    effect::Record,
+    view::{SeriesKey, Trend, WorkloadState},
+};
 
 /// The journal is bounded by count: what undoing needs of an old entry is also on its pod.
 const JOURNAL_ENTRIES: i64 = 100_000;
@@ -112,7 +115,7 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
         Record::GraphModel(graph, None) => {
             db.execute("DELETE FROM graph_models WHERE graph = ?", [graph])?;
         }
-        Record::Standing(id, standing) if **standing == Standing::default() => {
+        Record::Standing(id, standing) if **standing == WorkloadState::default() => {
             db.execute("DELETE FROM standings WHERE workload = ?", [json(id)?])?;
         }
         Record::Standing(id, standing) => {

@@ -7,9 +7,10 @@ use trimtab_common::units::{DAY, HOUR, MINUTE, Time};
 use trimtab_engine::{
     Engine, Settings, Shipped,
     cluster::WorkloadId,
-    effect::{Effect, Event, Record},
-    history::{Sample, SeriesKey},
+    effect::{Effect, Record},
+    event::Event,
     resources::PerResource,
+    view::{Sample, SeriesKey},
 };
 use trimtab_history::{Reader, Writer};
 

@@ -8,16 +8,13 @@ use trimtab_common::{
     units::{BitsPerSecond, Bytes, DAY, Millicores, Time},
 };
 use trimtab_engine::{
-    cluster::WorkloadId,
-    effect::{Baseline, Facts, Record, StoredModel},
-    history::{Floor, Memo, Sample, SeriesKey},
-    journal::{Cause, Entry, Outcome, Step},
-    policy::Quota,
-    power::{Switch, rhythm::Rhythm},
-    resources::{PerResource, Resources},
-    sites::Placed,
-    standing::{Attempt, Goal, Harm, Plan, Standing, Trial},
-    view::Trend,
+    cluster::{Attempt, Harm, WorkloadId},
+    effect::{Baseline, Facts, Placed, Record, StoredModel},
+    policy::{Quota, Switch},
+    resources::{Floor, PerResource, Resources},
+    view::{
+        Cause, Entry, Goal, Memo, Outcome, Plan, ReplicaHistory, Sample, SeriesKey, Step, Trend, Trial, WorkloadState,
+    },
 };
 use trimtab_history::{Error, Reader, Writer, backup};
 use trimtab_placement::{fleet, model::Model};
@@ -93,7 +90,7 @@ fn records() -> Vec<Record> {
     let standing = |name, goal| {
         let action = Action::ScaleDown;
         let lessons = [Teaching::Outcome(2.0), Teaching::Best(0.5)].into_iter().cycle().zip(Action::ALL);
-        let standing = Standing {
+        let standing = WorkloadState {
             plan: Some(Plan {
                 goal,
                 at: Time(1),
@@ -171,7 +168,7 @@ fn records_2() -> Vec<Record> {
         [1.0, 3.0, 5.0, 7.0].map(|cpu| PerResource { cpu: Some(cpu), memory: Some(cpu + 1.0) });
     let trends =
         Record::Trends(Time(900), vec![(key("logs"), Trend { usage, forecast, request, limit, latency: Some(9.0) })]);
-    let mut rhythm = Rhythm::default();
+    let mut rhythm = ReplicaHistory::default();
     (rhythm.replicas, rhythm.requests) = (vec![0, 3], PerResource { cpu: 4, memory: 5 });
     let (node, rhythm) = (
         Record::Node("quiet".into(), Some(Facts { switch, ..Facts::default() })),

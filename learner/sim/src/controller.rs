@@ -2,7 +2,12 @@
 
 use crate::{Pod, World, hooks::Hooks};
 use std::collections::BTreeMap;
-use trimtab_engine::{Admitted, cluster::{self, Workload, WorkloadId}, effect::{Failure, Replace}, resources::Sizes};
+use trimtab_engine::{
+    Admitted,
+    cluster::{self, Workload, WorkloadId},
+    effect::{Failure, Replace},
+    resources::Sizes,
+};
 
 pub struct Deployment {
     pub object: Workload,
@@ -77,20 +82,16 @@ impl World {
     /// A replacement that fits nowhere is not created. Another pod is Pending until a later try succeeds.
     fn create(&mut self, mut new: cluster::Pod, node: Option<&str>, hooks: &mut dyn Hooks) {
         self.created += 1;
-        (new.name, new.node, new.created) =
-            (format!("{}-{}", new.workload.name, self.created), String::new());
+        (new.name, new.node, new.created) = (format!("{}-{}", new.workload.name, self.created), String::new());
         new.uid = new.name.clone();
-        if let Some(Admitted { sizes, originals, added }) =
-            node.is_none().then(|| hooks.admit(&new)).flatten()
-        {
+        if let Some(Admitted { sizes, originals, added }) = node.is_none().then(|| hooks.admit(&new)).flatten() {
             resize(&mut new, &sizes);
             (new.originals, new.admitted) = (originals, Some(added));
         }
         let is_named = |it: &crate::Node| node.is_none_or(|name| name == it.object.name);
         let open =
             self.nodes.values().filter(|it| is_named(it) && new.placement.admits(&it.object) && it.has_room(&new));
-        let Some(name) = hooks.choose(&new, &open.collect::<Vec<_>>()).map(|it| it.object.name.clone())
-        else {
+        let Some(name) = hooks.choose(&new, &open.collect::<Vec<_>>()).map(|it| it.object.name.clone()) else {
             if new.replaces.is_none() {
                 self.pending.entry(new.workload.clone()).or_insert(cluster::Pod {
                     unschedulable: true,

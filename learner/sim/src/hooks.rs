@@ -2,7 +2,11 @@
 
 use crate::Node;
 use trimtab_common::units::Resource;
-use trimtab_engine::{Admitted, Engine, cluster::Pod, resources::{PerResource, RESOURCES}};
+use trimtab_engine::{
+    Admitted, Engine,
+    cluster::Pod,
+    resources::{PerResource, RESOURCES},
+};
 
 /// What the scheduler's scores count for a pod with no request.
 const UNDECLARED: PerResource<u64> = PerResource { cpu: 100, memory: 200 << 20 };

@@ -4,7 +4,10 @@ use crate::{Cgroup, Demand, Latency, Load, Moment, cgroup::Growth};
 use std::time::Duration;
 use trimtab_agent_core::{CpuWeight, Limit, Reading, Write};
 use trimtab_common::units::{Bytes, Millicores, Resource, Time};
-use trimtab_engine::{cluster::{self, Kill, Run}, resources::PerResource};
+use trimtab_engine::{
+    cluster::{self, Kill, Run},
+    resources::PerResource,
+};
 
 const RESTART_AFTER: Duration = Duration::from_secs(10);
 

@@ -3,7 +3,10 @@
 use crate::{Node, World};
 use std::time::Duration;
 use trimtab_common::units::Time;
-use trimtab_engine::{event::Event, effect::{Failure, Mark}};
+use trimtab_engine::{
+    effect::{Failure, Mark},
+    event::Event,
+};
 
 const BOOTS_IN: Duration = Duration::from_secs(40);
 

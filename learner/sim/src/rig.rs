@@ -10,7 +10,12 @@ use std::{
     time::Duration,
 };
 use trimtab_common::{topic::Channel, units::Time, wire::Message};
-use trimtab_engine::{Engine, Restored, Settings, Shipped, event::{Object, Event}, effect::{Effect, Operation, Record}, view::Entry};
+use trimtab_engine::{
+    Engine, Restored, Settings, Shipped,
+    effect::{Effect, Operation, Record},
+    event::{Event, Object},
+    view::Entry,
+};
 use trimtab_power::Problem;
 
 pub struct Rig {

@@ -3,7 +3,12 @@
 use crate::{Deployment, Node, Pod, Tally, hooks::Hooks};
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{units::Time, wire::Message};
-use trimtab_engine::{cluster::{self, Workload, WorkloadId}, event::{Object, Event}, effect::{Failure, Operation, PodRef, Resize}, resources::{Field, PerResource, RESOURCES, Sizes}};
+use trimtab_engine::{
+    cluster::{self, Workload, WorkloadId},
+    effect::{Failure, Operation, PodRef, Resize},
+    event::{Event, Object},
+    resources::{Field, PerResource, RESOURCES, Sizes},
+};
 
 /// From a changed spec to the cgroup.
 const KUBELET_DELAY: Duration = Duration::from_secs(2);
@@ -149,7 +154,9 @@ impl World {
                 self.evict(&pod.name)?;
                 replacement.map_or(Ok(()), |replacement| self.carry_out(Operation::Adopt(replacement), hooks))?;
             }
-            Operation::Adopt(replacement) => self.pod(&replacement.name).ok_or(Failure::Outdated)?.object.replaces = None,
+            Operation::Adopt(replacement) => {
+                self.pod(&replacement.name).ok_or(Failure::Outdated)?.object.replaces = None
+            }
             Operation::Discard(replacement) => self.delete(&replacement.uid),
             Operation::PolicyStatus(_)
             | Operation::GraphStatus(_)
@@ -169,7 +176,7 @@ impl World {
 
     fn admit(&mut self, resize: Resize) -> Result<(), Failure> {
         let pod = &mut self.unchanged(&resize.pod).ok_or(Failure::Outdated)?.object;
-(pod.originals, pod.safeguards) = (resize.originals, *resize.safeguards);
+        (pod.originals, pod.safeguards) = (resize.originals, *resize.safeguards);
         self.resize(&resize.pod.name, &resize.containers.into_iter().chain(resize.sidecars).collect())
     }
 

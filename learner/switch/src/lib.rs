@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 use tokio::net::UdpSocket;
-use trimtab_engine::power::{Call, Switch};
+use trimtab_engine::policy::{Call, Switch};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 

@@ -3,7 +3,7 @@
 //! Both come from the learner's environment. A `PowerPlan` only picks among those addresses.
 
 use reqwest::Url;
-use trimtab_engine::power::Switch;
+use trimtab_engine::policy::Switch;
 use trimtab_link::Address;
 
 #[derive(Clone, Default)]
@@ -69,7 +69,7 @@ fn origin(address: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use trimtab_engine::power::Call;
+    use trimtab_engine::policy::Call;
 
     fn secrets(addresses: &str) -> Secrets {
         Secrets { authorization: Some("s".into()), login: Some(("u".into(), "p".into())), addresses: addresses.into() }

@@ -6,7 +6,7 @@ use std::{
     net::{TcpListener, UdpSocket},
 };
 use trimtab_e2e::Broker;
-use trimtab_engine::power::{Call, Switch};
+use trimtab_engine::policy::{Call, Switch};
 use trimtab_switch::{Drivers, Secrets};
 
 fn drivers() -> Drivers {

@@ -1,4 +1,4 @@
-//! The learner's HTTP API and dashboard. What they change, they change through a policy, a hold or a model.
+//! The learner's HTTP API and dashboard. What they change, they change through a policy, a pause or a model.
 //!
 //! Internal to Trimtab; not a stable API.
 
@@ -40,12 +40,11 @@ use tokio::{
 };
 use trimtab_common::remedy::{Action, Squeeze};
 use trimtab_engine::{
-    Inquiry, Prediction, Suggestion,
+    Prediction,
     cluster::WorkloadId,
     policy::Reference,
     power::Outlook,
-    status::Status,
-    view::{Capacity, PolicyView, Preview, WorkloadRow},
+    report::{Capacity, Inquiry, PolicyView, Preview, Status, Suggestion, WorkloadRow},
 };
 use trimtab_placement::model::Model;
 use trimtab_scaling::shadow::{GraphModel, Simulation};

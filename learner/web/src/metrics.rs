@@ -8,7 +8,7 @@ use prometheus_client::{
     registry::Registry,
 };
 use std::sync::atomic::AtomicU64;
-use trimtab_engine::status::{Health, NodeStatus, Status};
+use trimtab_engine::report::{Health, NodeStatus, Status};
 
 /// Values are names from Kubernetes or from this file, so none needs escaping.
 type Labels = Vec<(&'static str, String)>;

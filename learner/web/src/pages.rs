@@ -3,9 +3,9 @@
 use serde_json::Value;
 use trimtab_common::units::Time;
 use trimtab_engine::{
-    journal::Entry,
-    policy::Hold,
-    view::{Trend, WorkloadView},
+    policy::Pause,
+    report::WorkloadView,
+    view::{Entry, Trend},
 };
 
 /// What every page shows.
@@ -37,6 +37,6 @@ pub enum Change {
         namespace: Option<String>,
         name: String,
     },
-    Hold(Hold),
-    Lift(Hold),
+    Pause(Pause),
+    Lift(Pause),
 }

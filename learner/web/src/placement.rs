@@ -5,7 +5,10 @@ use axum::{Json, body::Bytes};
 use serde::{Deserialize, Serialize};
 use std::fmt::Display;
 use trimtab_common::units::{self, BitsPerSecond, Millicores};
-use trimtab_engine::{Described, Inquiry, Suggestion, sites::Placed};
+use trimtab_engine::{
+    effect::Placed,
+    report::{Described, Inquiry, Suggestion},
+};
 use trimtab_placement::{catalogue::Catalogue, fleet, model::Model};
 use trimtab_scenario::quantity;
 use utoipa::ToSchema;

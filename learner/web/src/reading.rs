@@ -4,8 +4,11 @@ use crate::{Learner, Question, Refusal, ask};
 use axum::{Json, extract::Query};
 use serde::{Deserialize, Serialize};
 use trimtab_engine::{
-    advice::Advice, journal::Entry, policy::Reference, power::Outlook, resources::PerResource, status::Status,
-    view::Preview,
+    policy::Reference,
+    power::Outlook,
+    report::{Advice, Preview, Status},
+    resources::PerResource,
+    view::Entry,
 };
 use trimtab_sizing::trace::Trace;
 

@@ -15,7 +15,12 @@ use trimtab_common::{
     topic::Channel,
     units::{MINUTE, Time},
 };
-use trimtab_engine::{event::{Object, Event}, effect::{Effect, Failure, Operation}, view::Entry, policy::{Pause, Reference, Revert}};
+use trimtab_engine::{
+    effect::{Effect, Failure, Operation},
+    event::{Event, Object},
+    policy::{Pause, Reference, Revert},
+    view::Entry,
+};
 use trimtab_sim::{Power, Rig, Tally, from_node};
 use weather::{Fault, Weather};
 

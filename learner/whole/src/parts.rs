@@ -5,7 +5,13 @@ use trimtab_common::{
     model::Network,
     units::{Bytes, Millicores, Size, Time},
 };
-use trimtab_engine::{cluster::{self, Container, WorkloadId}, event::{Object, Event}, effect::Effect, policy::{ServiceGraph, Head, PowerPlan, Switch, Terms}, resources::Resources};
+use trimtab_engine::{
+    cluster::{self, Container, WorkloadId},
+    effect::Effect,
+    event::{Event, Object},
+    policy::{Head, PowerPlan, ServiceGraph, Switch, Terms},
+    resources::Resources,
+};
 use trimtab_scaling::spec::Spec;
 use trimtab_sim::{Load, Node, Pod, Rig, World};
 

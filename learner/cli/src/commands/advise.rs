@@ -14,7 +14,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use std::{cell::LazyCell, path::PathBuf, time::Duration};
 use trimtab_cluster::patch;
-use trimtab_engine::advice::Advice;
+use trimtab_engine::report::Advice;
 use trimtab_sizing::backtest::Strategy;
 use trimtab_usage::file::spreadsheet_text;
 use trimtab_web::AdviceList;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use std::io::{IsTerminal, stdin};
 use trimtab_cluster::{manifests, operations};
 use trimtab_daemon::language;
-use trimtab_engine::{status::Totals, view::Preview};
+use trimtab_engine::report::{Preview, Totals};
 use trimtab_web::{Draft, NO_ENDPOINT};
 
 #[derive(clap::Args)]

@@ -8,10 +8,9 @@ use crate::{
 use anyhow::Result;
 use serde_json::json;
 use trimtab_engine::{
-    advice::Advice,
     cluster::WorkloadId,
-    journal::{Entry, Outcome},
-    status::Status,
+    report::{Advice, Status},
+    view::{Entry, Outcome},
 };
 use trimtab_web::{AdviceList, EntryList};
 

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use std::time::Duration;
 use trimtab_authority::Authority;
-use trimtab_cluster::{Error, authority::Store, holds};
+use trimtab_cluster::{Error, authority::Store, pauses};
 use trimtab_common::{topic::check_node_name, units::DAY};
-use trimtab_engine::status::{NodeStatus, Status};
+use trimtab_engine::report::{NodeStatus, Status};
 use trimtab_link::{Address, enrol};
 
 #[derive(clap::Args)]
@@ -49,7 +49,7 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
     check_node_name(node)?;
     let client = args.remote.cluster().await?;
     let store = Store::new(&client, &args.remote.home.learner_namespace);
-    if !holds::has_node(&client, node).await? {
+    if !pauses::has_node(&client, node).await? {
         eprintln!("Note: the cluster has no node named {node}.");
     }
     if let Command::Bundle { broker, enrol, .. } = &command {

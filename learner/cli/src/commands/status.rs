@@ -6,10 +6,8 @@ use crate::{
 };
 use anyhow::Result;
 use trimtab_engine::{
-    graph::GraphStatus,
-    policy::{Hold, Revert},
-    power::PowerStatus,
-    status::{Finding, Health, Status, Totals},
+    policy::{Pause, Revert},
+    report::{Finding, GraphStatus, Health, PowerStatus, Status, Totals},
 };
 
 pub async fn run(args: remote::Args, json: bool) -> Result<()> {
@@ -30,7 +28,7 @@ pub async fn run(args: remote::Args, json: bool) -> Result<()> {
     section("Policies", policies.chain(none))?;
     section("Service graphs", status.graphs.iter().flat_map(graph))?;
     section("Power", status.power.iter().flat_map(power))?;
-    section("Held until `trimtab resume`", status.holds.iter().map(hold))?;
+    section("Held until `trimtab resume`", status.holds.iter().map(pause))?;
     section("Model", model(&status))?;
     section("Changed, until reverted or the pod is recreated", status.changed.iter().map(finding))?;
     section("WaitingForRestart", status.waiting_for_restart.iter().map(finding))?;
@@ -65,11 +63,11 @@ pub fn finding(finding: &Finding) -> String {
     format!("{}: {}", finding.subject, finding.text)
 }
 
-pub fn hold(hold: &Hold) -> String {
-    let parts = [&hold.scope.namespace, &hold.scope.kind, &hold.scope.name].into_iter().flatten();
+pub fn pause(pause: &Pause) -> String {
+    let parts = [&pause.scope.namespace, &pause.scope.kind, &pause.scope.name].into_iter().flatten();
     let scope = parts.map(|part| part.to_lowercase()).reduce(|a, b| format!("{a}/{b}")).unwrap_or("everything".into());
-    let scope = hold.node.iter().fold(scope, |scope, node| format!("{scope} on node {node}"));
-    match hold.revert {
+    let scope = pause.node.iter().fold(scope, |scope, node| format!("{scope} on node {node}"));
+    match pause.revert {
         None => format!("{scope}: paused"),
         Some(Revert::All) => format!("{scope}: reverted"),
         Some(Revert::Since(time)) => format!("{scope}: reverted to {}", output::date(time)),

@@ -1,16 +1,16 @@
 //! `trimtab uninstall`, which is also the chart's hook.
 
-use super::{holds::confirm, status};
+use super::{pauses::confirm, status};
 use crate::{
     output::{self, section},
     remote,
 };
 use anyhow::{Context, Result};
 use serde_json::json;
-use trimtab_cluster::{Client, holds, lease, operations, uninstall};
+use trimtab_cluster::{Client, lease, operations, pauses, uninstall};
 use trimtab_engine::{
-    policy::{Hold, Revert},
-    status::Status,
+    policy::{Pause, Revert},
+    report::Status,
 };
 
 #[derive(clap::Args)]
@@ -33,9 +33,9 @@ pub struct Args {
 
 /// Undoes every change, and returns what could not be undone.
 async fn revert(client: &Client, args: &Args) -> Result<Vec<String>> {
-    let hold = Hold { name: uninstall::HOLD.into(), revert: Some(Revert::All), uninstall: true, ..Hold::default() };
-    holds::place(client, &hold).await?;
-    let status = match confirm(&args.remote, args.wait, &hold).await {
+    let pause = Pause { name: uninstall::PAUSE.into(), revert: Some(Revert::All), uninstall: true, ..Pause::default() };
+    pauses::place(client, &pause).await?;
+    let status = match confirm(&args.remote, args.wait, &pause).await {
         Ok(status) => Some(status),
         Err(_) if args.force => None,
         Err(error) => {

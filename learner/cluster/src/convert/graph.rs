@@ -4,7 +4,7 @@ use super::head;
 use crate::crd::graph;
 use std::time::Duration;
 use trimtab_common::units::HOUR;
-use trimtab_engine::{cluster::Object, graph::ServiceGraph};
+use trimtab_engine::{event::Object, policy::ServiceGraph};
 use trimtab_scaling::{
     model::Algorithm,
     spec::{Member, Spec},

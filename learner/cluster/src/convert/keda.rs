@@ -3,7 +3,8 @@
 use kube::{CustomResource, ResourceExt};
 use serde::{Deserialize, Serialize};
 use trimtab_engine::{
-    cluster::{Autoscaler, Object, WorkloadId},
+    cluster::{Autoscaler, WorkloadId},
+    event::Object,
     resources::PerResource,
 };
 

@@ -4,8 +4,8 @@ use super::quantity::{List, look_up, parse};
 use k8s_openapi::api::core::v1::{LimitRange, ResourceQuota};
 use trimtab_common::units::Resource;
 use trimtab_engine::{
-    cluster::Object,
-    limits::Limits,
+    cluster::Limits,
+    event::Object,
     policy::Bounds,
     resources::{Field, PerResource, Resources},
 };

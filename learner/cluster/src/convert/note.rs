@@ -20,3 +20,8 @@ pub fn read<T: DeserializeOwned>(meta: &ObjectMeta, key: &str) -> Option<T> {
 pub fn text(content: impl Serialize) -> String {
     serde_json::to_string(&Versioned { version: VERSION, content }).unwrap_or_default()
 }
+
+/// `None` if there is nothing to note, which as a patch removes the annotation.
+pub fn text_unless_empty<T: Default + PartialEq + Serialize>(content: &T) -> Option<String> {
+    (*content != T::default()).then(|| text(content))
+}

@@ -1,10 +1,7 @@
 //! Where a pod may run, and what ties it to where it is.
 
 use k8s_openapi::api::core::v1::{Container, NodeSelectorRequirement, NodeSelectorTerm, PodSpec, Volume};
-use trimtab_engine::{
-    moving::{Placement, Taint},
-    policy::{Selector, Term},
-};
+use trimtab_engine::cluster::{Placement, Selector, Taint, Term};
 
 /// The one field that an affinity can match. A node has it among its labels here.
 pub const NAME: &str = "metadata.name";

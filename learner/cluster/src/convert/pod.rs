@@ -1,6 +1,6 @@
 //! Pods, and the notes that they carry.
 
-use super::{controller, is_ignored, note, other_writer, placement, quantity, time, wishes::wishes};
+use super::{controller, hints::hints, is_ignored, note, other_writer, placement, quantity, time};
 use k8s_openapi::{
     api::core::v1::{self as core, ContainerStatus, PodStatus, ResourceRequirements},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
@@ -8,11 +8,13 @@ use k8s_openapi::{
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use trimtab_engine::{
-    cluster::{Container, Kill, Object, Pod, Run, WorkloadId},
+    cluster::{Container, Kill, Pod, Run, WorkloadId},
+    event::Object,
     resources::{PerResource, Sizes},
 };
 
 pub const ORIGINALS: &str = "trimtab.dev/original";
+pub const SAFEGUARDS: &str = "trimtab.dev/safeguards";
 pub const ADMITTED: &str = "trimtab.dev/admitted";
 pub const REPLACES: &str = "trimtab.dev/replaces";
 pub const STEERED: &str = "trimtab.dev/steered-to";
@@ -122,6 +124,7 @@ pub fn pod(pod: core::Pod) -> Option<Object> {
     Some(Object::Pod(Box::new(Pod {
         workload: workload_of(&meta)?,
         originals: originals(&meta).unwrap_or_default(),
+        safeguards: note::read(&meta, SAFEGUARDS).unwrap_or_default(),
         ignored: is_ignored(&meta),
         node: spec.node_name.clone().unwrap_or_default(),
         created: meta.creation_timestamp.as_ref().map(time).unwrap_or_default(),
@@ -130,7 +133,7 @@ pub fn pod(pod: core::Pod) -> Option<Object> {
         admitted: note::read(&meta, ADMITTED).map(|Added { added }| sizes(&added)),
         resized_by: other_writer(&meta, |fields| fields["f:spec"].to_string().contains("f:resources")),
         replaces,
-        wishes: wishes(&meta),
+        hints: hints(&meta),
         unschedulable: status.conditions.iter().flatten().any(|it| it.reason.as_deref() == Some("Unschedulable")),
         priority: spec.priority.unwrap_or(0),
         ready: is("Ready"),

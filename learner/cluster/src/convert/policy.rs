@@ -9,10 +9,11 @@ use trimtab_common::{
     wire::Ceiling,
 };
 use trimtab_engine::{
-    cluster::Object,
+    cluster::{Selector, Term},
+    event::Object,
     policy::{
-        Allow, Bounds, Head, Hold, Latency, Manage, NodePolicy, Quota, Reference, Revert, Rules, Selector, Source,
-        Term, WorkloadPolicy,
+        Allow, Bounds, Head, Latency, Manage, NodePolicy, Pause, Quota, Reference, Revert, Rules, Source,
+        WorkloadPolicy,
     },
     resources::PerResource,
 };
@@ -218,8 +219,8 @@ pub fn node_policy(crd::NodePolicy { metadata, spec, .. }: crd::NodePolicy) -> O
     })))
 }
 
-pub fn hold(crd::Pause { metadata, spec }: crd::Pause) -> Option<Object> {
-    Some(Object::Hold(Hold {
+pub fn pause(crd::Pause { metadata, spec }: crd::Pause) -> Option<Object> {
+    Some(Object::Pause(Pause {
         name: metadata.name?,
         scope: spec.workload.map(reference).unwrap_or_default(),
         node: spec.node,

@@ -8,12 +8,13 @@ use std::{
 };
 use trimtab_common::units::DAY;
 use trimtab_engine::{
-    cluster::Object,
-    power::{Call, PowerPlan, Switch, Terms},
+    event::Object,
+    policy::{Call, PowerPlan, Switch, Terms},
 };
 use trimtab_scenario::quantity;
 
 pub const POWER: &str = "trimtab.dev/power";
+pub const DRAINS: &str = "trimtab.dev/drains";
 
 fn mac(text: &str) -> Option<[u8; 6]> {
     let digits = Some(text.replace([':', '-', '.', ' '], ""))

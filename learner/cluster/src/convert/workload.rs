@@ -5,7 +5,10 @@ use k8s_openapi::{
     api::apps::v1::{DaemonSet, Deployment, StatefulSet},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
-use trimtab_engine::cluster::{Object, Workload, WorkloadId};
+use trimtab_engine::{
+    cluster::{Workload, WorkloadId},
+    event::Object,
+};
 
 pub const SCALED: &str = "trimtab.dev/original-replicas";
 

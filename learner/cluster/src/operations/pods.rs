@@ -3,12 +3,13 @@
 use super::{failure, params};
 use crate::{
     Client,
-    convert::{ORIGINALS, originals_annotation, quantity},
+    convert::{ORIGINALS, SAFEGUARDS, note, originals_annotation, quantity},
 };
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kube::{Api, ResourceExt, api::Patch};
 use serde_json::{Value, json};
 use trimtab_engine::{
+    cluster::Safeguards,
     effect::{Failure, PodRef, Resize},
     resources::Sizes,
 };
@@ -18,8 +19,14 @@ pub(super) fn api(client: &Client, pod: &PodRef) -> Api<Pod> {
 }
 
 /// Returns the pod's new version.
-pub async fn annotate(client: &Client, pod: &PodRef, originals: &Sizes) -> kube::Result<Option<String>> {
-    let annotations = json!({ORIGINALS: originals_annotation(&pod.uid, originals)});
+pub async fn annotate(
+    client: &Client,
+    pod: &PodRef,
+    originals: &Sizes,
+    safeguards: &Safeguards,
+) -> kube::Result<Option<String>> {
+    let annotations =
+        json!({ORIGINALS: originals_annotation(&pod.uid, originals), SAFEGUARDS: note::text_unless_empty(safeguards)});
     let patch = json!({"metadata": {"resourceVersion": pod.version, "annotations": annotations}});
     Ok(api(client, pod).patch(&pod.name, &params(), &Patch::Merge(patch)).await?.resource_version())
 }
@@ -31,7 +38,7 @@ pub async fn retry(client: &Client, pod: &PodRef) -> kube::Result<()> {
 
 /// Both writes are conditional on the version that the decision was made on.
 pub async fn resize(client: &Client, change: &Resize) -> Result<(), Failure> {
-    let version = annotate(client, &change.pod, &change.originals).await.map_err(failure)?;
+    let version = annotate(client, &change.pod, &change.originals, &change.safeguards).await.map_err(failure)?;
     let lists = [("containers", &change.containers), ("initContainers", &change.sidecars)];
     let spec = lists.into_iter().filter(|(_, sizes)| !sizes.is_empty()).map(|(list, sizes)| {
         let entries = sizes.iter().map(|(name, size)| json!({"name": name, "resources": quantity::requirements(size)}));

@@ -94,34 +94,37 @@ fn make_replacement(pod: &mut Pod, owner: &OwnerReference, change: &Replace) -> 
     Ok(())
 }
 
-pub async fn evict(client: &Client, pod: &PodRef, heir: Option<&PodRef>) -> Result<(), Failure> {
+pub async fn evict(client: &Client, pod: &PodRef, replacement: Option<&PodRef>) -> Result<(), Failure> {
     let params = EvictParams { delete_options: Some(only(pod, None)), ..EvictParams::default() };
     match api(client, pod).evict(&pod.name, &params).await {
         // A disruption budget forbids it, or two of them match.
         Err(error) if matches!(code(&error), Some(429 | 500)) => return Err(Failure::Refused(message(&error))),
         result => result.map_err(failure)?,
     };
-    // The ReplicaSet starts a pod for the evicted one, and takes that back on adopting the heir. Failing here only delays that.
-    if let Some(heir) = heir {
-        drop(adopt(client, heir).await);
+    // The ReplicaSet starts a pod for the evicted one, and takes that back on adopting the replacement. Failing here only delays that.
+    if let Some(replacement) = replacement {
+        drop(adopt(client, replacement).await);
     }
     Ok(())
 }
 
-pub async fn adopt(client: &Client, heir: &PodRef) -> kube::Result<()> {
-    let pods = api(client, heir);
-    let Some(noted) = note::read::<Replaces>(&pods.get(&heir.name).await?.metadata, REPLACES) else {
+pub async fn adopt(client: &Client, replacement: &PodRef) -> kube::Result<()> {
+    let pods = api(client, replacement);
+    let Some(noted) = note::read::<Replaces>(&pods.get(&replacement.name).await?.metadata, REPLACES) else {
         return Ok(());
     };
     let labels = json!({TEMPLATE_HASH: noted.hash});
     let annotations = json!({REPLACES: note::text(Replaces { adopted: true, ..noted })});
-    let patch = json!({"metadata": {"uid": heir.uid, "labels": labels, "annotations": annotations}});
-    pods.patch(&heir.name, &params(), &Patch::Merge(patch)).await.map(drop)
+    let patch = json!({"metadata": {"uid": replacement.uid, "labels": labels, "annotations": annotations}});
+    pods.patch(&replacement.name, &params(), &Patch::Merge(patch)).await.map(drop)
 }
 
 /// Not if it has changed, since it may have been adopted.
-pub async fn discard(client: &Client, heir: &PodRef) -> kube::Result<()> {
-    api(client, heir).delete(&heir.name, &only(heir, Some(heir.version.clone()))).await.map(drop)
+pub async fn discard(client: &Client, replacement: &PodRef) -> kube::Result<()> {
+    api(client, replacement)
+        .delete(&replacement.name, &only(replacement, Some(replacement.version.clone())))
+        .await
+        .map(drop)
 }
 
 #[cfg(test)]

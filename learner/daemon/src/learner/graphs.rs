@@ -2,7 +2,7 @@
 
 use super::Learner;
 use std::{ops::ControlFlow, sync::Arc};
-use trimtab_engine::effect::Event;
+use trimtab_engine::event::Event;
 use trimtab_scaling::{model::Algorithm, shadow::Simulation};
 use trimtab_train::scaling::live;
 

@@ -2,11 +2,11 @@
 
 use super::Learner;
 use std::time::Duration;
-use trimtab_cluster::{Client, Error, holds, manifests, operations, patch};
+use trimtab_cluster::{Client, Error, manifests, operations, patch, pauses};
 use trimtab_common::units::Time;
 use trimtab_engine::{
-    cluster::{Object, WorkloadId},
-    effect::Event,
+    cluster::WorkloadId,
+    event::{Event, Object},
     policy::Reference,
     view::Trend,
 };
@@ -25,8 +25,8 @@ async fn write(client: &Client, change: Change) -> Result<(), Error> {
     match change {
         Change::Put { manifest, generation } => operations::put_policy(client, &manifest, generation).await,
         Change::Delete { namespace, name } => operations::delete_policy(client, namespace.as_deref(), &name).await,
-        Change::Hold(hold) => holds::place(client, &hold).await,
-        Change::Lift(hold) => holds::lift(client, &hold).await,
+        Change::Pause(pause) => pauses::place(client, &pause).await,
+        Change::Lift(pause) => pauses::lift(client, &pause).await,
     }
 }
 
@@ -71,8 +71,8 @@ impl Learner {
             Change::Delete { namespace, name } => {
                 self.engine.policy_named(namespace.as_deref(), &name).map(Event::Removed)
             }
-            Change::Hold(hold) => Some(Event::Put(Object::Hold(hold))),
-            Change::Lift(hold) => Some(Event::Removed(Object::Hold(hold))),
+            Change::Pause(pause) => Some(Event::Put(Object::Pause(pause))),
+            Change::Lift(pause) => Some(Event::Removed(Object::Pause(pause))),
         }
     }
 }

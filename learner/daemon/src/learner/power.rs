@@ -2,7 +2,10 @@
 
 use super::Learner;
 use std::time::{Duration, Instant};
-use trimtab_engine::{cluster::Object, effect::Event, power::Switch};
+use trimtab_engine::{
+    event::{Event, Object},
+    policy::Switch,
+};
 use trimtab_power::{Problem, Settings};
 use trimtab_switch::{Drivers, Secrets};
 

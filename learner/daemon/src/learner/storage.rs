@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use trimtab_engine::{
     effect::{Effect, Record},
-    journal::{Entry, Step},
-    status::Finding,
+    report::Finding,
+    view::{Entry, Step},
 };
 use trimtab_history::{Error, Writer};
 

@@ -11,7 +11,7 @@ use tokio::{
 use trimtab_authority::{Authority, Terms};
 use trimtab_cluster::{Error, authority::Store};
 use trimtab_common::{topic::ClusterName, units::DAY};
-use trimtab_engine::effect::Event;
+use trimtab_engine::event::Event;
 use trimtab_link::{
     enrol::{Answer, Request, Server},
     tls::{self, Trust},

@@ -8,7 +8,7 @@ use std::{
 };
 use tokio::{sync::mpsc, task::JoinHandle};
 use trimtab_common::units::Time;
-use trimtab_engine::{Engine, effect::Event, query::Query};
+use trimtab_engine::{Engine, event::Event, policy::Query};
 use trimtab_usage::prometheus::{Gauge, confine};
 
 pub const EVERY: Duration = Duration::from_secs(5);

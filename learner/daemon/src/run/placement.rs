@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use tokio::{net::TcpListener, sync::mpsc};
 use trimtab_cluster::extender::{self, Question, Reply};
 use trimtab_common::{units::Time, wire::MOST_USERS};
-use trimtab_engine::{Engine, Settings, sites::Users};
+use trimtab_engine::{Engine, Settings, Users};
 
 #[derive(clap::Args)]
 #[group(id = "placement")]

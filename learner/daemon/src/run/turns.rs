@@ -14,7 +14,7 @@ use tokio::{
 };
 use trimtab_cluster::{extender, lease::Loss, operations::Operator, webhook};
 use trimtab_common::units::Time;
-use trimtab_engine::effect::{Event, Operation};
+use trimtab_engine::{effect::Operation, event::Event};
 use trimtab_web::Question;
 
 const TICK: Duration = Duration::from_secs(1);

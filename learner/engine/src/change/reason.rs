@@ -7,7 +7,7 @@ use crate::{
 };
 use std::{fmt, time::Duration};
 use trimtab_common::{remedy::Action, units::Resource};
-use trimtab_scaling::pilot::Decider;
+use trimtab_scaling::autoscaler::DecidedBy;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {
@@ -38,7 +38,7 @@ pub enum Reason {
     Policies,
     Graph {
         name: String,
-        by: Decider,
+        by: DecidedBy,
         vote: Option<u32>,
         load: Option<f32>,
         is_rate: bool,
@@ -130,9 +130,11 @@ impl fmt::Display for Reason {
             Self::Policies => write!(f, "the policies ask for it"),
             Self::Graph { name, by, vote, load, is_rate } => {
                 match by {
-                    Decider::Rule => write!(f, "graph {name}, by the HPA rule")?,
-                    Decider::Votes => write!(f, "graph {name}, by the agents' votes for {}", vote.unwrap_or_default())?,
-                    Decider::Sac => write!(f, "graph {name}, by SAC")?,
+                    DecidedBy::Rule => write!(f, "graph {name}, by the HPA rule")?,
+                    DecidedBy::Votes => {
+                        write!(f, "graph {name}, by the agents' votes for {}", vote.unwrap_or_default())?
+                    }
+                    DecidedBy::Sac => write!(f, "graph {name}, by SAC")?,
                 }
                 match load {
                     Some(load) if *is_rate => write!(f, ", at a load of {load:.2} requests a second"),

@@ -55,7 +55,7 @@ impl Loop for Scaling {
         self.store_models(view, out);
         if self.poll.close(view.now) {
             for (key, run) in &mut self.runs {
-                run.decide(self.poll.sightings(&view.policies.graphs()[key], run, view), view.now);
+                run.decide(self.poll.observations(&view.policies.graphs()[key], run, view), view.now);
             }
             self.train_next(view, out);
         }
@@ -109,7 +109,7 @@ impl Scaling {
     fn follow_graphs(&mut self, view: &View) {
         let mut before = std::mem::take(&mut self.runs);
         for (key, graph) in view.policies.graphs().iter().filter(|(_, graph)| view.policies.fault_of(graph).is_none()) {
-            let known = before.remove(key).and_then(|mut run| run.pilot.amend(&graph.spec).then_some(run));
+            let known = before.remove(key).and_then(|mut run| run.autoscaler.update_spec(&graph.spec).then_some(run));
             self.runs
                 .insert(key.clone(), known.unwrap_or_else(|| GraphRun::new(graph, self.stored_models.get(key), view)));
         }
@@ -124,7 +124,7 @@ impl Scaling {
             if let Some(run) = self.runs.get_mut(key)
                 && graph.workloads().any(|id| id == pod.workload)
             {
-                run.pilot.booted(took);
+                run.autoscaler.booted(took);
             }
         }
     }

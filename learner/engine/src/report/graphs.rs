@@ -11,8 +11,8 @@ use crate::{
 use serde::{Deserialize, Serialize};
 use trimtab_common::{scaling::STEP, units::Time};
 use trimtab_scaling::{
-    pilot::{Decider, Pilot},
-    shadow::Contest,
+    autoscaler::{Autoscaler, DecidedBy},
+    shadow::Comparison,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct GraphStatus {
     pub model: Option<u32>,
     pub model_in_charge: bool,
     /// The model against the HPA rule, on the graph's recent history.
-    pub shadow: Option<Contest>,
+    pub shadow: Option<Comparison>,
     pub boot_seconds: u64,
     pub services: Vec<ServiceStatus>,
 }
@@ -59,24 +59,24 @@ fn graph_status(view: &View, graph: &ServiceGraph, run: Option<&GraphRun>) -> Gr
     let matched = graph.workloads().filter(|id| view.cluster.workload(id).is_some()).count();
     let reapplied = graph.workloads().map(|id| view.journal.rescalings(&id, view.now) as u64).sum();
 
-    let last = run.iter().flat_map(|run| run.pilot.spec().members.iter().zip(&run.last));
-    let services = last.map(|(member, (sighting, decision))| ServiceStatus {
+    let last = run.iter().flat_map(|run| run.autoscaler.spec().members.iter().zip(&run.last));
+    let services = last.map(|(member, (observation, decision))| ServiceStatus {
         name: member.name.clone(),
-        replicas: sighting.ordered,
+        replicas: observation.ordered,
         wanted: decision.replicas,
         by: format!("{:?}", decision.by).to_lowercase(),
         load: decision.load,
         per_replica: decision.view.profile.per_replica,
-        vote: sighting.vote,
+        vote: observation.vote,
         calls: member.calls.iter().map(|(callee, _)| callee.clone()).collect(),
     });
-    let pilot = run.map(|run| &run.pilot);
+    let autoscaler = run.map(|run| &run.autoscaler);
     GraphStatus {
         status: PolicyStatus { reapplied, ..PolicyStatus::new(&graph.head, phase, reason, matched) },
-        model: pilot.and_then(Pilot::model).map(|model| model.id),
-        model_in_charge: pilot.is_some_and(Pilot::is_model_in_charge),
-        shadow: pilot.and_then(|pilot| pilot.model()?.contest),
-        boot_seconds: pilot.map_or(0, |pilot| pilot.graph().boot as u64 * STEP.as_secs()),
+        model: autoscaler.and_then(Autoscaler::model).map(|model| model.id),
+        model_in_charge: autoscaler.is_some_and(Autoscaler::is_model_in_charge),
+        shadow: autoscaler.and_then(|autoscaler| autoscaler.model()?.comparison),
+        boot_seconds: autoscaler.map_or(0, |autoscaler| autoscaler.graph().boot as u64 * STEP.as_secs()),
         services: services.collect(),
     }
 }
@@ -130,24 +130,24 @@ fn trouble(
         return Some((Some(Phase::Conflicting), format!("{name}: {fight}")));
     }
 
-    let (sighting, decision) = run.last.get(place)?;
-    if sighting.running > 0 && !run.pilot.knows_capacity(place) {
+    let (observation, decision) = run.last.get(place)?;
+    if observation.running > 0 && !run.autoscaler.knows_capacity(place) {
         return Some((Some(Phase::Pending), format!("{name} needs a CPU request, or a capacity in the graph")));
     }
-    if !sighting.is_whole {
+    if !observation.is_complete {
         return Some((None, format!("the load of {name} is not all known, so it is not scaled down")));
     }
-    let lacks_votes = run.pilot.is_model_in_charge() && decision.by == Decider::Rule;
+    let lacks_votes = run.autoscaler.is_model_in_charge() && decision.by == DecidedBy::Rule;
     lacks_votes.then(|| (None, format!("no agent votes on {name}, so the rule decides for it")))
 }
 
 /// With no figures that change each step, since each new text is a write.
 fn who_decides(run: &GraphRun, now: Time) -> String {
-    let (pilot, algorithm) = (&run.pilot, run.pilot.spec().algorithm);
-    let why = match (pilot.model(), &pilot.out_of_range, &run.training.failure) {
-        (Some(model), ..) if pilot.is_model_in_charge() => return format!("{algorithm} {:08x} decides", model.id),
+    let (autoscaler, algorithm) = (&run.autoscaler, run.autoscaler.spec().algorithm);
+    let why = match (autoscaler.model(), &autoscaler.out_of_range, &run.training.failure) {
+        (Some(model), ..) if autoscaler.is_model_in_charge() => return format!("{algorithm} {:08x} decides", model.id),
         (Some(_), Some((service, _)), _) => format!("the load of {service} is beyond what the model was trained on"),
-        (Some(model), ..) if model.contest.is_some() => {
+        (Some(model), ..) if model.comparison.is_some() => {
             format!("{algorithm} {:08x} is in shadow, and does not beat it", model.id)
         }
         (Some(model), ..) => format!("{algorithm} {:08x} is in shadow", model.id),

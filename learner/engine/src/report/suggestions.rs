@@ -5,7 +5,7 @@ use crate::view::Arrivals;
 use serde::Serialize;
 use std::time::Duration;
 use trimtab_placement::{
-    atlas::Place,
+    candidates::CandidateSite,
     catalogue::Catalogue,
     fleet::{Node, Pod},
 };
@@ -52,7 +52,7 @@ impl Reporter<'_> {
         let mut sites = view.sites(&open, inquiry.user.as_deref(), &inquiry.tenant, &arrivals);
         for Described { name, tenant, latency, hidden, nodes } in &inquiry.sites {
             let foreign = tenant.as_ref().is_some_and(|tenant| *tenant != inquiry.tenant);
-            let mut place = Place::default();
+            let mut place = CandidateSite::default();
             (place.latency, place.foreign, place.hidden) = (*latency, foreign, *hidden);
             nodes.iter().for_each(|(name, node)| place.add(name.as_str(), *node, false));
             if sites.0.insert(name, place).is_some() {

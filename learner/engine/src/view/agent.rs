@@ -12,7 +12,7 @@ use events::{AgentEvent, Events};
 use std::{collections::VecDeque, time::Duration};
 use trimtab_common::{
     units::{Bytes, DAY, Millicores, Resource, Time},
-    wire::{ContainerReport, Details, Orders, Report, Services},
+    wire::{ContainerReport, Details, Names, Orders, Report, Services},
 };
 
 /// Agents report at least every minute.
@@ -31,6 +31,7 @@ pub struct Agent {
     pub(super) recorded: Option<Time>,
     pub(super) recalled: Option<Time>,
     pub report: Option<(Time, Report)>,
+    pub(super) names: Names,
     /// `None` until it has sent some.
     pub details: Option<Details>,
     pub(super) system: SystemUse,

@@ -32,9 +32,12 @@ impl View {
         let is_node = self.cluster.node(&node).is_some();
         let is_welcome = is_node || self.agents.len() < MOST_AGENTS;
         match Message::decode(channel, payload) {
-            Ok(Message::Report(report)) if is_welcome => {
-                self.take_report(&node, report, effects);
-                return is_node.then_some(Observation::Report { node });
+            Ok(Message::Report(report)) if is_welcome => return self.take_report(node, report, effects),
+            Ok(Message::ShortReport(short)) if is_welcome => {
+                match self.agents.entry(node.clone()).or_default().names.expand(short) {
+                    Some(report) => return self.take_report(node, report, effects),
+                    None => effects.push(Effect::Publish { node, message: Message::ResendNames }),
+                }
             }
             Ok(Message::Votes(votes)) => return Some(Observation::Votes { node, votes }),
             Ok(Message::CannotShutDown) => return Some(Observation::CannotShutDown { node }),
@@ -44,7 +47,7 @@ impl View {
             }
             Ok(Message::Distances(_)) => {}
             Ok(Message::Details(details)) if is_welcome => self.agents.entry(node).or_default().details = Some(details),
-            Ok(Message::Backfill(digests)) => self.take_backfill(&node, &digests, effects),
+            Ok(Message::Backfill(summaries)) => self.take_backfill(&node, &summaries, effects),
             Ok(Message::Online { agent_version, board }) if is_welcome => {
                 let shortened = |text: String| text.chars().take(LONGEST_TEXT).collect();
                 let agent = self.agents.entry(node).or_default();
@@ -58,7 +61,8 @@ impl View {
         None
     }
 
-    fn take_report(&mut self, name: &str, mut report: Report, effects: &mut Vec<Effect>) {
+    fn take_report(&mut self, node: String, mut report: Report, effects: &mut Vec<Effect>) -> Option<Observation> {
+        let name = node.as_str();
         if let Some(node) = self.cluster.node(name) {
             agent::drop_impossible(&mut report, node);
         }
@@ -73,12 +77,13 @@ impl View {
             let (pod, limit) = (self.cluster.pod(&reading.pod_uid), Field::Limit(resource));
             pod.is_some_and(|pod| pod.containers.iter().any(|it| it.spec.get(limit) < pod.declared(it).get(limit)))
         };
-        let Some(agent) = self.agents.get_mut(name) else { return };
+        let agent = self.agents.get_mut(name)?;
         for event in agent.take(report, self.now, self.settings.warm_up, is_cut) {
             if let Some(pod) = self.cluster.pod(&event.pod_uid) {
                 effects.push(Effect::pod_event(pod, event.reason, event.note, event.warning));
             }
         }
+        self.cluster.node(name).is_some().then_some(Observation::Report { node })
     }
 
     fn measure_system(&mut self, name: &str, report: &Report) {

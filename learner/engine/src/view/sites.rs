@@ -8,7 +8,7 @@ use std::{
 };
 use trimtab_common::units::{BitsPerSecond, Bytes, Millicores, Time};
 use trimtab_placement::{
-    atlas::{Atlas, Spot},
+    candidates::{Binding, Candidates},
     fleet::{self, Amounts, Intent},
     options::Refusal,
 };
@@ -110,8 +110,8 @@ impl View {
         user: Option<&str>,
         tenant: &str,
         arrivals: &Arrivals,
-    ) -> Atlas<'a, &'a str> {
-        let (latencies, mut sites) = (self.latencies(user), Atlas::default());
+    ) -> Candidates<'a, &'a str> {
+        let (latencies, mut sites) = (self.latencies(user), Candidates::default());
         for (node, load) in nodes.iter().zip(self.loads(nodes, arrivals)) {
             let name = self.site_of(node);
             let site = sites.0.entry(name).or_default();
@@ -129,7 +129,7 @@ impl View {
         intent: Intent,
         nodes: &[&'a Node],
         arrivals: &Arrivals,
-    ) -> Result<Spot<'a, &'a str>, Refusal> {
+    ) -> Result<Binding<'a, &'a str>, Refusal> {
         let sites = self.sites(nodes, pod.hints.user.as_deref(), pod.tenant(), arrivals);
         sites.choose(&self.models.placement, &fleet::Pod { demand: pod.demand(), intent })
     }

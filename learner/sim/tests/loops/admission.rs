@@ -76,10 +76,7 @@ fn a_new_pod_is_left_as_it_is_under_advice_a_pause_or_a_new_image() {
         bench.run(20 * MINUTE);
         let mut new = pod("cart", size(1000, 512, 0), steady(0.1, 100)).object;
         (new.uid, new.containers[0].tag) = (String::new(), tag.into());
-        bench
-            .engine
-            .admit(&new)
-            .map(|admitted| admitted.sizes["app"].get(Field::Request(Resource::Memory)))
+        bench.engine.admit(&new).map(|admitted| admitted.sizes["app"].get(Field::Request(Resource::Memory)))
     };
     assert!(admitted(vec![enforce()], "").is_some());
     assert_eq!(

@@ -3,7 +3,15 @@
 pub use std::{rc::Rc, time::Duration};
 pub use trimtab_agent_core::Limit;
 pub use trimtab_common::units::{Bytes, DAY, HOUR, MINUTE, Millicores, Resource, Size, Time};
-pub use trimtab_engine::{Settings, cluster::{self, Container, Selector, Term, WorkloadId}, event::{Object, Event}, view::{Cause, Outcome}, policy::*, resources::{Bounds, PerResource, Quota, Resources}, report::Status};
+pub use trimtab_engine::{
+    Settings,
+    cluster::{self, Container, Selector, Term, WorkloadId},
+    event::{Event, Object},
+    policy::*,
+    report::Status,
+    resources::{Bounds, PerResource, Quota, Resources},
+    view::{Cause, Outcome},
+};
 use trimtab_engine::{Shipped, view::Entry};
 pub use trimtab_sim::{Cgroup, Demand, Latency as Answers, Load, Moment, Node, Pod, Rig as Bench, World};
 

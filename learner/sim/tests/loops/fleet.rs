@@ -7,7 +7,7 @@ use trimtab_common::{
     topic::Channel,
     wire::{Ceiling, Message},
 };
-use trimtab_engine::{event::Candidate, effect::Record, report::Health};
+use trimtab_engine::{effect::Record, event::Candidate, report::Health};
 
 fn wavy() -> Load {
     Rc::new(|moment: Moment| using(0.3 + 0.2 * (moment.now.0 as f64 / 40.0).sin(), 50))

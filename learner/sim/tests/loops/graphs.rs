@@ -8,7 +8,11 @@ use trimtab_common::{
     topic::Channel,
     wire::{Message, Vote},
 };
-use trimtab_engine::{effect::Effect, report::GraphStatus, policy::{Metric, ServiceGraph}};
+use trimtab_engine::{
+    effect::Effect,
+    policy::{Metric, ServiceGraph},
+    report::GraphStatus,
+};
 use trimtab_scaling::{
     model::{self, Algorithm},
     shadow::Simulation,

@@ -17,8 +17,7 @@ fn board(name: &str, site: &str, latency: u64, pods: Vec<Pod>) -> Node {
 /// With a soft limit of 10 ms and a hard one of 30.
 fn wishing(pod: Pod) -> Pod {
     with(pod, |pod| {
-        (pod.hints.user, pod.hints.intent.soft, pod.hints.intent.hard) =
-            (Some(USER.into()), Some(ms(10)), Some(ms(30)))
+        (pod.hints.user, pod.hints.intent.soft, pod.hints.intent.hard) = (Some(USER.into()), Some(ms(10)), Some(ms(30)))
     })
 }
 

@@ -1,5 +1,8 @@
 use crate::bench::*;
-use trimtab_engine::{policy::{PowerPlan, Switch, Terms}, cluster::PowerState};
+use trimtab_engine::{
+    cluster::PowerState,
+    policy::{PowerPlan, Switch, Terms},
+};
 use trimtab_sim::Power;
 
 const NODES: [&str; 4] = ["a", "b", "c", "d"];

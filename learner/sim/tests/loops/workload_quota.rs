@@ -1,5 +1,8 @@
 use crate::bench::*;
-use trimtab_engine::{cluster::{Autoscaler, Limits}, resources::Sizes};
+use trimtab_engine::{
+    cluster::{Autoscaler, Limits},
+    resources::Sizes,
+};
 
 pub fn cpu_quota(quota: Quota, change: impl FnOnce(&mut Head)) -> Object {
     policy(|policy| {

@@ -9,7 +9,7 @@ use crate::Question;
 use axum::extract::Query;
 use maud::{Markup, html};
 use serde::Deserialize;
-use trimtab_engine::graph::{GraphStatus, ServiceStatus};
+use trimtab_engine::report::{GraphStatus, ServiceStatus};
 
 const BOX: (usize, usize) = (150, 52);
 const PITCH: (usize, usize) = (210, 70);

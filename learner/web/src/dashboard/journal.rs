@@ -11,8 +11,8 @@ use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use trimtab_common::units::Time;
 use trimtab_engine::{
-    journal::{Cause, Entry, Outcome},
     policy::Reference,
+    view::{Cause, Entry, Outcome},
 };
 
 #[derive(Clone, Default, Deserialize, Serialize)]

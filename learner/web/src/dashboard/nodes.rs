@@ -10,7 +10,7 @@ use axum::extract::Query;
 use maud::{Markup, html};
 use serde::Deserialize;
 use trimtab_common::units::Time;
-use trimtab_engine::status::{Health, NodeStatus, Status};
+use trimtab_engine::report::{Health, NodeStatus, Status};
 
 #[derive(Deserialize)]
 pub struct Asked {

@@ -10,8 +10,7 @@ use maud::{Markup, html};
 use trimtab_common::units::Bytes;
 use trimtab_engine::{
     policy::Phase,
-    status::{Status, Totals},
-    view::{Capacity, Loss},
+    report::{Capacity, Loss, Status, Totals},
 };
 
 const SHOWN: usize = 12;

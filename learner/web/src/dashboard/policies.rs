@@ -17,7 +17,7 @@ use axum::{
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use trimtab_engine::{policy::PolicyStatus, view::PolicyView};
+use trimtab_engine::{policy::PolicyStatus, report::PolicyView};
 
 /// With no namespace, a `NodePolicy`.
 #[derive(Clone, Deserialize, Serialize)]

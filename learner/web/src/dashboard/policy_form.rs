@@ -10,7 +10,7 @@ use crate::{Change, Draft, Question, Refusal};
 use axum::{extract::Query, response::Redirect};
 use maud::{Markup, html};
 use serde_json::{Value, json};
-use trimtab_engine::{cluster::WorkloadId, view::Preview};
+use trimtab_engine::{cluster::WorkloadId, report::Preview};
 
 fn choice(name: &str, chosen: &str, options: &[(&str, &str)]) -> Markup {
     let is_listed = options.iter().any(|(value, _)| *value == chosen);

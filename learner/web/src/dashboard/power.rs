@@ -9,7 +9,10 @@ use super::{
 use crate::Question;
 use axum::extract::Query;
 use maud::{Markup, html};
-use trimtab_engine::power::{NodePower, PowerStatus, State};
+use trimtab_engine::{
+    cluster::PowerState,
+    report::{NodePower, PowerStatus},
+};
 
 fn timeline(node: &NodePower, periods: &[u64]) -> Markup {
     let (day, percent) = (periods.iter().sum::<u64>().max(1), |share: f64| format!("{:.2}%", 100.0 * share));
@@ -39,7 +42,7 @@ fn plan(power: &PowerStatus, page: usize) -> Markup {
     };
     let rows = html! { @for node in shown { tr {
         th scope="row" { (node.name) }
-        td { span.badge.good[node.state.is_none()].bad[node.state == Some(State::Failed)] { (node.state.map_or("On".into(), |state| format!("{state:?}"))) } }
+        td { span.badge.good[node.state.is_none()].bad[node.state == Some(PowerState::Failed)] { (node.state.map_or("On".into(), |state| format!("{state:?}"))) } }
         td.number { (or_dash(node.watts.map(|watts| format!("{watts:.1} W")))) }
         td.wide { @if node.on.is_empty() { span.quiet { "not in the plan" } } @else { (timeline(node, &power.periods)) } }
         td.text.quiet { (node.reason.as_deref().unwrap_or_default()) }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use trimtab_common::units::{Millicores, Time};
-use trimtab_engine::{cluster::WorkloadId, status::Totals};
+use trimtab_engine::{cluster::WorkloadId, report::Totals};
 
 pub fn cores(cores: f64) -> String {
     if cores <= 1.0 { Millicores::from_cores(cores).to_string() } else { format!("{cores:.2} cores") }

@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use trimtab_common::units::{HOUR, Resource, Time};
 use trimtab_engine::{
-    advice::Advice,
     cluster::WorkloadId,
-    policy::{Hold, Reference, Revert},
+    policy::{Pause, Reference, Revert},
+    report::Advice,
     view::Trend,
 };
 
@@ -110,7 +110,7 @@ fn actions(visitor: &Visitor, Detail { view, .. }: &Detail) -> Markup {
         a.button.primary href=(frame::link("/policies/draft", draft)) { "Create a policy" }
         @if visitor.may_write { form method="post" {
             (visitor.proof())
-            @if view.holds.is_empty() { button name="revert" value="true" { "Revert" } " " span.quiet { "puts back what was declared, and keeps off until you resume." } }
+            @if view.pauses.is_empty() { button name="revert" value="true" { "Revert" } " " span.quiet { "puts back what was declared, and keeps off until you resume." } }
             @else { button name="revert" value="false" { "Resume" } }
         } }
     } }
@@ -175,13 +175,13 @@ pub async fn act(
     Posted(visitor, act): Posted<Act>,
 ) -> Result<Redirect, Trouble> {
     let id = WorkloadId { namespace, kind, name };
-    let holds = visitor.ask(|reply| Question::Workload(id.clone(), 0, HOUR, reply)).await?.view.holds;
+    let pauses = visitor.ask(|reply| Question::Workload(id.clone(), 0, HOUR, reply)).await?.view.pauses;
     let scope =
         Reference { namespace: Some(id.namespace.clone()), kind: Some(id.kind.clone()), name: Some(id.name.clone()) };
     let changes = if act.revert {
-        vec![Change::Hold(Hold::new(scope, None, Some(Revert::All)))]
+        vec![Change::Pause(Pause::new(scope, None, Some(Revert::All)))]
     } else {
-        holds.into_iter().map(Change::Lift).collect()
+        pauses.into_iter().map(Change::Lift).collect()
     };
     for change in changes {
         visitor.ask(|reply| Question::Change(change, reply)).await?;

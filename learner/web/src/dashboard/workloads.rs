@@ -9,7 +9,7 @@ use crate::Question;
 use axum::extract::Query;
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
-use trimtab_engine::{status::Reserved, view::WorkloadRow};
+use trimtab_engine::report::{Reserved, WorkloadRow};
 
 /// In ordering by what could be freed, a core weighs as much as this many bytes, as on most boards.
 const BYTES_TO_A_CORE: f64 = (2u64 << 30) as f64;

@@ -10,7 +10,12 @@ use trimtab_common::{
     remedy::Meta,
     units::{Bytes, MINUTE, Millicores},
 };
-use trimtab_engine::{Settings, Shipped, event::Object, policy::{Allow, Head, Manage, NodePolicy, Rules, WorkloadPolicy, Terms}, resources::{Quota, PerResource, Resources}};
+use trimtab_engine::{
+    Settings, Shipped,
+    event::Object,
+    policy::{Allow, Head, Manage, NodePolicy, Rules, Terms, WorkloadPolicy},
+    resources::{PerResource, Quota, Resources},
+};
 use trimtab_scaling::{
     model::{self, Algorithm},
     spec::{Member, Spec},

@@ -8,7 +8,12 @@ use crate::parts::START;
 use std::collections::{BTreeMap, VecDeque};
 use trimtab_agent_core::Limit;
 use trimtab_common::units::{Bytes, Millicores, Resource, Time};
-use trimtab_engine::{cluster::{Pod, WorkloadId}, effect::{Effect, Operation, PodRef, Resize}, policy::Allow, resources::{Field, Resources}};
+use trimtab_engine::{
+    cluster::{Pod, WorkloadId},
+    effect::{Effect, Operation, PodRef, Resize},
+    policy::Allow,
+    resources::{Field, Resources},
+};
 use trimtab_sim::{Power, Rig, World};
 
 macro_rules! check {

@@ -6,7 +6,10 @@ use super::{
 };
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::units::{Bytes, DAY, MINUTE, Millicores, Resource, Time};
-use trimtab_engine::{cluster::Pod, resources::{Field, PerResource, RESOURCES, Resources}};
+use trimtab_engine::{
+    cluster::Pod,
+    resources::{Field, PerResource, RESOURCES, Resources},
+};
 use trimtab_scaling::{
     environment::Environment,
     episode::ReplicaStatus,

@@ -2,7 +2,12 @@
 
 use super::{traffic::NAMESPACE, work::Work};
 use crate::parts::{self, head};
-use trimtab_engine::{cluster::Autoscaler, event::Object, policy::{Allow, Head, NodePolicy, WorkloadPolicy, Terms}, resources::{Quota, PerResource}};
+use trimtab_engine::{
+    cluster::Autoscaler,
+    event::Object,
+    policy::{Allow, Head, NodePolicy, Terms, WorkloadPolicy},
+    resources::{PerResource, Quota},
+};
 use trimtab_sim::{World, hooks::Score};
 
 /// Of a node's memory. Past it, the remedies move a pod away.

@@ -10,7 +10,7 @@ use std::{
 };
 use trimtab_cluster::patch::{self, Containers};
 use trimtab_cluster::requirements;
-use trimtab_engine::{advice::Advice, cluster::WorkloadId};
+use trimtab_engine::{cluster::WorkloadId, report::Advice};
 
 pub const KUSTOMIZATION: &str = "kustomization.yaml";
 

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use trimtab_common::{forecast::Forecaster, units::Millicores};
 use trimtab_engine::{
     Settings,
-    advice::{self, Advice, Current, Span, Target},
+    advice::{self},
+    report::{Advice, Current, Target},
     resources::{PerResource, RESOURCES},
+    view::Span,
 };
 use trimtab_sizing::sizer::Sizer;
 

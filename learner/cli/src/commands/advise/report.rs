@@ -14,7 +14,7 @@ use trimtab_common::{
 };
 use trimtab_engine::{
     Settings,
-    advice::Advice,
+    report::Advice,
     resources::{PerResource, RESOURCES},
 };
 use trimtab_sizing::{

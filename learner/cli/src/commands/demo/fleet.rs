@@ -6,7 +6,8 @@ use std::{collections::BTreeMap, rc::Rc, time::Duration};
 use trimtab_cluster::manifests;
 use trimtab_common::units::{Bytes, MINUTE, Millicores, Resource, Size, Time};
 use trimtab_engine::{
-    cluster::{self, Container, Object, WorkloadId},
+    cluster::{self, Container, WorkloadId},
+    event::Object,
     resources::{PerResource, RESOURCES, Resources},
 };
 use trimtab_sim::{Demand, Load, Moment, Node, Pod, World};

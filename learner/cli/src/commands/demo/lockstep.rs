@@ -13,7 +13,10 @@ use trimtab_common::{
     wire,
 };
 use trimtab_daemon::{Broker, Learner};
-use trimtab_engine::{Settings, cluster::Object, effect::Event};
+use trimtab_engine::{
+    Settings,
+    event::{Event, Object},
+};
 use trimtab_link::{Incoming, Link};
 use trimtab_sim::{
     World,

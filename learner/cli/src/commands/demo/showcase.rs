@@ -9,7 +9,7 @@ use trimtab_common::{
     units::{Bytes, HOUR, Millicores},
     wire::Message,
 };
-use trimtab_engine::{effect::Event, resources::Resources};
+use trimtab_engine::{event::Event, resources::Resources};
 use trimtab_sim::{Demand, Latency, Moment};
 use trimtab_web::Question;
 

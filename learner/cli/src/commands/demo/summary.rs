@@ -10,8 +10,8 @@ use serde::Serialize;
 use std::time::Duration;
 use trimtab_common::units::{Bytes, HOUR};
 use trimtab_engine::{
+    report::{Status, Totals},
     resources::PerResource,
-    status::{Status, Totals},
 };
 use trimtab_sim::World;
 

@@ -4,7 +4,7 @@ use crate::view::View;
 use trimtab_common::{
     forecast::Forecaster,
     units::{MINUTE, Time},
-    wire::Trial,
+    wire::TrialScore,
 };
 
 const CANARIES: usize = 3;
@@ -51,7 +51,7 @@ impl Rollout {
     }
 }
 
-fn is_no_worse(trials: &[Trial]) -> bool {
-    let mean = |loss: fn(&Trial) -> f64| trials.iter().map(|it| loss(it) / f64::from(it.forecasts)).sum::<f64>();
+fn is_no_worse(trials: &[TrialScore]) -> bool {
+    let mean = |loss: fn(&TrialScore) -> f64| trials.iter().map(|it| loss(it) / f64::from(it.forecasts)).sum::<f64>();
     mean(|it| it.loss) <= mean(|it| it.current_loss * TOLERANCE) + GRACE * trials.len() as f64
 }

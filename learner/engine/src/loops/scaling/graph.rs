@@ -13,15 +13,15 @@ use trimtab_common::{
     units::Time,
 };
 use trimtab_scaling::{
-    pilot::{Decision, Pilot, Sighting},
+    autoscaler::{Autoscaler, Decision, Observation},
     shadow::GraphModel,
 };
 
 #[derive(Debug)]
 pub struct GraphRun {
-    pub pilot: Pilot,
+    pub autoscaler: Autoscaler,
     /// Of the last step, for each service.
-    pub last: Vec<(Sighting, Decision)>,
+    pub last: Vec<(Observation, Decision)>,
     /// By service; the latency has none.
     pub metrics: BTreeMap<Option<String>, (Time, Result<f64, String>)>,
     pub training: Training,
@@ -56,9 +56,9 @@ pub fn obstacle(view: &View, graph: &ServiceGraph, id: &WorkloadId) -> Option<Ob
 
 impl GraphRun {
     pub(super) fn new(graph: &ServiceGraph, stored: Option<&GraphModel>, view: &View) -> Self {
-        let mut pilot = Pilot::new(graph.spec.clone(), view.settings.warm_up.div_duration_f64(STEP) as usize);
-        let has_model = stored.is_some_and(|model| pilot.take(model).is_ok());
-        Self { pilot, last: Vec::new(), metrics: BTreeMap::new(), training: Training::new(has_model, view.now) }
+        let mut autoscaler = Autoscaler::new(graph.spec.clone(), view.settings.warm_up.div_duration_f64(STEP) as usize);
+        let has_model = stored.is_some_and(|model| autoscaler.take(model).is_ok());
+        Self { autoscaler, last: Vec::new(), metrics: BTreeMap::new(), training: Training::new(has_model, view.now) }
     }
 
     pub(super) fn metric(&self, service: Option<&String>, now: Time) -> Option<f32> {
@@ -67,23 +67,23 @@ impl GraphRun {
         (now.since(*at) <= EXPIRY * STEP && value.is_finite() && value >= 0.0).then_some(value)
     }
 
-    pub(super) fn decide(&mut self, sightings: Vec<Sighting>, now: Time) {
-        let decisions = self.pilot.step(&sightings, self.metric(None, now));
-        self.last = sightings.into_iter().zip(decisions).collect();
+    pub(super) fn decide(&mut self, observations: Vec<Observation>, now: Time) {
+        let decisions = self.autoscaler.step(&observations, self.metric(None, now));
+        self.last = observations.into_iter().zip(decisions).collect();
     }
 
     /// The replicas that it wants for one of its services. `None` leaves them as they are.
     pub(super) fn wanted(&self, graph: &ServiceGraph, workload: &Workload, view: &View) -> Option<(u32, Reason)> {
-        let mut services = self.pilot.spec().members.iter().zip(&self.last);
-        let (member, (sighting, decision)) = services.find(|(member, _)| member.name == workload.id.name)?;
+        let mut services = self.autoscaler.spec().members.iter().zip(&self.last);
+        let (member, (observation, decision)) = services.find(|(member, _)| member.name == workload.id.name)?;
         // A decision is about the count that it saw.
-        if workload.replicas != Some(sighting.ordered) || obstacle(view, graph, &workload.id).is_some() {
+        if workload.replicas != Some(observation.ordered) || obstacle(view, graph, &workload.id).is_some() {
             return None;
         }
         let (name, is_rate) = (graph.head.name.clone(), member.rate.is_some());
         Some((
             decision.replicas,
-            Reason::Graph { name, by: decision.by, vote: sighting.vote, load: decision.load, is_rate },
+            Reason::Graph { name, by: decision.by, vote: observation.vote, load: decision.load, is_rate },
         ))
     }
 }

@@ -29,13 +29,13 @@ impl Training {
 }
 
 fn is_due(run: &GraphRun, settings: &Settings, now: Time) -> bool {
-    let pilot = &run.pilot;
-    let wait = match pilot.model() {
-        Some(_) if pilot.out_of_range.is_some() => settings.warm_up,
-        Some(_) if pilot.is_model_in_charge() => settings.retrain_every,
+    let autoscaler = &run.autoscaler;
+    let wait = match autoscaler.model() {
+        Some(_) if autoscaler.out_of_range.is_some() => settings.warm_up,
+        Some(_) if autoscaler.is_model_in_charge() => settings.retrain_every,
         _ => settings.retrain_every / 4,
     };
-    pilot.is_warm() && !pilot.has_candidate() && run.training.began.is_none_or(|at| now.since(at) >= wait)
+    autoscaler.is_warm() && !autoscaler.has_candidate() && run.training.began.is_none_or(|at| now.since(at) >= wait)
 }
 
 impl Scaling {
@@ -50,7 +50,7 @@ impl Scaling {
         let (graph, seed) = (&view.policies.graphs()[key], view.now.0.unsigned_abs());
         if graph.trains_in_job {
             out.train_graph_in_job(key, graph.spec.algorithm, seed);
-        } else if let Some(simulation) = run.pilot.simulation() {
+        } else if let Some(simulation) = run.autoscaler.simulation() {
             out.train_graph(key, simulation, seed);
         }
     }
@@ -60,7 +60,7 @@ impl Scaling {
         self.runs
             .get(key)
             .ok_or(UNKNOWN_GRAPH)?
-            .pilot
+            .autoscaler
             .simulation()
             .ok_or("that graph has too little history yet".into())
     }
@@ -73,8 +73,9 @@ impl Scaling {
         out: &mut Outbox,
     ) -> Result<(), String> {
         let run = self.runs.get_mut(key).ok_or(UNKNOWN_GRAPH)?;
-        let taken =
-            trained.map_err(String::clone).and_then(|model| run.pilot.take(model).map_err(|error| error.to_string()));
+        let taken = trained
+            .map_err(String::clone)
+            .and_then(|model| run.autoscaler.take(model).map_err(|error| error.to_string()));
         (run.training.is_running, run.training.failure) = (false, taken.clone().err());
         self.store_models(view, out);
         taken
@@ -86,9 +87,9 @@ impl Scaling {
             out.store(Record::GraphModel(key, None));
         }
         for (key, run) in &mut self.runs {
-            let id = run.pilot.model().map(|model| model.id);
+            let id = run.autoscaler.model().map(|model| model.id);
             if std::mem::replace(&mut run.training.stored, id) != id
-                && let Some(model) = run.pilot.stored()
+                && let Some(model) = run.autoscaler.stored()
                 && self.stored_models.get(key) != Some(&model)
             {
                 self.stored_models.insert(key.clone(), model.clone());

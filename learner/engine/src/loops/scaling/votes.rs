@@ -14,9 +14,9 @@ use std::{
 use trimtab_common::{
     scaling::{EXPIRY, STEP},
     units::{Millicores, Time},
-    wire::{Hosted, Relay, Vote},
+    wire::{HostedService, Relay, Vote},
 };
-use trimtab_scaling::pilot::{Decider, Measure, Sighting};
+use trimtab_scaling::autoscaler::{DecidedBy, Measurement, Observation};
 
 /// An agent votes at its next tick, a second later at most.
 const POLL_LASTS: Duration = Duration::from_secs(2);
@@ -67,11 +67,11 @@ impl Poll {
             return;
         }
 
-        let (mut relays, mut lacked) = (BTreeMap::<String, Vec<Hosted>>::new(), BTreeMap::new());
+        let (mut relays, mut lacked) = (BTreeMap::<String, Vec<HostedService>>::new(), BTreeMap::new());
         for (key, run) in runs {
             for (node, hosted) in self.services(&view.policies.graphs()[key], run, view) {
-                let has = self.votes.get(&(node.clone(), hosted.workload.clone())).and_then(|vote| vote.wish);
-                if let Some(actor) = run.pilot.actor()
+                let has = self.votes.get(&(node.clone(), hosted.workload.clone())).and_then(|vote| vote.desired);
+                if let Some(actor) = run.autoscaler.actor()
                     && has.is_none_or(|(id, _)| id != actor.id)
                 {
                     lacked.insert((node.clone(), actor.id), &actor.network);
@@ -95,7 +95,7 @@ impl Poll {
     }
 
     /// What each node is told of each service of a graph that it hosts.
-    fn services(&self, graph: &ServiceGraph, run: &GraphRun, view: &View) -> Vec<(String, Hosted)> {
+    fn services(&self, graph: &ServiceGraph, run: &GraphRun, view: &View) -> Vec<(String, HostedService)> {
         let mut services = Vec::new();
         for ((id, member), (_, decision)) in graph.workloads().zip(&graph.spec.members).zip(&run.last) {
             // A graph that only advises must not take the votes of one that acts.
@@ -103,18 +103,19 @@ impl Poll {
                 continue;
             }
             let (hosts, counts_cpu) = (self.hosts(&id, view), member.rate.is_none());
-            let in_charge = graph.head.enforce && decision.by == Decider::Votes && obstacle(view, graph, &id).is_none();
+            let in_charge =
+                graph.head.enforce && decision.by == DecidedBy::Votes && obstacle(view, graph, &id).is_none();
             let all = total(&hosts).unwrap_or_default().load;
             for host in &hosts {
                 let own = host.cores.map_or(all * share(host, &hosts), |cores| cores.load);
-                let hosted = Hosted {
+                let hosted = HostedService {
                     workload: id.to_string(),
                     pods: host.pods.iter().map(|pod| pod.uid.clone()).collect(),
-                    actor: run.pilot.actor().map(|actor| actor.id),
+                    actor: run.autoscaler.actor().map(|actor| actor.id),
                     in_charge,
                     view: decision.view,
                     upstream: decision.upstream,
-                    unseen: if counts_cpu { all - own + decision.held_back } else { decision.load.unwrap_or(0.0) },
+                    unseen: if counts_cpu { all - own + decision.queued } else { decision.load.unwrap_or(0.0) },
                     counts_cpu,
                 };
                 services.push((host.node.to_owned(), hosted));
@@ -152,37 +153,38 @@ impl Poll {
     }
 
     /// For each service.
-    pub fn sightings(&self, graph: &ServiceGraph, run: &GraphRun, view: &View) -> Vec<Sighting> {
-        let mut sightings = Vec::new();
+    pub fn observations(&self, graph: &ServiceGraph, run: &GraphRun, view: &View) -> Vec<Observation> {
+        let mut observations = Vec::new();
         for (id, member) in graph.workloads().zip(&graph.spec.members) {
             let (hosts, ordered) = (self.hosts(&id, view), view.cluster.replicas_of(&id).unwrap_or(0));
             let (cores, rate) = (total(&hosts), run.metric(Some(&member.name), view.now));
             let measure = match member.rate {
                 // With no replicas there is no load, and the others' history goes on.
-                _ if ordered == 0 => Some(Measure::default()),
-                None => cores.map(|Cores { load, served }| Measure { load, served, cores: Some(load) }),
-                Some(_) => rate.map(|load| Measure { load, served: load, cores: cores.map(|cores| cores.load) }),
+                _ if ordered == 0 => Some(Measurement::default()),
+                None => cores.map(|Cores { load, served }| Measurement { load, served, cores: Some(load) }),
+                Some(_) => rate.map(|load| Measurement { load, served: load, cores: cores.map(|cores| cores.load) }),
             };
             let vote_of = |host: &Host<'_>| {
-                let (actor, replicas) = host.vote?.wish?;
-                (run.pilot.actor()?.id == actor && measure.is_some()).then_some(replicas)
+                let (actor, replicas) = host.vote?.desired?;
+                (run.autoscaler.actor()?.id == actor && measure.is_some()).then_some(replicas)
             };
 
             let pods = hosts.iter().flat_map(|host| &host.pods);
             let requested = |it: &Container| it.spec.cpu_request.or(it.spec.cpu_limit).unwrap_or_default();
             let newest = pods.clone().max_by_key(|pod| pod.created);
             let cores_each = newest.map(|pod| pod.containers.iter().map(requested).sum::<Millicores>().cores() as f32);
-            sightings.push(Sighting {
+            observations.push(Observation {
                 running: pods.count() as u32,
                 ordered,
                 cores_each: cores_each.filter(|cores| *cores > 0.0),
-                is_whole: measure.is_some() && (member.rate.is_some() || hosts.iter().all(|host| host.cores.is_some())),
+                is_complete: measure.is_some()
+                    && (member.rate.is_some() || hosts.iter().all(|host| host.cores.is_some())),
                 measure,
                 vote: hosts.iter().filter_map(vote_of).max(),
                 lacks_a_vote: hosts.iter().any(|host| vote_of(host).is_none()),
             });
         }
-        sightings
+        observations
     }
 
     fn hosts<'a>(&'a self, id: &WorkloadId, view: &'a View) -> Vec<Host<'a>> {

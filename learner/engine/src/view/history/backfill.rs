@@ -11,14 +11,14 @@ use crate::{
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
     units::{Bytes, DAY, Millicores, Time},
-    wire::{Digest, Message, Report, Usage},
+    wire::{Message, Report, Usage, UsageSummary},
 };
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Reports can be this late without any being lost.
 const LEAST_GAP: Duration = Duration::from_secs(3);
-/// A digest covers three reports, of a minute at most.
-const MOST_STEPS_IN_A_DIGEST: usize = 16;
+/// A summary covers three reports, of a minute at most.
+const MOST_STEPS_IN_A_SUMMARY: usize = 16;
 
 impl View {
     pub(in crate::view) fn record_or_recall(&mut self, node: &str, report: &Report, effects: &mut Vec<Effect>) {
@@ -41,7 +41,7 @@ impl View {
     }
 
     /// Only an answer that is awaited counts, and only for pods that are on this node.
-    pub(in crate::view) fn take_backfill(&mut self, name: &str, digests: &[Digest], effects: &mut Vec<Effect>) {
+    pub(in crate::view) fn take_backfill(&mut self, name: &str, summaries: &[UsageSummary], effects: &mut Vec<Effect>) {
         let Some((agent, node)) = self.agents.get_mut(name).zip(self.cluster.node(name)) else { return };
         if agent.recalled.take().is_none() {
             return;
@@ -61,14 +61,14 @@ impl View {
         }
 
         let mut steps = BTreeMap::<(Time, &SeriesKey), OpenStep>::new();
-        for digest in digests {
-            let [age, span] = [digest.age_ms, digest.span_ms].map(|ms| Duration::from_millis(ms.into()));
+        for summary in summaries {
+            let [age, span] = [summary.age_ms, summary.span_ms].map(|ms| Duration::from_millis(ms.into()));
             let (start, end) = (from.max(now - (age + span)), now - age);
             let starts = std::iter::successors(Some(self.settings.step_of(start)), |at| Some(*at + step));
-            for at in starts.take_while(|at| *at < end).take(MOST_STEPS_IN_A_DIGEST) {
+            for at in starts.take_while(|at| *at < end).take(MOST_STEPS_IN_A_SUMMARY) {
                 let overlap = end.min(at + step).since(start.max(at));
                 let is_open = at >= self.settings.step_of(self.history.open_since);
-                for usage in &digest.usage {
+                for usage in &summary.usage {
                     let Some((pod, container, key)) = containers.get(&usage.key) else { continue };
                     let Some(series) = self.history.series.get_mut(key) else { continue };
                     let demand = usage.millicores.map(|amount| Millicores(amount.into()));

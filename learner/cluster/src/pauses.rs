@@ -11,12 +11,13 @@ use kube::{
     api::{DeleteParams, ListParams, Patch, PatchParams},
 };
 use trimtab_engine::{
-    cluster::{Object, WorkloadId},
-    policy::{Hold, Revert},
+    cluster::WorkloadId,
+    event::Object,
+    policy::{Pause, Revert},
 };
 
-pub async fn place(client: &Client, hold: &Hold) -> Result<(), Error> {
-    let scope = hold.scope.clone();
+pub async fn place(client: &Client, pause: &Pause) -> Result<(), Error> {
+    let scope = pause.scope.clone();
     let workload = crd::Reference { namespace: scope.namespace, kind: scope.kind, name: scope.name };
     let since = |revert| match revert {
         Revert::All => None,
@@ -24,16 +25,16 @@ pub async fn place(client: &Client, hold: &Hold) -> Result<(), Error> {
     };
     let spec = crd::PauseSpec {
         workload: workload.name.is_some().then_some(workload),
-        node: hold.node.clone(),
-        uninstall: hold.uninstall.then_some(true),
-        revert: hold.revert.map(|revert| crd::RevertSpec { since: since(revert) }),
+        node: pause.node.clone(),
+        uninstall: pause.uninstall.then_some(true),
+        revert: pause.revert.map(|revert| crd::RevertSpec { since: since(revert) }),
     };
-    let (api, patch) = (Api::<crd::Pause>::all(client.clone()), Patch::Apply(crd::Pause::new(&hold.name, spec)));
+    let (api, patch) = (Api::<crd::Pause>::all(client.clone()), Patch::Apply(crd::Pause::new(&pause.name, spec)));
     let params = PatchParams::apply(MANAGER).force();
-    let mut result = api.patch(&hold.name, &params, &patch).await;
+    let mut result = api.patch(&pause.name, &params, &patch).await;
     if result.as_ref().is_err_and(|error| code(error) == Some(404)) {
         setup::install_definitions(client).await?;
-        result = api.patch(&hold.name, &params, &patch).await;
+        result = api.patch(&pause.name, &params, &patch).await;
     }
     result.map(drop).map_err(failed("write the Pause object"))
 }
@@ -50,16 +51,16 @@ pub async fn has_node(client: &Client, name: &str) -> Result<bool, Error> {
     Ok(found.map_err(failed("look for the node"))?.is_some())
 }
 
-pub async fn list(client: &Client) -> Result<Vec<Hold>, Error> {
+pub async fn list(client: &Client) -> Result<Vec<Pause>, Error> {
     let pauses = match Api::<crd::Pause>::all(client.clone()).list(&ListParams::default()).await {
         Err(error) if code(&error) == Some(404) => return Ok(Vec::new()),
         result => result.map_err(failed("list the Pause objects"))?,
     };
-    let holds = pauses.into_iter().filter_map(convert::hold);
-    Ok(holds.filter_map(|object| if let Object::Hold(hold) = object { Some(hold) } else { None }).collect())
+    let pauses = pauses.into_iter().filter_map(convert::pause);
+    Ok(pauses.filter_map(|object| if let Object::Pause(pause) = object { Some(pause) } else { None }).collect())
 }
 
-pub async fn lift(client: &Client, hold: &Hold) -> Result<(), Error> {
+pub async fn lift(client: &Client, pause: &Pause) -> Result<(), Error> {
     let api = Api::<crd::Pause>::all(client.clone());
-    api.delete(&hold.name, &DeleteParams::default()).await.map(drop).map_err(failed("delete the Pause object"))
+    api.delete(&pause.name, &DeleteParams::default()).await.map(drop).map_err(failed("delete the Pause object"))
 }

@@ -9,11 +9,11 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 use std::time::{Duration, Instant};
-use trimtab_cluster::{Client, holds};
+use trimtab_cluster::{Client, pauses};
 use trimtab_common::{topic::check_node_name, units::Time};
 use trimtab_engine::{
-    policy::{Hold, Reference, Revert},
-    status::Status,
+    policy::{Pause, Reference, Revert},
+    report::Status,
 };
 
 #[derive(clap::Args)]
@@ -65,7 +65,7 @@ fn parse_since(text: &str) -> Result<Time> {
 
 pub async fn pause(args: PauseArgs, json: bool) -> Result<()> {
     // The object is the stop, so it is in force even if nobody has confirmed it yet.
-    if let Err(error) = hold(&args, None, json).await? {
+    if let Err(error) = place(&args, None, json).await? {
         eprintln!("Not confirmed: {error:#}.");
         eprintln!("Agents keep their orders until the learner reaches them; `trimtab-agent release` frees a node now.");
     }
@@ -73,28 +73,28 @@ pub async fn pause(args: PauseArgs, json: bool) -> Result<()> {
 }
 
 pub async fn revert(args: RevertArgs, json: bool) -> Result<()> {
-    let confirmed = hold(&args.pause, Some(args.since.map_or(Revert::All, Revert::Since)), json).await?;
+    let confirmed = place(&args.pause, Some(args.since.map_or(Revert::All, Revert::Since)), json).await?;
     confirmed.context("the revert is recorded and the learner will carry it out, but it is not confirmed")
 }
 
-/// The outer error is a hold that could not be placed; the inner, one that nobody confirmed.
-async fn hold(args: &PauseArgs, revert: Option<Revert>, json: bool) -> Result<Result<()>> {
+/// The outer error is a pause that could not be placed; the inner, one that nobody confirmed.
+async fn place(args: &PauseArgs, revert: Option<Revert>, json: bool) -> Result<Result<()>> {
     let client = args.scope.remote.cluster().await?;
     let scope = scope(&client, &args.scope).await?;
     let node = args.scope.node.clone();
     if let Some(node) = &node {
         check_node_name(node)?;
-        ensure!(holds::has_node(&client, node).await?, "the cluster has no node named {node}");
+        ensure!(pauses::has_node(&client, node).await?, "the cluster has no node named {node}");
     }
-    let hold = Hold::new(scope, node, revert);
-    holds::place(&client, &hold).await?;
+    let pause = Pause::new(scope, node, revert);
+    pauses::place(&client, &pause).await?;
 
-    let confirmed = confirm(&args.scope.remote, args.wait, &hold).await.map(|status| status.changed);
+    let confirmed = confirm(&args.scope.remote, args.wait, &pause).await.map(|status| status.changed);
     let left = confirmed.as_deref().unwrap_or_default();
     if json {
-        output::json(&json!({"hold": hold, "confirmed": confirmed.is_ok(), "changed": left}))?;
+        output::json(&json!({"hold": pause, "confirmed": confirmed.is_ok(), "changed": left}))?;
     } else {
-        print(format!("{}, until `trimtab resume`.", status::hold(&hold)))?;
+        print(format!("{}, until `trimtab resume`.", status::pause(&pause)))?;
         section("Still changed, until the pod is recreated", left.iter().map(status::finding))?;
     }
     Ok(confirmed.map(drop))
@@ -103,29 +103,29 @@ async fn hold(args: &PauseArgs, revert: Option<Revert>, json: bool) -> Result<Re
 async fn scope(client: &Client, args: &ResumeArgs) -> Result<Reference> {
     let Some(text) = &args.workload else { return Ok(Reference::default()) };
     let wanted = workload::parse(text, args.namespace.as_deref())?;
-    let id = workload::choose(text, &wanted, holds::workloads(client, wanted.namespace.as_deref()).await?)?;
+    let id = workload::choose(text, &wanted, pauses::workloads(client, wanted.namespace.as_deref()).await?)?;
     Ok(Reference { namespace: Some(id.namespace), kind: Some(id.kind), name: Some(id.name) })
 }
 
-/// Returns the status once nothing is under way, with only the changes to workloads in the hold's scope.
-pub async fn confirm(remote: &remote::Args, wait: humantime::Duration, hold: &Hold) -> Result<Status> {
+/// Returns the status once nothing is under way, with only the changes to workloads in the pause's scope.
+pub async fn confirm(remote: &remote::Args, wait: humantime::Duration, pause: &Pause) -> Result<Status> {
     let (learner, started) = (remote.find().await?, Instant::now());
     let mut was_quiet = false;
     loop {
         let mut status: Status = learner.get("status").await?;
-        status.nodes.retain(|node| hold.node.as_ref().is_none_or(|name| *name == node.name));
+        status.nodes.retain(|node| pause.node.as_ref().is_none_or(|name| *name == node.name));
         let taken = status.nodes.iter().all(|node| node.orders_taken || !node.reporting);
         // Other nodes go on with their changes while one is paused.
         let resizing =
-            hold.node.as_ref().map_or(status.resizing, |_| status.nodes.iter().map(|node| node.resizing).sum());
-        let quiet = status.synced && status.holds.contains(hold) && resizing == 0 && taken;
+            pause.node.as_ref().map_or(status.resizing, |_| status.nodes.iter().map(|node| node.resizing).sum());
+        let quiet = status.synced && status.holds.contains(pause) && resizing == 0 && taken;
         ensure!(status.broker_connected, "the learner has no connection to the broker");
-        // Twice, because the learner acts on a new hold only at its next tick.
+        // Twice, because the learner acts on a new pause only at its next tick.
         if quiet && was_quiet {
             let silent = status.nodes.iter().filter(|node| !node.reporting && node.last_report.is_some());
             silent.for_each(|node| eprintln!("Node {} is silent, and keeps its orders until it is back.", node.name));
-            status.changed.retain(|change| change.workload.as_ref().is_some_and(|id| hold.scope.matches(id)));
-            status.changed.retain(|change| hold.node.is_none() || change.node == hold.node);
+            status.changed.retain(|change| change.workload.as_ref().is_some_and(|id| pause.scope.matches(id)));
+            status.changed.retain(|change| pause.node.is_none() || change.node == pause.node);
             return Ok(status);
         }
         if started.elapsed() >= *wait {
@@ -139,20 +139,20 @@ pub async fn confirm(remote: &remote::Args, wait: humantime::Duration, hold: &Ho
 pub async fn resume(args: ResumeArgs, json: bool) -> Result<()> {
     let wanted = args.workload.as_ref().map(|text| workload::parse(text, args.namespace.as_deref())).transpose()?;
     let client = args.remote.cluster().await?;
-    let (lifted, standing): (Vec<_>, Vec<_>) = holds::list(&client).await?.into_iter().partition(|hold| {
-        wanted.as_ref().is_none_or(|wanted| wanted.includes(&hold.scope))
-            && (args.node.is_none() || args.node == hold.node)
+    let (lifted, standing): (Vec<_>, Vec<_>) = pauses::list(&client).await?.into_iter().partition(|pause| {
+        wanted.as_ref().is_none_or(|wanted| wanted.includes(&pause.scope))
+            && (args.node.is_none() || args.node == pause.node)
     });
     if let Some((text, wanted)) = args.workload.as_ref().zip(wanted.as_ref()).filter(|_| !lifted.is_empty()) {
-        workload::choose(text, wanted, lifted.iter().map(|hold| hold.scope.named()))?;
+        workload::choose(text, wanted, lifted.iter().map(|pause| pause.scope.named()))?;
     }
-    for hold in &lifted {
-        holds::lift(&client, hold).await?;
+    for pause in &lifted {
+        pauses::lift(&client, pause).await?;
     }
     if json {
         return output::json(&json!({"lifted": lifted, "standing": standing}));
     }
     print(if lifted.is_empty() { "Nothing to lift." } else { "Resumed." })?;
-    section("Lifted", lifted.iter().map(status::hold))?;
-    section("Still held", standing.iter().map(status::hold))
+    section("Lifted", lifted.iter().map(status::pause))?;
+    section("Still held", standing.iter().map(status::pause))
 }

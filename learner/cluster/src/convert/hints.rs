@@ -1,8 +1,8 @@
-//! The annotations of placement: a pod's wishes, and a node's offer.
+//! The annotations of placement: a pod's hints, and a node's offer.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use std::{collections::BTreeMap, fmt::Display, time::Duration};
-use trimtab_engine::sites::{Offer, TENANT, Wishes};
+use trimtab_engine::cluster::{Hints, Offer, TENANT};
 use trimtab_placement::fleet::Intent;
 use trimtab_scenario::quantity;
 
@@ -42,21 +42,21 @@ fn limit(text: &str) -> Result<Duration, String> {
         .ok_or("is no limit that can be met".into())
 }
 
-pub fn wishes(meta: &ObjectMeta) -> Wishes {
+pub fn hints(meta: &ObjectMeta) -> Hints {
     let mut all = Annotations::of(meta);
     let intent =
         Intent { soft: all.read("trimtab.dev/latency-soft", limit), hard: all.read("trimtab.dev/latency-hard", limit) };
     if let Some((soft, hard)) = intent.soft.zip(intent.hard).filter(|(soft, hard)| soft > hard) {
         all.faults.push(format!("trimtab.dev/latency-soft of {soft:?} is above trimtab.dev/latency-hard of {hard:?}"));
     }
-    let wishes = Wishes {
+    let hints = Hints {
         intent,
         user: all.read("trimtab.dev/user", name),
         tenant: all.read(TENANT, name).or_else(|| meta.labels.as_ref()?.get(TENANT).cloned()),
         bandwidth: all.read(BANDWIDTH, quantity::bandwidth).unwrap_or_default(),
         fault: None,
     };
-    if all.faults.is_empty() { wishes } else { Wishes { fault: Some(all.faults.join("; ")), ..Wishes::default() } }
+    if all.faults.is_empty() { hints } else { Hints { fault: Some(all.faults.join("; ")), ..Hints::default() } }
 }
 
 /// `6ms`, or `office=6ms, shop=30ms, 50ms`.
@@ -94,7 +94,7 @@ mod tests {
     fn a_limit_is_read_however_it_is_spelt() {
         for text in ["30ms", " 30 ms\n", "30MS", "0.03s"] {
             assert_eq!(
-                wishes(&annotated(&[("latency-hard", text)])).intent.hard,
+                hints(&annotated(&[("latency-hard", text)])).intent.hard,
                 Some(Duration::from_millis(30)),
                 "{text}"
             );
@@ -110,7 +110,7 @@ mod tests {
             ("0", "no limit"),
             ("1s", "is above"),
         ] {
-            let read = wishes(&annotated(&[("latency-soft", soft), ("latency-hard", "30ms")]));
+            let read = hints(&annotated(&[("latency-soft", soft), ("latency-hard", "30ms")]));
             assert!(read.fault.as_ref().is_some_and(|it| it.contains(why) && it.contains("latency-soft")), "{read:?}");
             assert_eq!(read.intent, Intent::default());
         }
