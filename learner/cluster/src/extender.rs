@@ -3,7 +3,8 @@
 use crate::convert;
 use axum::{
     Json, Router,
-    extract::{DefaultBodyLimit, Path, State},
+    body::Bytes,
+    extract::{self, DefaultBodyLimit, FromRequest, Path, State},
     http::StatusCode,
     routing::post,
 };
@@ -66,7 +67,7 @@ pub fn serve(listener: TcpListener, secret: Option<String>) -> mpsc::Receiver<Qu
     let (learner, questions) = mpsc::channel(64);
     let router = Router::new().route("/{*path}", post(answer)).layer(DefaultBodyLimit::max(MAX_BODY));
     let router = router.with_state(Arc::new(Extender { secret, learner }));
-    tokio::spawn(async { axum::serve(listener, router).await });
+    tokio::spawn(trimtab_listener::serve(listener, None, router, trimtab_listener::Limits::default()));
     questions
 }
 
@@ -92,12 +93,15 @@ fn name_of(node: &Value) -> &str {
 async fn answer(
     State(extender): State<Arc<Extender>>,
     Path(path): Path<String>,
-    body: axum::body::Bytes,
+    request: extract::Request,
 ) -> Result<Json<Value>, StatusCode> {
     let (given, verb) = path.rsplit_once('/').unwrap_or(("", &path));
     if extender.secret.as_ref().is_some_and(|secret| !bool::from(secret.as_bytes().ct_eq(given.as_bytes()))) {
         return Err(StatusCode::UNAUTHORIZED);
     }
+
+    // Only now, so that a client without the secret cannot fill the memory with bodies.
+    let body = Bytes::from_request(request, &()).await.map_err(|rejection| rejection.status())?;
     let Request { pod, names, list, victims } =
         serde_json::from_slice(&body).map_err(|_| StatusCode::UNPROCESSABLE_ENTITY)?;
     let mut items = list.and_then(|list| list.items);

@@ -9,8 +9,8 @@ use trimtab_common::units::Time;
 use trimtab_engine::{
     cluster::{Labels, Node, Selector, Workload, WorkloadId},
     event::Object,
-    policy::{Head, PolicyStatus, ServiceGraph},
-    resolve,
+    policy::{Head, Policies, PolicyStatus, ServiceGraph},
+    report::declared_statuses,
     view::Cluster,
 };
 
@@ -23,6 +23,7 @@ pub struct ManifestError(String);
 #[derive(Default)]
 pub struct Manifests {
     cluster: Cluster,
+    policies: Policies,
     /// By UID: a policy that does not say when it was created is as old as its place.
     places: BTreeMap<String, i64>,
 }
@@ -93,7 +94,7 @@ impl Manifests {
     }
 
     fn add(&mut self, document: Value, namespace: &str) -> Result<(), String> {
-        self.object(document, namespace)?.into_iter().for_each(|object| self.cluster.put(object));
+        self.object(document, namespace)?.into_iter().for_each(|object| self.put(object));
         Ok(())
     }
 
@@ -146,42 +147,48 @@ impl Manifests {
         head.fault.clone().map_or(Ok(()), |fault| Err(format!("spec.{fault}")))
     }
 
+    fn put(&mut self, object: Object) {
+        match object {
+            Object::Node(_) | Object::Workload(_) => self.cluster.put(object),
+            _ => drop(self.policies.put(object)),
+        }
+    }
+
     /// With no workloads at all, or no nodes, each policy is taken to match one that fits it.
     fn imagine(&mut self) {
-        let workloads =
-            self.cluster.workload_policies.values().filter(|_| self.cluster.workloads.is_empty()).map(|policy| {
-                let (namespace, kind) = (
-                    policy.head.namespace.clone().unwrap_or_default(),
-                    policy.target.kind.clone().unwrap_or("Deployment".into()),
-                );
-                let name =
-                    policy.target.name.clone().unwrap_or_else(|| format!("(any of policy {})", policy.head.name));
-                Object::Workload(Box::new(Workload {
-                    id: WorkloadId { namespace, kind, name },
-                    labels: labels_for(&policy.selector),
-                    ..Workload::default()
-                }))
-            });
-        let nodes = self.cluster.node_policies.values().filter(|_| self.cluster.nodes.is_empty()).map(|policy| {
-            let name = policy.node.clone().unwrap_or_else(|| format!("(any of policy {})", policy.head.name));
-            Object::Node(Node { name, labels: labels_for(&policy.selector), ..Node::default() })
-        });
-        workloads.chain(nodes).collect::<Vec<_>>().into_iter().for_each(|object| self.cluster.put(object));
+        let any_of = |head: &Head| format!("(any of policy {})", head.name);
+        if self.workloads() == 0 {
+            for policy in self.policies.workload_policies() {
+                let id = WorkloadId {
+                    namespace: policy.head.namespace.clone().unwrap_or_default(),
+                    kind: policy.target.kind.clone().unwrap_or("Deployment".into()),
+                    name: policy.target.name.clone().unwrap_or_else(|| any_of(&policy.head)),
+                };
+                let workload = Workload { id, labels: labels_for(&policy.selector), ..Workload::default() };
+                self.cluster.put(Object::Workload(workload.into()));
+            }
+        }
+        if self.cluster.nodes().len() == 0 {
+            for policy in self.policies.node_policies() {
+                let name = policy.node.clone().unwrap_or_else(|| any_of(&policy.head));
+                self.cluster.put(Object::Node(Node { name, labels: labels_for(&policy.selector), ..Node::default() }));
+            }
+        }
     }
 
     pub fn graphs(&self) -> impl Iterator<Item = &ServiceGraph> {
-        self.cluster.graphs.values()
+        self.policies.graphs().values()
     }
 
     pub fn workloads(&self) -> usize {
-        self.cluster.workloads.len()
+        self.cluster.workloads().count()
     }
 
     /// In the order of the files.
     pub fn resolve(mut self) -> Vec<PolicyStatus> {
         self.imagine();
-        self.cluster.reindex();
-        let mut statuses = resolve::statuses(&self.cluster, self.cluster.subjects());
+        self.policies.reindex();
+        let mut statuses = declared_statuses(&self.policies, &self.cluster);
         statuses.sort_by_key(|status| self.places.get(&status.uid).copied());
         statuses
     }

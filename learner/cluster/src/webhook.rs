@@ -6,7 +6,6 @@ use crate::{
     operations::pods::set_sizes,
 };
 use axum::{Json, Router, extract::State, routing::post};
-use axum_server::tls_rustls::RustlsConfig;
 use k8s_openapi::{
     ByteString,
     api::{admissionregistration::v1::MutatingWebhookConfiguration, core::v1::Pod},
@@ -16,6 +15,7 @@ use kube::{
     api::{DeleteParams, DynamicObject, Patch, PatchParams},
     core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
 };
+use rustls::ServerConfig;
 use serde_json::{Value, json};
 use std::{net::TcpListener, time::Duration};
 use tokio::sync::{mpsc, oneshot};
@@ -59,15 +59,21 @@ pub async fn serve(
         ),
     };
     let made = rcgen::generate_simple_self_signed([host]).map_err(|error| cannot(&error))?;
-    let (certificate, key) = (made.cert.pem().into_bytes(), made.signing_key.serialize_pem().into_bytes());
-    client_config["caBundle"] = json!(ByteString(certificate.clone()));
-    let tls = RustlsConfig::from_pem(certificate, key).await.map_err(|error| cannot(&error))?;
-    let server = listener
+    client_config["caBundle"] = json!(ByteString(made.cert.pem().into_bytes()));
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler to build")]
+    let provider = rustls::crypto::ring::default_provider();
+    let tls = ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .and_then(|tls| tls.with_no_client_auth().with_single_cert(vec![made.cert.into()], made.signing_key.into()))
+        .map_err(|error| cannot(&error))?;
+
+    let listener = listener
         .set_nonblocking(true)
-        .and_then(|()| axum_server::from_tcp_rustls(listener, tls))
+        .and_then(|()| tokio::net::TcpListener::from_std(listener))
         .map_err(|error| cannot(&error))?;
     let (learner, questions) = mpsc::channel(256);
-    tokio::spawn(server.serve(Router::new().route("/", post(review)).with_state(learner).into_make_service()));
+    let router = Router::new().route("/", post(review)).with_state(learner);
+    tokio::spawn(trimtab_listener::serve(listener, Some(tls.into()), router, trimtab_listener::Limits::default()));
     Ok((Registration { client_config }, questions))
 }
 

@@ -3,38 +3,36 @@
 
 mod answers;
 mod backups;
-mod graphs;
+mod batch;
 mod pages;
 mod placement;
 pub mod power;
+mod reading;
+mod start;
 mod storage;
+mod training;
 
 use crate::notifier::Notifier;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
-use storage::Storage;
+use storage::{Storage, Written};
 use tokio::{sync::Notify, task::JoinSet};
 use trimtab_common::{
-    forecast::Forecaster,
     topic::{Channel, ClusterName},
-    units::{Resource, Time},
+    units::Time,
 };
 use trimtab_engine::{
-    Engine, Settings, Shipped,
-    effect::{Effect, Failure, Operation},
-    event::{Candidate, Event},
+    Engine, Settings,
+    effect::{Effect, Operation},
+    event::Event,
 };
-use trimtab_history::{Reader, Writer};
 use trimtab_link::{Address, Incoming, Link, tls};
-use trimtab_train::{Retrained, TrainError, forecaster, meta};
 
 /// Far above the largest valid message, so that an oversized one is seen and counted.
 const MAX_PACKET: u32 = 32 << 20;
-/// Bounds what a retraining holds in memory.
-const MOST_SERIES_TRAINED_ON: usize = 128;
 
 pub struct Learner {
     pub engine: Engine,
@@ -51,7 +49,7 @@ pub struct Learner {
     /// What the dashboard has changed in a demo. The caller handles them.
     pub changes: Vec<Event>,
     alive: Arc<()>,
-    database: PathBuf,
+    turns: reading::Turns,
     cluster: ClusterName,
 }
 
@@ -76,16 +74,7 @@ pub fn database_in(folder: &Path) -> PathBuf {
 
 impl Learner {
     pub fn open(folder: &Path, settings: Settings, broker: Broker, now: Time) -> Result<Self> {
-        let database = database_in(folder);
-        let restore = || -> Result<(Writer, Engine)> {
-            std::fs::create_dir_all(folder)?;
-            let writer = Writer::open(&database)?;
-            let reader = Reader::open(&database)?;
-            let mut engine = Engine::new(settings, reader.restore()?, Shipped::load()?, now);
-            reader.replay(now, |key, sample| engine.replay(key, sample))?;
-            Ok((writer, engine))
-        };
-        let (writer, engine) = restore().with_context(|| format!("cannot open {}", database.display()))?;
+        let (engine, storage) = start::open(folder, settings, now)?;
         let link = Link::open(trimtab_link::Settings {
             broker: broker.address,
             tls: broker.tls,
@@ -98,7 +87,7 @@ impl Learner {
         Ok(Self {
             engine,
             link,
-            storage: Storage::new(writer),
+            storage,
             training: JoinSet::new(),
             jobs: JoinSet::new(),
             client: None,
@@ -106,7 +95,7 @@ impl Learner {
             notifier: None,
             changes: Vec::new(),
             alive: Arc::default(),
-            database,
+            turns: reading::Turns::default(),
             cluster: broker.cluster,
         })
     }
@@ -124,19 +113,39 @@ impl Learner {
     }
 
     pub fn handle(&mut self, event: Event, now: Time) -> Outcome {
-        let mut effects = self.engine.handle(event, now);
-        self.notifier.iter_mut().for_each(|notifier| notifier.tell(&effects, now));
-        if self.storage.store(&effects).is_err() {
-            for entry in storage::withhold_changes(&mut effects) {
-                let result = Err(Failure::Refused("the journal cannot be written".into()));
-                self.engine.handle(Event::Answered { entry, result }, now);
-            }
+        let effects = self.engine.handle(event, now);
+        if let Some(notifier) = &mut self.notifier {
+            notifier.tell(&effects, now);
+        }
+
+        let effects = self.storage.take(effects);
+        if self.engine.last_sample().is_some_and(|at| self.storage.wants_checkpoint(at)) {
+            self.save_checkpoint();
         }
         self.carry_out(effects, now)
     }
 
-    fn store(&mut self, effects: &[Effect]) -> Result<()> {
-        self.storage.store(effects).with_context(|| format!("cannot write {}", self.database.display()))
+    /// For the end of each write.
+    pub fn handle_written(&mut self, Written { operations, events }: Written, now: Time) -> Outcome {
+        let mut outcome = Outcome { operations, published: Vec::new() };
+        for event in events {
+            let Outcome { operations, published } = self.handle(event, now);
+            outcome.operations.extend(operations);
+            outcome.published.extend(published);
+        }
+        outcome
+    }
+
+    pub fn save_checkpoint(&mut self) {
+        if let Some(checkpoint) = self.engine.checkpoint() {
+            self.storage.save(checkpoint);
+        }
+    }
+
+    /// Writes what is left. The next learner settles the changes that were still waiting.
+    pub async fn close(mut self) {
+        drop(self.storage.flush());
+        while self.storage.written().await.is_some() {}
     }
 
     fn carry_out(&mut self, effects: Vec<Effect>, now: Time) -> Outcome {
@@ -151,48 +160,16 @@ impl Learner {
                         outcome.published.push(node);
                     }
                 }
-                // Training is slow on a small board; another round on top would only be slower.
-                Effect::Retrain { .. } | Effect::RetrainMeta { .. } if self.training.len() >= 2 => {}
-                Effect::Retrain { current, seed } => {
-                    let database = self.database.clone();
-                    self.training.spawn_blocking(move || {
-                        Some(Event::Retrained(candidate("forecaster", retrain(&database, &current, seed, now))))
-                    });
-                }
                 Effect::PlanPower(problem) => self.plan_power(*problem),
                 Effect::Switch { node, switch, on } => self.switch(node, switch, on),
+                // Training is slow on a small board; another round on top would only be slower.
+                Effect::Retrain { .. } | Effect::RetrainMeta { .. } if self.training.len() >= 2 => {}
+                Effect::Retrain { current, seed } => self.retrain_forecaster(current, seed, now),
+                Effect::RetrainMeta { current, lessons, seed } => self.retrain_meta(current, lessons, seed),
                 Effect::TrainGraph { key, simulation, seed } => self.train_graph(key, *simulation, seed),
                 Effect::TrainGraphInJob { key, algorithm, seed } => self.start_job(key, algorithm, seed),
-                Effect::RetrainMeta { current, lessons, seed } => {
-                    let job = move || meta::retrain(&lessons, &current, seed).map_err(Into::into);
-                    self.training.spawn_blocking(move || Some(Event::MetaRetrained(candidate("meta model", job()))));
-                }
             }
         }
         outcome
-    }
-}
-
-fn retrain(database: &Path, current: &Forecaster, seed: u64, now: Time) -> Result<Retrained<Forecaster>> {
-    let reader = Reader::open(database)?;
-    let traces = reader.traces(&reader.keys()?, MOST_SERIES_TRAINED_ON, now)?;
-    Ok(forecaster::retrain(&[(Resource::Cpu, traces.cpu), (Resource::Memory, traces.memory)], current, seed)?)
-}
-
-fn candidate<M>(name: &str, retrained: Result<Retrained<M>>) -> Option<Candidate<M>> {
-    match retrained {
-        Ok(Retrained { model, loss, current_loss }) => {
-            tracing::info!(
-                loss,
-                current_loss,
-                "retrained the {name}; the one with the lower loss on held-out data serves"
-            );
-            Some(Candidate { model, loss, current_loss })
-        }
-        Err(error) if matches!(error.downcast_ref(), Some(TrainError::TooLittleHistory)) => None,
-        Err(error) => {
-            tracing::warn!("retraining the {name} failed: {error:#}");
-            None
-        }
     }
 }

@@ -7,8 +7,7 @@ use tokio::sync::mpsc;
 use trimtab_common::units::Time;
 use trimtab_engine::{
     effect::Effect,
-    notice::Kind,
-    report::{Notice, Notices},
+    report::{NoticeKind, Notice, Notices},
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -29,9 +28,9 @@ pub struct Notifier {
 /// In a chat, these would make links and mentions.
 fn text(Notice { kind, subject, detail }: &Notice) -> String {
     let what = match kind {
-        Kind::Conflict => "Conflict",
-        Kind::Rollback => "Rolled back",
-        Kind::QuotaUnmet => "Quota unmet",
+        NoticeKind::Conflict => "Conflict",
+        NoticeKind::Rollback => "Rolled back",
+        NoticeKind::QuotaUnmet => "Quota unmet",
     };
     format!("Trimtab: {what}: {subject}: {detail}")
         .replace('&', "&amp;")

@@ -83,13 +83,18 @@ pub async fn run(args: Args) -> Result<()> {
         authority,
     };
     let end = tokio::select! {
-        end = turns.take(clocks) => end?,
-        () = signalled => End::Stop,
+        end = turns.take(clocks) => end,
+        () = signalled => Ok(End::Stop),
     };
     turns.lease.abort();
-    if let End::Restart(why) = end {
+    // A restart is for a reason to doubt what was learned, or comes with another database.
+    if matches!(end, Ok(End::Stop)) {
+        turns.learner.save_checkpoint();
+    }
+    turns.learner.close().await;
+
+    if let End::Restart(why) = end? {
         tracing::info!("{why}; starting again");
-        drop(turns);
         // For the answer to a restore to get out.
         tokio::time::sleep(Duration::from_millis(200)).await;
         return Err(std::process::Command::new(env::current_exe()?).args(env::args_os().skip(1)).exec().into());

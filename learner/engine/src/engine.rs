@@ -4,7 +4,7 @@ mod requests;
 mod rounds;
 mod start;
 
-pub use start::{Restored, Shipped};
+pub use start::{Checkpoint, Restored, Shipped};
 
 use crate::{
     Settings,
@@ -17,7 +17,7 @@ use crate::{
     view::{Observation, Sample, SeriesKey, View},
 };
 use rounds::Rounds;
-use trimtab_common::units::Time;
+use trimtab_common::units::{DAY, Time};
 
 #[derive(Debug)]
 pub struct Engine {
@@ -35,6 +35,30 @@ impl Engine {
         let view = View::new(settings, restored, shipped, now);
         let (attempts, rounds, statuses, effects) = Default::default();
         Self { loops: Loops::new(&view, graph_models), view, attempts, rounds, statuses, effects }
+    }
+
+    pub fn last_sample(&self) -> Option<Time> {
+        self.view.history.last_sample
+    }
+
+    /// `None` until there has been a sample.
+    pub fn checkpoint(&self) -> Option<Checkpoint> {
+        let (history, step) = (&self.view.history, self.view.settings.step);
+        let (series, graphs) = (history.checkpoint(), self.loops.scaling.histories());
+        Some(Checkpoint { last_sample: history.last_sample?, step, series, graphs })
+    }
+
+    /// Takes a checkpoint back, and returns the time of its last sample. Only later ones are then to be replayed.
+    /// `None` if all are: the step has changed, or a clock that is wrong or a long pause has left a gap.
+    pub fn resume(&mut self, checkpoint: Checkpoint) -> Option<Time> {
+        let Checkpoint { last_sample, step, series, graphs } = checkpoint;
+        self.loops.scaling.resume(graphs);
+        if step != self.view.settings.step || !(self.view.now - DAY..=self.view.now).contains(&last_sample) {
+            return None;
+        }
+
+        self.view.history.resume(series, last_sample, step);
+        Some(last_sample)
     }
 
     /// Learns from a stored sample. They must come oldest first, with long gaps closed:

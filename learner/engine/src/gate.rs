@@ -67,3 +67,6 @@ fn takes_away(proposal: &Proposal) -> bool {
 fn find_pod<'a>(view: &'a View, uid: &str) -> Result<PodView<'a>, Refusal> {
     view.cluster.pod(uid).and_then(|pod| view.pod(pod)).ok_or(Refusal::Gone)
 }
+
+#[cfg(test)]
+mod tests;

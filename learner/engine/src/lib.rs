@@ -25,7 +25,7 @@ pub mod resources;
 mod settings;
 pub mod view;
 
-pub use engine::{Engine, Restored, Shipped};
+pub use engine::{Checkpoint, Engine, Restored, Shipped};
 pub use loops::{Admitted, FeedbackError, Prediction};
 pub use settings::{ResizeSupport, Settings, Users};
 

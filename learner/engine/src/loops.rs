@@ -74,3 +74,6 @@ impl Loops {
         ]
     }
 }
+
+#[cfg(test)]
+mod tests;

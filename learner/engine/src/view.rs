@@ -26,7 +26,7 @@ pub use advice::{Span, sizes};
 pub(crate) use agent::Agent;
 pub use cluster::Cluster;
 pub(crate) use distances::SURVEY_EVERY;
-pub(crate) use history::{History, MOST_SERIES, START, THROTTLED, trends};
+pub(crate) use history::{History, Learned, MOST_SERIES, START, THROTTLED, trends};
 pub use history::{Memo, ReplicaHistory, Sample, Series, SeriesKey, TREND_EVERY, Trend};
 pub use journal::{Cause, Entry, Outcome, Step};
 pub(crate) use journal::{Journal, Move};

@@ -2,12 +2,34 @@
 //!
 //! A restore is *staged* beside the database, and swapped in when a learner next opens it.
 
-use crate::{Error, Reader, schema};
+use crate::{Error, Reader, checkpoint, schema};
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
+    time::Duration,
 };
+use tempfile::NamedTempFile;
+
+const PARTIAL: &str = ".trimtab-partial-";
+/// One that is still being written has changed more recently.
+const ABANDONED_AFTER: Duration = Duration::from_secs(600);
+
+/// A temporary file in the folder of `path`. It clears away those that a killed process has left there.
+pub fn partial_file(path: &Path) -> io::Result<NamedTempFile> {
+    remove_partial_files(path, ABANDONED_AFTER);
+    tempfile::Builder::new().prefix(PARTIAL).tempfile_in(path.with_file_name("."))
+}
+
+/// One that cannot be removed only takes room.
+pub(crate) fn remove_partial_files(beside: &Path, older_than: Duration) {
+    for file in fs::read_dir(beside.with_file_name(".")).into_iter().flatten().flatten() {
+        let age = file.metadata().and_then(|it| it.modified()).map(|at| at.elapsed().unwrap_or_default());
+        if file.file_name().to_string_lossy().starts_with(PARTIAL) && age.is_ok_and(|age| age >= older_than) {
+            drop(fs::remove_file(file.path()));
+        }
+    }
+}
 
 fn staged(database: &Path) -> PathBuf {
     database.with_extension("restored")
@@ -50,6 +72,9 @@ pub fn stage(backup: &Path, database: &Path) -> Result<(), Error> {
 pub(crate) fn swap_in(database: &Path) -> Result<(), Error> {
     if !staged(database).exists() {
         return Ok(());
+    }
+    if checkpoint::path(database).exists() {
+        fs::remove_file(checkpoint::path(database))?;
     }
     for suffix in ["-shm", "-wal", ""] {
         let [from, to] = ["db", "replaced"].map(|name| database.with_extension(format!("{name}{suffix}")));

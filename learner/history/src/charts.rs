@@ -26,7 +26,7 @@ impl Reader {
         let (from, key) = ((until - span).0, serde_json::to_string(key)?);
         // History from before there were trends has only its samples. Each row is on a page of its own, so a
         // sample that is not needed is not looked for.
-        let mut query = self.0.prepare(
+        let mut query = self.db.prepare(
             "WITH RECURSIVE grid(at) AS (SELECT ?1 UNION ALL SELECT at + ?2 FROM grid WHERE at + ?2 <= ?3)
              SELECT grid.at, iif(?2 = ?4, coalesce(t.cpu, s.cpu), s.cpu), iif(?2 = ?4, coalesce(t.memory, s.memory), s.memory),
                     cpu_forecast, memory_forecast, cpu_request, memory_request, cpu_limit, memory_limit, latency

@@ -9,7 +9,7 @@ const APPLICATION_ID: i32 = 0x5472_696d;
 /// The tables whose rows are by time and series.
 pub const OVER_TIME: [&str; 2] = ["samples", "trends"];
 
-const MIGRATIONS: [&str; 2] = [VERSION_1, VERSION_2];
+const MIGRATIONS: [&str; 3] = [VERSION_1, VERSION_2, VERSION_3];
 
 const VERSION_1: &str = "
     CREATE TABLE series (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, memo TEXT NOT NULL DEFAULT '{}');
@@ -35,6 +35,15 @@ const VERSION_2: &str = "
         cpu_request REAL, memory_request REAL, cpu_limit REAL, memory_limit REAL, latency REAL, PRIMARY KEY (at, series)
     ) WITHOUT ROWID;
     CREATE INDEX journal_by_name ON journal (lower(entry ->> '$.workload.name'), lower(entry ->> '$.workload.namespace'));
+";
+
+const VERSION_3: &str = "
+    -- A number is never used again, so the rows of a series that is gone can wait for their expiry.
+    CREATE TABLE numbered (id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL UNIQUE, memo TEXT NOT NULL DEFAULT '{}');
+    INSERT INTO numbered SELECT * FROM series;
+    DROP TABLE series;
+    ALTER TABLE numbered RENAME TO series;
+    CREATE INDEX journal_steps ON journal (id) WHERE entry ->> '$.step' NOTNULL;
 ";
 
 /// Zero for an empty file.

@@ -24,7 +24,7 @@ impl Period {
     }
 }
 
-fn first_between(db: &Connection, from: Time, to: Time) -> Result<Option<Time>, Error> {
+pub fn first_between(db: &Connection, from: Time, to: Time) -> Result<Option<Time>, Error> {
     sample_time(db, "SELECT min(at) FROM samples WHERE at BETWEEN ? AND ?", from, to)
 }
 

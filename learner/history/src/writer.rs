@@ -1,11 +1,12 @@
 //! The one connection that writes.
 
-use crate::{Error, schema, timeline};
+use crate::{Error, backup, schema, timeline};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, params};
 use serde_json::to_string as json;
 use std::{
     fs::{File, TryLockError},
     path::Path,
+    time::Duration,
 };
 use trimtab_engine::{
     effect::Record,
@@ -18,6 +19,8 @@ const PLACEMENTS: i64 = 10_000;
 
 pub struct Writer {
     connection: Connection,
+    /// The file was there, with nothing in it.
+    pub was_emptied: bool,
     _lock: File,
 }
 
@@ -30,14 +33,17 @@ impl Writer {
             TryLockError::WouldBlock => Error::Locked(lock_path),
             TryLockError::Error(error) => error.into(),
         })?;
-        crate::backup::swap_in(path)?;
+        backup::remove_partial_files(path, Duration::ZERO);
+        backup::swap_in(path)?;
+
+        let was_emptied = path.metadata().is_ok_and(|file| file.len() == 0);
         let mut connection = crate::connection::open(path, OpenFlags::default())?;
         schema::migrate(&mut connection)?;
         // FULL, because old values must survive a power cut that comes right after their change.
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608",
         )?;
-        Ok(Self { connection, _lock: lock })
+        Ok(Self { connection, was_emptied, _lock: lock })
     }
 
     /// For a database that will be thrown away.
@@ -103,10 +109,10 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
             db.execute("INSERT INTO placements (placed) VALUES (?)", [json(placed)?])?;
             db.execute("DELETE FROM placements WHERE id <= ?", [db.last_insert_rowid() - PLACEMENTS])?;
         }
-        Record::Rhythm(id, Some(rhythm)) => {
-            db.execute("INSERT OR REPLACE INTO rhythms VALUES (?, ?)", [json(id)?, json(rhythm)?])?;
+        Record::ReplicaHistory(id, Some(history)) => {
+            db.execute("INSERT OR REPLACE INTO rhythms VALUES (?, ?)", [json(id)?, json(history)?])?;
         }
-        Record::Rhythm(id, None) => {
+        Record::ReplicaHistory(id, None) => {
             db.execute("DELETE FROM rhythms WHERE workload = ?", [json(id)?])?;
         }
         Record::GraphModel(graph, Some(model)) => {
@@ -115,24 +121,19 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
         Record::GraphModel(graph, None) => {
             db.execute("DELETE FROM graph_models WHERE graph = ?", [graph])?;
         }
-        Record::Standing(id, standing) if **standing == WorkloadState::default() => {
+        Record::WorkloadState(id, state) if **state == WorkloadState::default() => {
             db.execute("DELETE FROM standings WHERE workload = ?", [json(id)?])?;
         }
-        Record::Standing(id, standing) => {
-            db.execute("INSERT OR REPLACE INTO standings VALUES (?, ?)", [json(id)?, json(standing)?])?;
+        Record::WorkloadState(id, state) => {
+            db.execute("INSERT OR REPLACE INTO standings VALUES (?, ?)", [json(id)?, json(state)?])?;
         }
         Record::Expiry { now, retention, series } => {
-            let expiry = timeline::expiry(db, *now, *retention)?;
             for key in series {
                 db.execute("DELETE FROM series WHERE key = ?", [json(key)?])?;
             }
-            for table in schema::OVER_TIME {
-                if let Some(before) = expiry {
+            if let Some(before) = timeline::expiry(db, *now, *retention)? {
+                for table in schema::OVER_TIME {
                     db.execute(&format!("DELETE FROM {table} WHERE at < ?"), [before.0])?;
-                }
-                // A series' number may be used again, so its rows must not stay behind.
-                if !series.is_empty() {
-                    db.execute(&format!("DELETE FROM {table} WHERE series NOT IN (SELECT id FROM series)"), [])?;
                 }
             }
         }

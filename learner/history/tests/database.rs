@@ -1,21 +1,14 @@
 //! What is stored comes back, from this release and from every earlier one.
 #![allow(clippy::unwrap_used)]
 
+use serde_json::{Value, json};
 use std::{path::PathBuf, time::Duration};
 use tempfile::TempDir;
 use trimtab_common::{
     remedy::{Action, Lesson, Meta, Squeeze, Teaching},
     units::{BitsPerSecond, Bytes, DAY, Millicores, Time},
 };
-use trimtab_engine::{
-    cluster::{Attempt, Harm, WorkloadId},
-    effect::{Baseline, Facts, Placed, Record, StoredModel},
-    policy::{Quota, Switch},
-    resources::{Floor, PerResource, Resources},
-    view::{
-        Cause, Entry, Goal, Memo, Outcome, Plan, ReplicaHistory, Sample, SeriesKey, Step, Trend, Trial, WorkloadState,
-    },
-};
+use trimtab_engine::{cluster::{Attempt, Harm, WorkloadId}, effect::{Baseline, Facts, Placed, Record, StoredModel}, resources::{Quota, Floor, PerResource, Resources}, policy::Switch, view::{Cause, Entry, Goal, Memo, Outcome, Plan, ReplicaHistory, Sample, SeriesKey, Step, Trend, Trial, WorkloadState}};
 use trimtab_history::{Error, Reader, Writer, backup};
 use trimtab_placement::{fleet, model::Model};
 use trimtab_scaling::shadow::GraphModel;
@@ -87,10 +80,10 @@ fn records() -> Vec<Record> {
         Baseline { policy_uid: "p".into(), node: "pi".into(), usage: PerResource { cpu: Some(7), memory: None } };
     let model = trimtab_common::forecast::Forecaster::from_bytes(include_bytes!("samples/forecaster-v1.ttm")).unwrap();
     let squeeze = Squeeze { replicas: 2, cpu: [1.0, 0.5], memory: [64.0; 2], latency: [0.25; 2], held: Some(0.75) };
-    let standing = |name, goal| {
+    let state = |name, goal| {
         let action = Action::ScaleDown;
         let lessons = [Teaching::Outcome(2.0), Teaching::Best(0.5)].into_iter().cycle().zip(Action::ALL);
-        let standing = WorkloadState {
+        let state = WorkloadState {
             plan: Some(Plan {
                 goal,
                 at: Time(1),
@@ -117,11 +110,11 @@ fn records() -> Vec<Record> {
             trial: Some(Trial { at: Time(3), squeeze, action }),
             lessons: lessons.map(|(teaching, action)| (Time(4), Lesson { squeeze, action, teaching })).collect(),
         };
-        Record::Standing(key(name).workload, standing.into())
+        Record::WorkloadState(key(name).workload, state.into())
     };
     let rest = [
-        standing("a", Goal::Workload(PerResource { cpu: Some(Quota::OfUsage(0.5)), memory: Some(Quota::Limit(7)) })),
-        standing(
+        state("a", Goal::Workload(PerResource { cpu: Some(Quota::OfUsage(0.5)), memory: Some(Quota::Limit(7)) })),
+        state(
             "b",
             Goal::Node { name: "pi".into(), quota: PerResource { cpu: Some(Quota::OfCapacity(0.5)), memory: None } },
         ),
@@ -168,13 +161,13 @@ fn records_2() -> Vec<Record> {
         [1.0, 3.0, 5.0, 7.0].map(|cpu| PerResource { cpu: Some(cpu), memory: Some(cpu + 1.0) });
     let trends =
         Record::Trends(Time(900), vec![(key("logs"), Trend { usage, forecast, request, limit, latency: Some(9.0) })]);
-    let mut rhythm = ReplicaHistory::default();
-    (rhythm.replicas, rhythm.requests) = (vec![0, 3], PerResource { cpu: 4, memory: 5 });
-    let (node, rhythm) = (
+    let mut replicas = ReplicaHistory::default();
+    (replicas.replicas, replicas.requests) = (vec![0, 3], PerResource { cpu: 4, memory: 5 });
+    let (node, replicas) = (
         Record::Node("quiet".into(), Some(Facts { switch, ..Facts::default() })),
-        Record::Rhythm(key("a").workload, Some(rhythm)),
+        Record::ReplicaHistory(key("a").workload, Some(replicas)),
     );
-    [records(), vec![node, Record::Placed(placed.into()), Record::PlacementModel(model.into()), rhythm, trends]]
+    [records(), vec![node, Record::Placed(placed.into()), Record::PlacementModel(model.into()), replicas, trends]]
         .concat()
 }
 
@@ -195,9 +188,9 @@ fn contents(database: &Database) -> Vec<Record> {
     let entries = restored.entries.into_iter().map(Record::Entry);
     let memos = restored.memos.into_iter().map(|(key, memo)| Record::Memo(key, memo));
     let rest = [Record::Samples(samples), Record::Baselines(restored.baselines)];
-    let standings = restored.standings.into_iter().map(|(id, standing)| Record::Standing(id, standing.into()));
+    let states = restored.workloads.into_iter().map(|(id, state)| Record::WorkloadState(id, state.into()));
     entries
-        .chain(standings)
+        .chain(states)
         .chain(restored.meta.map(|meta| Record::Meta(meta.into())))
         .chain(memos)
         .chain(rest)
@@ -206,7 +199,7 @@ fn contents(database: &Database) -> Vec<Record> {
         .chain(restored.nodes.into_iter().map(|(name, facts)| Record::Node(name, Some(facts))))
         .chain(reader.placements(9).unwrap().into_iter().map(|placed| Record::Placed(placed.into())))
         .chain(restored.placement.map(|model| Record::PlacementModel(model.into())))
-        .chain(restored.rhythms.into_iter().map(|(id, rhythm)| Record::Rhythm(id, Some(rhythm))))
+        .chain(restored.replica_histories.into_iter().map(|(id, replicas)| Record::ReplicaHistory(id, Some(replicas))))
         .chain(
             chart
                 .into_iter()
@@ -224,16 +217,92 @@ fn what_is_stored_comes_back_even_if_the_writer_never_closed() {
     assert_eq!(contents(&database), records_2());
 }
 
-#[test]
-fn a_version_2_database_opens_whole() {
-    let database = database(&[include_str!("samples/v1.sql"), include_str!("samples/v2.sql")].concat());
+/// What these later samples add to that of version 1.
+fn later_database(sql: &[&str]) -> Database {
+    let database = database(&[include_str!("samples/v1.sql"), &sql.concat()].concat());
     let file = include_bytes!("../../placement/tests/samples/placement-v1.ttm").as_slice();
-    rusqlite::Connection::open(&database.0)
-        .unwrap()
-        .execute("INSERT INTO models VALUES ('placement', ?, 0)", [file])
-        .unwrap();
-    drop(Writer::open(&database.0).unwrap());
-    assert_eq!(contents(&database), records_2());
+    let connection = rusqlite::Connection::open(&database.0).unwrap();
+    connection.execute("INSERT INTO models VALUES ('placement', ?, 0)", [file]).unwrap();
+    database
+}
+
+#[test]
+fn databases_of_versions_2_and_3_open_whole() {
+    let samples = [include_str!("samples/v2.sql"), include_str!("samples/v3.sql")];
+    for database in [later_database(&samples[..1]), later_database(&samples)] {
+        drop(Writer::open(&database.0).unwrap());
+        assert_eq!(contents(&database), records_2());
+    }
+}
+
+#[test]
+fn a_damaged_row_is_named_and_costs_only_itself_also_in_a_backup() {
+    let damage = [
+        ("nodes", "facts = 'x' WHERE name = 'pi'"),
+        ("standings", "workload = x'ff' WHERE rowid = 1"),
+        ("rhythms", "rhythm = 7"),
+        ("graph_models", "model = '{}'"),
+        ("journal", "entry = '{}' WHERE id = 2"),
+        ("models", "file = 'x' WHERE name = 'meta'"),
+        ("baselines", "baselines = ''"),
+        ("series", "memo = 'x'"),
+    ];
+    for (table, change) in damage {
+        let database = database("");
+        Writer::open(&database.0).unwrap().store(&records_2()).unwrap();
+        let connection = rusqlite::Connection::open(&database.0).unwrap();
+        connection.execute(&format!("UPDATE {table} SET {change}"), []).unwrap();
+        drop(connection);
+
+        let file = database.0.with_extension("upload");
+        backup::copy(&database.0, &file).unwrap();
+        backup::stage(&file, &database.0).unwrap();
+        drop(Writer::open(&database.0).unwrap());
+
+        let (reader, kept) = (Reader::open(&database.0).unwrap(), contents(&database));
+        reader.restore().unwrap();
+        assert!(reader.damage()[0].starts_with(&format!("table {table}, rowid ")), "{:?}", reader.damage());
+        assert_eq!(records_2().iter().filter(|record| !kept.contains(record)).count(), 1, "{table}");
+    }
+}
+
+#[test]
+fn a_start_notices_an_emptied_database_and_clears_away_a_killed_backup() {
+    let database = database("");
+    let (_, partial) = backup::partial_file(&database.0).unwrap().keep().unwrap();
+    assert!(Writer::open(&database.0).unwrap().was_emptied);
+    assert!(!partial.exists());
+
+    assert!(!Writer::open(&database.0).unwrap().was_emptied);
+    assert!(!Writer::open(&database.0.with_file_name("new.db")).unwrap().was_emptied);
+}
+
+#[test]
+fn resizes_do_not_crowd_other_changes_out_of_a_start() {
+    let (database, Record::Entry(scaling)) = (database(""), records().remove(0)) else { unreachable!() };
+    let resizes = (2..10_010).map(|id| Entry { id, step: None, ..scaling.clone() });
+    let entries: Vec<_> = resizes.chain([scaling.clone()]).map(Record::Entry).collect();
+    Writer::open(&database.0).unwrap().store(&entries).unwrap();
+
+    let restored = Reader::open(&database.0).unwrap().restore().unwrap().entries;
+    assert_eq!((&restored[0], restored.len()), (&scaling, 10_001));
+}
+
+#[test]
+fn an_export_has_only_the_chosen_series_and_their_times() {
+    let database = database("");
+    let samples = vec![sample("a", 60), sample("b", 120), sample("c", 180), sample("a", 240)];
+    Writer::open(&database.0).unwrap().store(&[Record::Samples(samples)]).unwrap();
+
+    let (reader, mut text) = (Reader::open(&database.0).unwrap(), Vec::new());
+    reader.export(&reader.select(|key| key.workload.name != "b", 9, Time(300)).unwrap(), &mut text).unwrap();
+    let trace = |a: [Option<f64>; 3], c: [Option<f64>; 3]| {
+        let columns = [("a", a), ("c", c)].map(|(name, values)| json!({"name": key(name).to_string(), "values": values}));
+        json!({"times": [60, 180, 240], "columns": columns})
+    };
+    let cpu = trace([Some(0.25), None, Some(0.25)], [None, Some(0.25), None]);
+    let memory = trace([None, None, Some(5e7)], [None, Some(5e7), None]);
+    assert_eq!(serde_json::from_slice::<Value>(&text).unwrap(), json!({"left_out": 0, "cpu": cpu, "memory": memory}));
 }
 
 #[test]

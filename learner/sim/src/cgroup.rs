@@ -8,7 +8,7 @@ use trimtab_engine::resources::Resources;
 
 const PERIOD_USEC: u64 = 100_000;
 /// A process that keeps growing gets through the brake after this long.
-const BRAKE_HOLDS: Duration = Duration::from_secs(26);
+const BRAKE_LASTS: Duration = Duration::from_secs(26);
 
 #[derive(Clone, Debug)]
 pub struct Cgroup {
@@ -19,7 +19,7 @@ pub struct Cgroup {
     pub held: Bytes,
     pub cache: Bytes,
     cache_stat: CacheStat,
-    /// How long the brake has held it, in all.
+    /// How long the brake has stalled it, in all.
     pub stalled: Duration,
 }
 
@@ -80,7 +80,7 @@ impl Cgroup {
     /// `pod_room` is what the pod's own limit leaves for this container.
     pub(crate) fn grow(&mut self, demand: &Demand, pod_room: Limit<Bytes>) -> Growth {
         let max = self.max.min(pod_room);
-        let brake = self.high.finite().filter(|high| demand.held > *high && self.stalled < BRAKE_HOLDS);
+        let brake = self.high.finite().filter(|high| demand.held > *high && self.stalled < BRAKE_LASTS);
         self.held = brake.map_or(demand.held, |high| high.max(self.held.min(demand.held)));
         self.cache = demand.cache.min(max.min(self.high).finite().map_or(demand.cache, |room| room - self.held));
         match brake {

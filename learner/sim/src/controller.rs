@@ -29,18 +29,18 @@ impl World {
     pub fn deploy(&mut self, pod: &Pod, replicas: u32) {
         let id = pod.object.workload.clone();
         let object = Workload { replicas: (id.kind == "Deployment").then_some(replicas), id, ..Workload::default() };
-        let template = pod.twin(pod.object.clone());
+        let template = pod.replica(pod.object.clone());
         self.workloads.insert(object.id.clone(), Deployment { object, min_available: 0, is_stalled: false, template });
     }
 
     /// Any pod of a workload that is not known yet serves as its template.
     pub(crate) fn adopt_workloads(&mut self) {
-        let stranger = |world: &Self| {
+        let unknown = |world: &Self| {
             let pod = world.pods().find(|pod| !world.workloads.contains_key(&pod.object.workload))?;
             let count = world.pods().filter(|other| other.object.workload == pod.object.workload).count();
-            Some((Pod::twin(pod, pod.object.clone()), count as u32))
+            Some((Pod::replica(pod, pod.object.clone()), count as u32))
         };
-        while let Some((pod, count)) = stranger(self) {
+        while let Some((pod, count)) = unknown(self) {
             self.deploy(&pod, count);
         }
     }
@@ -82,7 +82,8 @@ impl World {
     /// A replacement that fits nowhere is not created. Another pod is Pending until a later try succeeds.
     fn create(&mut self, mut new: cluster::Pod, node: Option<&str>, hooks: &mut dyn Hooks) {
         self.created += 1;
-        (new.name, new.node, new.created) = (format!("{}-{}", new.workload.name, self.created), String::new());
+        (new.name, new.node, new.created) =
+            (format!("{}-{}", new.workload.name, self.created), String::new(), self.now);
         new.uid = new.name.clone();
         if let Some(Admitted { sizes, originals, added }) = node.is_none().then(|| hooks.admit(&new)).flatten() {
             resize(&mut new, &sizes);
@@ -102,7 +103,7 @@ impl World {
             return;
         };
         self.pending.remove(&new.workload);
-        let pod = self.workloads[&new.workload].template.twin(cluster::Pod { node: name.clone(), ..new });
+        let pod = self.workloads[&new.workload].template.replica(cluster::Pod { node: name.clone(), ..new });
         self.nodes.entry(name).and_modify(|node| node.pods.push(pod));
     }
 

@@ -3,7 +3,7 @@
 //! ```text
 //! load ─► cgroup ─► readings ─► Agent ─► writes ─► cgroup
 //!           ▲                     ▲ messages
-//!        kubelet ◄─ World ◄───────┴──── Rig, or the demo ─► Engine
+//!        kubelet ◄─ World ◄───────┴──── Simulation, or the demo ─► Engine
 //! ```
 //!
 //! It follows what a real kubelet and kernel were seen to do, but proves nothing about them: the lab does.
@@ -17,7 +17,7 @@ mod load;
 mod node;
 mod pod;
 mod power;
-mod rig;
+mod simulation;
 pub mod trial;
 mod world;
 
@@ -27,5 +27,5 @@ pub use load::{Demand, Latency, Load, Moment};
 pub use node::Node;
 pub use pod::{Pod, Tally};
 pub use power::Power;
-pub use rig::{Rig, from_node};
+pub use simulation::{Simulation, from_node};
 pub use world::{PodEvent, World};

@@ -84,7 +84,7 @@ impl Pod {
     }
 
     /// Another pod with the same loads, not yet started.
-    pub(crate) fn twin(&self, mut object: cluster::Pod) -> Self {
+    pub(crate) fn replica(&self, mut object: cluster::Pod) -> Self {
         object.ready = false;
         object.containers.iter_mut().for_each(|container| (container.running, container.applied) = (None, None));
         Self::new(object, self.slots.iter().map(|slot| slot.load.clone()).collect())
@@ -148,7 +148,7 @@ impl Pod {
         used
     }
 
-    /// Lets memory follow demand, with `waited` more at the brake. Returns whether a brake holds any container.
+    /// Lets memory follow demand, with `waited` more at the brake. Returns whether a brake stalls any container.
     pub(crate) fn grow(&mut self, now: Time, waited: Duration, tally: &mut Tally) -> bool {
         let mut braked = false;
         for index in 0..self.slots.len() {
@@ -192,6 +192,11 @@ impl Pod {
             let (CpuWeight::Shares(shares) | CpuWeight::Weight(shares)) = CpuWeight::Shares(0).of_request(request);
             shares
         })
+    }
+
+    /// The limit in its first container's cgroup, which a rescue makes higher than the one in the spec.
+    pub fn memory_max(&self) -> Option<Bytes> {
+        self.slots.first()?.cgroup.as_ref()?.max.finite()
     }
 
     pub fn held(&self) -> Bytes {

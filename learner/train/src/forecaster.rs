@@ -37,7 +37,6 @@ const MOST_REPEATS: usize = 4;
 /// Bounds on retraining, which runs inside the learner.
 const RETRAIN_STEPS: usize = 300;
 const RETRAIN_RATE: f64 = 3e-4;
-const RETRAIN_SERIES: usize = 256;
 const RETRAIN_SPAN: Duration = DAY.saturating_mul(14);
 const RETRAIN_EXAMPLES: usize = 40_000;
 /// The fewest examples to learn from, and to test on.
@@ -72,7 +71,7 @@ pub fn train(
     let layers = start.map_or_else(|| random_layers(&WIDTHS, &mut random), |start| start.network().layers().to_vec());
     let mut pool = generated_examples(settings.workloads, &mut random);
     let most = pool.len().max(RETRAIN_EXAMPLES);
-    let recorded = recorded_examples(extra, usize::MAX, Duration::MAX, most, &mut random);
+    let recorded = recorded_examples(series_of(extra), Duration::MAX, most, &mut random);
     // Real traces are few, so they are repeated until they weigh about as much as the generated ones.
     let wanted = (recorded.len() * MOST_REPEATS).min(most * 3 / 4).max(recorded.len());
     pool.extend(recorded.iter().cycle().take(wanted).cloned());
@@ -80,14 +79,15 @@ pub fn train(
 }
 
 /// Fine-tunes `current` on the earlier part of a fleet's history, and tests both models on the rest.
+/// The series are gone through one at a time, so each may be loaded only then.
 pub fn retrain(
-    history: &[(Resource, Trace)],
+    history: Vec<(Resource, impl Iterator<Item = (Time, f64)>)>,
     current: &Forecaster,
     seed: u64,
 ) -> Result<Retrained<Forecaster>, TrainError> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
-    let mut pool = recorded_examples(history, RETRAIN_SERIES, RETRAIN_SPAN, RETRAIN_EXAMPLES, &mut random);
-    pool.sort_by_key(|example| example.from);
+    let mut pool = recorded_examples(history, RETRAIN_SPAN, RETRAIN_EXAMPLES, &mut random);
+    pool.sort_by_cached_key(|example| example.from);
     let (Some(first), Some(last)) = (pool.first(), pool.last()) else { return Err(TrainError::TooLittleHistory) };
     let span = last.until.since(first.from);
     let test_set = pool.split_off(pool.len() * 3 / 4);
@@ -120,25 +120,28 @@ fn generated_examples(workloads: usize, random: &mut ChaCha8Rng) -> Vec<Example>
     pool
 }
 
-/// About `most` examples at most, drawn evenly from the last `span` of up to `series` workloads.
+pub fn series_of(traces: &[(Resource, Trace)]) -> Vec<(Resource, impl Iterator<Item = (Time, f64)>)> {
+    let mut series = Vec::new();
+    for (resource, trace) in traces {
+        series.extend(trace.columns.iter().map(|column| (*resource, trace.samples(column))));
+    }
+    series
+}
+
+/// About `most` examples at most, drawn evenly from the last `span` of each series.
 fn recorded_examples(
-    traces: &[(Resource, Trace)],
-    series: usize,
+    mut series: Vec<(Resource, impl Iterator<Item = (Time, f64)>)>,
     span: Duration,
     most: usize,
     random: &mut ChaCha8Rng,
 ) -> Vec<Example> {
-    let mut columns: Vec<_> = traces
-        .iter()
-        .flat_map(|(resource, trace)| trace.columns.iter().map(move |column| (*resource, trace, column)))
-        .collect();
-    columns.shuffle(random);
-    columns.truncate(series);
-    let each = most.div_ceil(columns.len().max(1));
-    let mut pool = Vec::new();
-    for (resource, trace, column) in columns {
-        let since = trace.times.last().map_or(Time::default(), |last| *last - span);
-        let mut own = examples(resource, trace.samples(column).skip_while(|(at, _)| *at < since), |_| true);
+    series.shuffle(random);
+    let each = most.div_ceil(series.len().max(1));
+    let mut pool = Vec::with_capacity(each * series.len());
+    for (resource, samples) in series {
+        let samples: Vec<_> = samples.collect();
+        let since = samples.last().map_or(Time::default(), |(last, _)| *last - span);
+        let mut own = examples(resource, samples.into_iter().skip_while(|(at, _)| *at < since), |_| true);
         own.shuffle(random);
         pool.extend(own.into_iter().take(each));
     }

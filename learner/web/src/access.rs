@@ -6,6 +6,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use serde::{Deserialize, Serialize};
 use std::{net::IpAddr, sync::Arc};
 use subtle::ConstantTimeEq;
 
@@ -21,7 +22,7 @@ pub struct Keys {
     pub anonymous: Option<Role>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     Reader,
     Writer,

@@ -21,7 +21,7 @@ pub use draft::Draft;
 pub use language::{Endpoint, NO_ENDPOINT};
 pub use pages::{Change, Detail, Masthead};
 pub use placement::{Material, PlacedList};
-pub use reading::{AdviceList, EntryList, History, Installation, Selection};
+pub use reading::{AdviceList, Download, EntryList, History, Installation, Selection};
 pub use remedies::Policy;
 
 use axum::{
@@ -43,7 +43,7 @@ use trimtab_engine::{
     Prediction,
     cluster::WorkloadId,
     policy::Reference,
-    power::Outlook,
+    view::PowerOutlook,
     report::{Capacity, Inquiry, PolicyView, Preview, Status, Suggestion, WorkloadRow},
 };
 use trimtab_placement::model::Model;
@@ -69,7 +69,7 @@ pub enum Question {
     Installation(Reply<Option<Installation>>),
     Advice(Reply<AdviceList>),
     Journal(Reference, Reply<EntryList>),
-    History(Selection, Reply<History>),
+    History(Selection, Reply<Download>),
     Masthead(Reply<Masthead>),
     Capacity(Reply<Capacity>),
     Workloads(Reply<Vec<WorkloadRow>>),
@@ -87,7 +87,7 @@ pub enum Question {
     Simulation(String, Reply<Simulation>),
     GraphModel(String, GraphModel, Reply<()>),
     Suggest(Box<Inquiry>, Reply<Suggestion>),
-    PowerOutlook(Reply<Outlook>),
+    PowerOutlook(Reply<PowerOutlook>),
     Placed(Reply<PlacedList>),
     PlacementMaterial(Reply<Material>),
     PlacementModel(Box<Model>, Reply<()>),
@@ -160,7 +160,7 @@ pub fn serve(listener: TcpListener, keys: Keys, endpoint: Option<Endpoint>) -> m
         .with_state(learner.clone())
         .merge(dashboard::router(learner, keys, endpoint))
         .layer(DefaultBodyLimit::max(MAX_BODY));
-    tokio::spawn(async { axum::serve(listener, router).await });
+    tokio::spawn(trimtab_listener::serve(listener, None, router, trimtab_listener::Limits::default()));
     questions
 }
 

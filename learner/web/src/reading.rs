@@ -1,11 +1,11 @@
 //! The routes that only read.
 
 use crate::{Learner, Question, Refusal, ask};
-use axum::{Json, extract::Query};
+use axum::{Json, body::Body, extract::Query, http::header, response::IntoResponse};
 use serde::{Deserialize, Serialize};
 use trimtab_engine::{
     policy::Reference,
-    power::Outlook,
+    view::PowerOutlook,
     report::{Advice, Preview, Status},
     resources::PerResource,
     view::Entry,
@@ -23,7 +23,10 @@ pub struct EntryList {
     pub entries: Vec<Entry>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// The parts of an answer that is too large to hold at once.
+pub type Download = tokio::sync::mpsc::Receiver<std::io::Result<Vec<u8>>>;
+
+#[derive(Deserialize)]
 pub struct History {
     #[serde(flatten)]
     pub traces: PerResource<Trace>,
@@ -99,13 +102,15 @@ pub async fn journal(learner: Learner, Query(workload): Query<Reference>) -> Res
 #[utoipa::path(get, path = "/api/v1/history",
     params(("namespace" = Option<String>, Query), ("workload" = Option<String>, Query)),
     responses((status = OK, body = Object, description = "`times` and `columns`, for `cpu` and `memory`")))]
-pub async fn history(learner: Learner, Query(selection): Query<Selection>) -> Result<Json<History>, Refusal> {
-    ask(learner, |reply| Question::History(selection, reply)).await.map(Json)
+pub async fn history(learner: Learner, Query(selection): Query<Selection>) -> Result<impl IntoResponse, Refusal> {
+    let mut parts = ask(learner, |reply| Question::History(selection, reply)).await?;
+    let body = Body::from_stream(futures::stream::poll_fn(move |context| parts.poll_recv(context)));
+    Ok(([(header::CONTENT_TYPE, "application/json")], body))
 }
 
 /// The next day as `trimtab plan` solves it
 #[utoipa::path(get, path = "/api/v1/power-outlook", responses((status = OK, body = Object, description = "The `problem`, the nodes that are `kept_on`, and `assumptions`")))]
-pub async fn power(learner: Learner) -> Result<Json<Outlook>, Refusal> {
+pub async fn power(learner: Learner) -> Result<Json<PowerOutlook>, Refusal> {
     ask(learner, Question::PowerOutlook).await.map(Json)
 }
 

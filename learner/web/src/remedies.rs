@@ -9,7 +9,8 @@ use trimtab_common::{
     remedy::{Action, Squeeze},
     topic::check_node_name,
 };
-use trimtab_engine::Prediction;
+use trimtab_engine::{view::Predictor};
+use trimtab_engine::{Prediction};
 use utoipa::ToSchema;
 
 /// Of a name: a namespace, a kind and a workload.
@@ -167,11 +168,12 @@ pub struct Answer {
     /// For each class. 0.2 is about a fifth more latency, and 2 is down.
     harms: [f32; 4],
     /// `meta`, `specialist` or `rule`.
-    basis: String,
+    #[schema(value_type = String)]
+    basis: Predictor,
 }
 
 fn answer(id: Id, Prediction { action, harms, basis }: Prediction) -> Json<Answer> {
-    Json(Answer { id, predicted_class: action as u8, action: action.to_string(), harms: harms.0, basis: basis.into() })
+    Json(Answer { id, predicted_class: action as u8, action: action.to_string(), harms: harms.0, basis })
 }
 
 /// The least harmful way to meet a quota

@@ -4,6 +4,6 @@
 //!
 //! Internal to Trimtab; not a stable API.
 
+mod builders;
 pub mod faults;
-mod parts;
 pub mod week;

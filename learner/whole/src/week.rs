@@ -1,7 +1,7 @@
 //! A fleet at work under one stack, and what that took.
 
+mod baselines;
 mod figures;
-mod peers;
 mod stack;
 mod traffic;
 mod work;
@@ -10,8 +10,8 @@ pub use figures::Figures;
 pub use stack::{Power, Scaler, Scheduler, Sizer, Stack};
 pub use work::{Traces, Work};
 
-use crate::parts::{self, START};
-use peers::Peers;
+use crate::builders::{self, START};
+use baselines::Baselines;
 use std::time::Duration;
 use traffic::Traffic;
 use trimtab_common::{
@@ -21,12 +21,12 @@ use trimtab_common::{
 };
 use trimtab_engine::{Settings, Shipped, event::Event};
 use trimtab_scaling::model::{self, Algorithm};
-use trimtab_sim::{Rig, World, from_node, hooks::Score};
+use trimtab_sim::{Simulation, World, from_node, hooks::Score};
 
 enum Cluster {
     Alone(Box<World>, Score),
     /// With the actor that every graph gets.
-    WithTrimtab(Box<Rig>, Network),
+    WithTrimtab(Box<Simulation>, Network),
 }
 
 impl Cluster {
@@ -35,43 +35,43 @@ impl Cluster {
             return Ok(Self::Alone(world.into(), stack.score()));
         }
         let objects = stack.objects(work, &world);
-        let mut rig = Rig::start(world, objects, Settings::default(), Shipped::load()?);
-        (rig.score, rig.planner_looks) = (stack.score(), work.planner_looks());
-        rig.has_extender = stack.scheduler == Scheduler::Trimtab;
-        Ok(Self::WithTrimtab(rig.into(), model::shipped(Algorithm::Maddpg, "varied").ok_or(ModelError::NotAModel)?))
+        let mut sim = Simulation::start(world, objects, Settings::default(), Shipped::load()?);
+        (sim.score, sim.planner_looks) = (stack.score(), work.planner_looks());
+        sim.has_extender = stack.scheduler == Scheduler::Trimtab;
+        Ok(Self::WithTrimtab(sim.into(), model::shipped(Algorithm::Maddpg, "varied").ok_or(ModelError::NotAModel)?))
     }
 
     fn world(&mut self) -> &mut World {
         match self {
             Self::Alone(world, _) => world,
-            Self::WithTrimtab(rig, _) => &mut rig.world,
+            Self::WithTrimtab(sim, _) => &mut sim.world,
         }
     }
 
     fn control(&mut self) {
         match self {
             Self::Alone(world, score) => world.control(score),
-            Self::WithTrimtab(rig, _) => rig.control(),
+            Self::WithTrimtab(sim, _) => sim.control(),
         }
     }
 
     /// Returns what the learner hears from the nodes.
     fn advance(&mut self, cut_off: &[String]) -> Vec<Event> {
-        let Self::WithTrimtab(rig, _) = self else {
+        let Self::WithTrimtab(sim, _) = self else {
             self.world().step(STEP);
             return Vec::new();
         };
-        let names: Vec<_> = rig.world.nodes.keys().cloned().collect();
-        let wills: Vec<_> = names.iter().filter_map(|it| rig.set_link(it, !cut_off.contains(it))).collect();
-        wills.into_iter().chain(rig.advance(STEP).into_iter().map(|(node, it)| from_node(node, &it))).collect()
+        let names: Vec<_> = sim.world.nodes.keys().cloned().collect();
+        let last_wills: Vec<_> = names.iter().filter_map(|it| sim.set_link(it, !cut_off.contains(it))).collect();
+        last_wills.into_iter().chain(sim.advance(STEP).into_iter().map(|(node, it)| from_node(node, &it))).collect()
     }
 
     /// A real agent votes within a second of the relay, so its vote comes before the learner's next step.
     fn learn(&mut self, heard: Vec<Event>) {
-        if let Self::WithTrimtab(rig, actor) = self {
-            let events = [rig.world.watch(), parts::offer_actor(rig, actor), heard, vec![Event::Tick]];
-            rig.settle(events.into_iter().flatten().collect());
-            rig.records.clear();
+        if let Self::WithTrimtab(sim, actor) = self {
+            let events = [sim.world.watch(), builders::offer_actor(sim, actor), heard, vec![Event::Tick]];
+            sim.settle(events.into_iter().flatten().collect());
+            sim.records.clear();
         }
         self.world().events.clear();
     }
@@ -81,7 +81,7 @@ impl Cluster {
 pub fn run(work: &Work, stack: Stack, on_hour: &dyn Fn()) -> Result<Figures, ModelError> {
     let (mut world, mut traffic) = (work.fleet(), Traffic::new(work));
     traffic.deploy(&mut world);
-    let (mut cluster, mut peers) = (Cluster::new(world, work, stack)?, Peers::new(work, stack));
+    let (mut cluster, mut baselines) = (Cluster::new(world, work, stack)?, Baselines::new(work, stack));
     let mut figures = Figures::default();
     for at in (0..work.span.as_secs()).step_by(STEP.as_secs() as usize).map(Duration::from_secs) {
         work.roll_out(cluster.world(), at);
@@ -93,7 +93,7 @@ pub fn run(work: &Work, stack: Stack, on_hour: &dyn Fn()) -> Result<Figures, Mod
         let served = traffic.served(cluster.world(), at);
         cluster.learn(heard);
         let world = cluster.world();
-        peers.act(world, &cut_off);
+        baselines.act(world, &cut_off);
         figures.add(world, served, work.span - at);
         if world.now.since(START).as_secs().is_multiple_of(HOUR.as_secs()) {
             on_hour();

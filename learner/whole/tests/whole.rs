@@ -11,19 +11,20 @@ fn work(hours: u32) -> Work {
     Work::new(&Traces::generated(1, hours * HOUR, 3), 1, hours * HOUR).unwrap()
 }
 
-fn hold(seeds: Range<u64>) {
-    let tallies: Vec<_> = seeds.map(|seed| faults::run(seed).unwrap_or_else(|broken| panic!("{broken}"))).collect();
+fn assert_safe(seeds: Range<u64>) {
+    let tallies: Vec<_> =
+        seeds.map(|seed| faults::run(seed).unwrap_or_else(|violation| panic!("{violation}"))).collect();
     assert!(tallies.iter().any(|it| it.resizes > 0 && it.scalings > 0 && it.evictions > 0 && it.boots > 0));
 }
 
 #[test]
 fn no_rule_is_broken_under_faults() {
-    hold(1..101);
+    assert_safe(1..101);
 }
 
 #[test]
 fn no_rule_is_broken_under_other_faults() {
-    hold(330..430);
+    assert_safe(330..430);
 }
 
 #[test]

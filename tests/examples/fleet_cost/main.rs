@@ -7,6 +7,7 @@ mod pages;
 
 use agents::Tally;
 use std::{
+    ops::Range,
     process::Command,
     sync::{Arc, Mutex},
     thread,
@@ -16,7 +17,6 @@ use trimtab_authority::Authority;
 use trimtab_common::units::Millicores;
 use trimtab_e2e::{Broker, Process, eventually, free_port, http::Api, lab::Lab, stdout};
 
-const ORDERS: u64 = 10;
 /// Not a divisor of a minute, so that orders meet every part of a step.
 const BETWEEN_ORDERS: Duration = Duration::from_secs(33);
 
@@ -42,24 +42,53 @@ fn pin(lab: &Lab) {
     processes(lab).iter().for_each(|process| drop(shell(&format!("taskset --all-tasks -p 1 {}", process.id()))));
 }
 
+fn database(lab: &Lab) -> String {
+    lab.data.path().join("trimtab.db").display().to_string()
+}
+
 /// Gives every container a history like what its agent reports, and starts the learner on it.
-fn restart_with_history(lab: &mut Lab, days: usize) {
+fn restart_with_history(lab: &mut Lab, minutes_ago: Range<usize>, label: &str) {
     lab.learner.take().unwrap().end("TERM");
     let query = format!(
-        "INSERT OR IGNORE INTO samples SELECT (unixepoch() / 60 - {0} + value) * 60, id, 0.035 + abs(random() % 20) / 1e3, 52e6 + abs(random() % 1e6) \
-         FROM generate_series(0, {0} - 1) CROSS JOIN series",
-        days * 1440
+        "INSERT OR IGNORE INTO samples SELECT (unixepoch() / 60 - {} + value) * 60, id, 0.035 + abs(random() % 20) / 1e3, 52e6 + abs(random() % 1e6) \
+         FROM generate_series(0, {} - 1) CROSS JOIN series",
+        minutes_ago.end,
+        minutes_ago.len()
     );
-    stdout(Command::new("sqlite3").arg(lab.data.path().join("trimtab.db")).arg(query));
+    stdout(Command::new("sqlite3").arg(database(lab)).arg(query));
+
     let started = Instant::now();
-    lab.start_learner(&[]);
-    println!("start with {days} days of history: {:.0} s", started.elapsed().as_secs_f64());
+    lab.learner = Some(Process::start(&mut lab.learner_command(lab.data.path())));
+    while !processes(lab)[0].log().contains("learner started") {
+        assert!(!lab.learner.as_mut().unwrap().has_ended());
+        thread::sleep(Duration::from_millis(20));
+    }
+    let loaded = started.elapsed();
+    lab.wait_for_learner();
+    println!("start {label}: {loaded:.1?} to load, {:.1?} until `status` shows it ready", started.elapsed());
+}
+
+/// In MB. The learner does this itself whenever its log has grown to 4 MB.
+fn copy_log_into_database(lab: &Lab) -> f64 {
+    let copy = format!("sqlite3 -cmd '.timeout 60000' {} 'PRAGMA wal_checkpoint' >/dev/null", database(lab));
+    shell(&format!("{copy}; awk '/^write_bytes/ {{ print $2 / 1e6 }}' /proc/$$/io")).parse().unwrap()
+}
+
+fn ask_for_history(lab: &Lab) {
+    let started = Instant::now();
+    let size = lab.api().get("/api/v1/history?workload=app-0-3/").text.len();
+    println!("one workload's history: {size} B in {:.2?}", started.elapsed());
+
+    let url = format!("{}/api/v1/history", lab.announced("address"));
+    shell(&format!("for _ in $(seq 8); do curl --silent --max-time 60 --output /dev/null {url} & done; wait"));
+    println!("after eight requests for all history: {:.0} MiB peak resident", cost(processes(lab)[0])[1]);
 }
 
 fn main() {
     let numbers: Vec<usize> = std::env::args().skip(1).take(3).map(|text| text.parse().unwrap()).collect();
     let [nodes, replicas, days] = numbers.try_into().expect("NODES REPLICAS DAYS");
-    let times_pages = std::env::args().nth(4).is_some_and(|word| word == "pages");
+    let last = std::env::args().nth(4).unwrap_or("6".into());
+    let times_pages = last == "pages";
     let (mut lab, port) = (Lab::bare("fleet", Broker::secured()), free_port());
     let proxy = Process::start(Command::new("kubectl").args(["proxy", "--port", &port.to_string()]));
     eventually(|| proxy.log(), |log| log.contains("serve"));
@@ -76,12 +105,14 @@ fn main() {
         ("TRIMTAB_STEP", step),
         ("TRIMTAB_WARM_UP", "15m"),
         ("TRIMTAB_RETRAIN_EVERY", retrain),
-        ("TRIMTAB_RETENTION", "30d"),
+        ("TRIMTAB_RETENTION", &format!("{}d", days.max(1))),
     ];
     lab.env = env.map(|(name, value)| (name, value.into())).into();
     lab.start_secured();
     thread::sleep(Duration::from_secs(20));
-    restart_with_history(&mut lab, if times_pages { 1 } else { days });
+    let minutes = 1440 * if times_pages { 1 } else { days };
+    restart_with_history(&mut lab, minutes.min(240)..minutes, "with no checkpoint");
+    restart_with_history(&mut lab, 0..minutes.min(240), "with a checkpoint that is four hours old");
     pin(&lab);
 
     let secret =
@@ -103,7 +134,8 @@ fn main() {
     if times_pages {
         pages::measure(&lab, &api, days);
     } else {
-        measure(&lab, &api, &tally, nodes);
+        measure(&lab, &api, &tally, nodes, last.parse::<u64>().unwrap() * 60 / BETWEEN_ORDERS.as_secs());
+        ask_for_history(&lab);
     }
     lab.learner = None;
     lab.broker.stop();
@@ -112,10 +144,11 @@ fn main() {
     std::mem::forget(lab);
 }
 
-fn measure(lab: &Lab, api: &Api, tally: &Mutex<Tally>, nodes: usize) {
+fn measure(lab: &Lab, api: &Api, tally: &Mutex<Tally>, nodes: usize, orders: u64) {
     thread::sleep(Duration::from_secs(60));
+    copy_log_into_database(lab);
     let (before, started, mut delays) = (processes(lab).map(cost), Instant::now(), Vec::new());
-    for quota in 6000..6000 + ORDERS {
+    for quota in 6000..6000 + orders {
         let route = "/apis/trimtab.dev/v1alpha1/nodepolicies/test";
         let mut policy = api.get(route).json();
         policy["spec"]["quota"]["cpu"]["limit"] = format!("{quota}m").into();
@@ -136,6 +169,9 @@ fn measure(lab: &Lab, api: &Api, tally: &Mutex<Tally>, nodes: usize) {
             "{name:<10} {cpu:.1}% of a core, {peak:.0} MiB peak resident, {written:.2} MB written in {seconds:.0} s"
         );
     }
+    println!("the learner's log takes {:.2} MB more to copy into its database", copy_log_into_database(lab));
+    let checkpoint = lab.data.path().join("trimtab.checkpoint").metadata().unwrap().len();
+    println!("the learner saves {:.2} MB every four hours", checkpoint as f64 / 1e6);
     // It saves every hour, and this signal makes it save now.
     processes(lab)[1].signal("USR1");
     thread::sleep(Duration::from_secs(2));
@@ -152,7 +188,7 @@ fn measure(lab: &Lab, api: &Api, tally: &Mutex<Tally>, nodes: usize) {
     println!(
         "orders: {} of {} arrived; p50 {:.2} s, p99 {:.2} s, most {:.2} s",
         delays.len(),
-        ORDERS as usize * nodes,
+        orders as usize * nodes,
         at(0.5),
         at(0.99),
         at(1.0)

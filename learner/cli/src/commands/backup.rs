@@ -7,7 +7,6 @@ use crate::{
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use std::{fs, path::PathBuf};
-use tempfile::NamedTempFile;
 use trimtab_authority::Authority;
 use trimtab_cluster::authority::Store;
 use trimtab_daemon::database_in;
@@ -26,7 +25,7 @@ pub struct Args {
 pub async fn save(args: Args, json: bool) -> Result<()> {
     let name = args.file.display();
     ensure!(!args.file.exists(), "{name} exists; choose another name");
-    let file = NamedTempFile::new_in(args.file.with_file_name(".")).with_context(|| format!("cannot write {name}"))?;
+    let file = backup::partial_file(&args.file).with_context(|| format!("cannot write {name}"))?;
     let mut authority = None;
     if let Some(database) = args.data_dir.as_deref().map(database_in) {
         backup::copy(&database, file.path()).with_context(|| format!("cannot copy {}", database.display()))?;
@@ -52,7 +51,7 @@ pub async fn restore(args: Args, json: bool) -> Result<()> {
     let (saved, mut with_authority) = (saved.as_deref().map(Authority::from_json).transpose()?, false);
     if let Some(folder) = &args.data_dir {
         fs::create_dir_all(folder)?;
-        let file = NamedTempFile::new_in(folder)?;
+        let file = backup::partial_file(&database_in(folder))?;
         fs::copy(&args.file, file.path())?;
         backup::stage(file.path(), &database_in(folder))?;
     } else {

@@ -73,10 +73,10 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
         Lockstep::start(plan.world, plan.policies, settings, args.data_dir.as_deref().unwrap_or(folder.path())).await?;
     demo.learner.notifier = args.serving.notifier.start("demo".into())?;
     if args.data_dir.is_none() {
-        demo.learner.storage.writer.stop_waiting_for_the_disk()?;
+        demo.learner.storage.stop_waiting_for_the_disk()?;
     }
     // Returning, unlike dying of the signal, removes the folder.
-    tokio::select! {
+    let ended = tokio::select! {
         ended = async {
             let mut summary = simulate(&mut demo, span, &mut questions).await?;
             summary.comparison = Some(comparison.await??);
@@ -90,7 +90,9 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
             Ok(())
         } => ended,
         interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
-    }
+    };
+    demo.learner.close().await;
+    ended
 }
 
 /// One rack of `simulate week`. Its thread is not waited for at an interrupt.
@@ -119,5 +121,5 @@ async fn simulate(demo: &mut Lockstep, span: Duration, questions: &mut mpsc::Rec
         }
     }
     bar.finish_and_clear();
-    Ok(summary.finish(&demo.world, &demo.learner.engine.status(demo.world.now)))
+    Ok(summary.finish(&demo.world, &demo.learner.engine.report().status()))
 }

@@ -10,7 +10,7 @@ use std::{
     path::PathBuf,
     time::{Duration, Instant},
 };
-use trimtab_engine::power::Outlook;
+use trimtab_engine::view::PowerOutlook;
 use trimtab_power::{Goal, Objective, Problem, Settings};
 use trimtab_scenario::quantity;
 
@@ -70,7 +70,7 @@ impl Args {
 }
 
 async fn from_cluster(remote: &remote::Args) -> Result<Loaded> {
-    let Outlook { problem, kept_on, assumptions } = remote.find().await?.get("power-outlook").await?;
+    let PowerOutlook { problem, kept_on, assumptions } = remote.find().await?.get("power-outlook").await?;
     let kept_on = kept_on.into_iter().map(|(node, cause)| format!("{node} stays on: {cause}"));
     Ok(Loaded { source: "the cluster".into(), problem, notes: assumptions.into_iter().chain(kept_on).collect() })
 }

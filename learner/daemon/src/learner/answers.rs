@@ -3,83 +3,96 @@
 use super::Learner;
 use trimtab_cluster::{lease, manifests, operations::apply_policy};
 use trimtab_common::{remedy::Action, units::Time};
-use trimtab_engine::{FeedbackError, Prediction};
-use trimtab_history::Reader;
-use trimtab_web::{
-    AdviceList, EntryList, History, Installation, Masthead, PlacedList, Policy, Question, Refusal, Reply,
-};
+use trimtab_engine::{FeedbackError, Prediction, effect::Effect};
+use trimtab_web::{AdviceList, EntryList, Installation, Masthead, PlacedList, Policy, Question, Refusal, Reply};
 
-/// Bounds on what one answer holds in memory.
+/// Bounds what one answer holds in memory.
 const MOST_ENTRIES: usize = 1000;
-const MOST_SERIES: usize = 1000;
+
+/// The client may have left.
+pub fn send<T>(reply: Reply<T>, answer: Result<T, Refusal>) {
+    drop(reply.send(answer));
+}
 
 impl Learner {
     pub fn answer(&mut self, question: Question, now: Time) {
+        let report = self.engine.report();
         match question {
             Question::Ready(reply) => {
-                drop(reply.send(self.engine.awaits().map_or(Ok(()), |what| Err(Refusal::Unavailable(what.into())))));
+                send(reply, report.awaits().map_or(Ok(()), |what| Err(Refusal::Unavailable(what.into()))));
             }
-            Question::Backup(reply) => self.back_up(reply),
-            Question::Restore(upload, reply) => self.stage_restore(upload, reply),
             Question::Status(reply) => {
-                let mut status = self.engine.status(now);
-                status.risks.splice(..0, self.storage.risk());
-                drop(reply.send(Ok(status)));
+                let mut status = report.status();
+                status.risks.splice(..0, self.storage.risks());
+                send(reply, Ok(status));
             }
-            Question::Installation(reply) => self.installation(reply),
-            Question::Advice(reply) => drop(reply.send(Ok(AdviceList { workloads: self.engine.advice(now) }))),
-            Question::History(selection, reply) => self.read(reply, move |reader| {
-                let mut keys = reader.keys()?;
-                keys.retain(|key| selection.selects(&key.to_string()));
-                let traces = reader.traces(&keys, MOST_SERIES, now)?;
-                Ok(History { left_out: keys.len() - traces.cpu.columns.len(), traces })
-            }),
             Question::Masthead(reply) => {
-                let (paused, is_demo, awaits) = (self.engine.is_paused(), self.client.is_none(), self.engine.awaits());
-                drop(reply.send(Ok(Masthead { now, paused, is_demo, awaits })));
+                let (paused, is_demo, awaits) = (report.is_paused(), self.client.is_none(), report.awaits());
+                send(reply, Ok(Masthead { now, paused, is_demo, awaits }));
             }
-            Question::Capacity(reply) => drop(reply.send(Ok(self.engine.capacity(now)))),
-            Question::Workloads(reply) => drop(reply.send(Ok(self.engine.workloads(now)))),
-            Question::Workload(id, container, span, reply) => self.detail(id, container, span, now, reply),
-            Question::Policies(reply) => drop(reply.send(Ok(self.engine.policies(now)))),
+            Question::Advice(reply) => send(reply, Ok(AdviceList { workloads: report.advice() })),
+            Question::Capacity(reply) => send(reply, Ok(report.capacity())),
+            Question::Workloads(reply) => send(reply, Ok(report.workloads())),
+            Question::Policies(reply) => send(reply, Ok(report.policies())),
+            Question::PowerOutlook(reply) => send(reply, Ok(report.power_outlook())),
+            Question::Simulation(key, reply) => send(reply, report.simulation(&key).map_err(Refusal::NotFound)),
+            Question::Suggest(inquiry, reply) => send(reply, report.suggest(&inquiry).map_err(Refusal::Invalid)),
+            Question::Installation(reply) => self.installation(reply),
+            Question::Predict(name, squeeze, reply) => send(reply, Ok(self.engine.predict(&name, squeeze))),
             Question::Preview(manifest, reply) => {
                 let preview = |policy| {
-                    self.engine.preview(policy, now).ok_or("only a WorkloadPolicy or NodePolicy has a preview".into())
+                    self.engine.preview(policy).ok_or("only a WorkloadPolicy or NodePolicy has a preview".into())
                 };
-                drop(reply.send(manifests::policy(&manifest).and_then(preview).map_err(Refusal::Invalid)));
+                send(reply, manifests::policy(&manifest).and_then(preview).map_err(Refusal::Invalid));
             }
-            Question::Change(change, reply) => self.change(change, now, reply),
+
+            // These read the database.
+            Question::Backup(reply) => self.back_up(reply),
+            Question::History(selection, reply) => self.export_history(selection, now, reply),
+            Question::Workload(id, container, span, reply) => self.detail(id, container, span, now, reply),
             Question::Journal(workload, reply) => {
                 self.read(reply, move |reader| Ok(EntryList { entries: reader.journal(&workload, MOST_ENTRIES)? }));
             }
-            Question::Predict(name, squeeze, reply) => drop(reply.send(Ok(self.engine.predict(&name, squeeze)))),
-            Question::Feedback(name, action, reward, reply) => {
-                drop(reply.send(self.feedback(&name, action, reward, now)))
+            Question::Placed(reply) => {
+                self.read(reply, |reader| Ok(PlacedList { placements: reader.placements(MOST_ENTRIES)? }));
             }
-            Question::Simulation(key, reply) => {
-                drop(reply.send(self.engine.simulation(&key).map_err(Refusal::NotFound)))
+            Question::PlacementMaterial(reply) => send(reply, self.material()),
+
+            // These change something.
+            Question::Restore(upload, reply) => self.stage_restore(upload, reply),
+            Question::Change(change, reply) => self.change(change, now, reply),
+            Question::SetLimits(policy, reply) => self.set_limits(policy, reply),
+            Question::Feedback(name, action, reward, reply) => {
+                let corrected = self.feedback(&name, action, reward);
+                self.send_once_stored(reply, corrected);
             }
             Question::GraphModel(key, model, reply) => {
-                let offered = self.engine.offer_model(&key, model).map_err(Refusal::Invalid);
-                let store =
-                    |effects: Vec<_>| self.store(&effects).map_err(|it| Refusal::Unavailable(format!("{it:#}")));
-                drop(reply.send(offered.and_then(store)));
+                let taken = self.engine.offer_model(&key, &model).map_err(Refusal::Invalid);
+                self.send_once_stored(reply, taken.map(|records| ((), records)));
             }
-            Question::Suggest(inquiry, reply) => {
-                drop(reply.send(self.engine.suggest(&inquiry, now).map_err(Refusal::Invalid)))
+            Question::PlacementModel(model, reply) => {
+                let taken = self.offer_placement_model(*model);
+                self.send_once_stored(reply, taken.map(|records| ((), records)));
             }
-            Question::PowerOutlook(reply) => drop(reply.send(Ok(self.engine.power_outlook(now)))),
-            Question::Placed(reply) => {
-                self.read(reply, |reader| Ok(PlacedList { placements: reader.placements(MOST_ENTRIES)? }))
-            }
-            Question::PlacementMaterial(reply) => drop(reply.send(self.material(now))),
-            Question::PlacementModel(model, reply) => drop(reply.send(self.offer_placement_model(*model, now))),
-            Question::SetLimits(policy, reply) => self.set_limits(policy, reply),
         }
     }
 
-    fn feedback(&mut self, name: &str, action: Action, reward: f64, now: Time) -> Result<Prediction, Refusal> {
-        let (prediction, effects) = self.engine.feedback(name, action, reward, now).map_err(|error| match error {
+    fn send_once_stored<T: Send + 'static>(&mut self, reply: Reply<T>, answer: Result<(T, Vec<Effect>), Refusal>) {
+        let (answer, records) = match answer {
+            Ok(answer) => answer,
+            Err(refusal) => return send(reply, Err(refusal)),
+        };
+        self.storage.take(records);
+
+        let flushed = self.storage.flush();
+        tokio::spawn(async move {
+            let unstored = |error| Refusal::Unavailable(format!("cannot write the database: {error}"));
+            send(reply, flushed.await.map(|()| answer).map_err(unstored));
+        });
+    }
+
+    fn feedback(&mut self, name: &str, action: Action, reward: f64) -> Result<(Prediction, Vec<Effect>), Refusal> {
+        self.engine.feedback(name, action, reward).map_err(|error| match error {
             FeedbackError::NoCase => {
                 Refusal::NotFound("id: nothing has been predicted for it; call /predict first".into())
             }
@@ -87,8 +100,7 @@ impl Learner {
                 Refusal::Invalid("correct_label: a single replica cannot be scaled down".into())
             }
             FeedbackError::Full => Refusal::Invalid("id: there is no room for another specialist".into()),
-        })?;
-        self.store(&effects).map(|()| prediction).map_err(|error| Refusal::Unavailable(format!("{error:#}")))
+        })
     }
 
     fn installation(&self, reply: Reply<Option<Installation>>) {
@@ -106,18 +118,6 @@ impl Learner {
         tokio::spawn(async move {
             let applied = apply_policy(&client, namespace.as_deref(), &name, spec).await;
             reply.send(applied.map_err(super::pages::refusal))
-        });
-    }
-
-    pub(super) fn read<T: Send + 'static>(
-        &self,
-        reply: Reply<T>,
-        query: impl FnOnce(&Reader) -> Result<T, trimtab_history::Error> + Send + 'static,
-    ) {
-        let database = self.database.clone();
-        tokio::task::spawn_blocking(move || {
-            let answer = Reader::open(&database).and_then(|reader| query(&reader));
-            drop(reply.send(answer.map_err(|error| Refusal::Unavailable(error.to_string()))));
         });
     }
 }

@@ -7,11 +7,6 @@ use tempfile::NamedTempFile;
 use trimtab_history::backup;
 use trimtab_web::{Refusal, Reply, Upload};
 
-/// Beside the database: no other folder need be writable, or large enough.
-fn scratch(database: &Path) -> std::io::Result<NamedTempFile> {
-    NamedTempFile::new_in(database.with_file_name("."))
-}
-
 fn copy_into(file: std::io::Result<NamedTempFile>, database: &Path) -> Result<File> {
     let file = file?;
     backup::copy(database, file.path())?;
@@ -20,19 +15,19 @@ fn copy_into(file: std::io::Result<NamedTempFile>, database: &Path) -> Result<Fi
 
 /// A backup is most needed when the database's own disk is full.
 fn copy(database: &Path) -> Result<File> {
-    copy_into(scratch(database), database).or_else(|first| {
-        copy_into(NamedTempFile::new(), database).with_context(|| {
-            let temporary = std::env::temp_dir();
+    copy_into(backup::partial_file(database), database).or_else(|first| {
+        let temporary = std::env::temp_dir();
+        copy_into(backup::partial_file(&temporary.join("backup")), database).with_context(|| {
             format!("cannot copy the database in its own folder ({first:#}) or in {}", temporary.display())
         })
     })
 }
 
 impl Learner {
-    pub(super) fn back_up(&self, reply: Reply<File>) {
-        let database = self.database.clone();
-        tokio::task::spawn_blocking(move || {
-            reply.send(copy(&database).map_err(|error| Refusal::Unavailable(format!("{error:#}"))))
+    pub(super) fn back_up(&mut self, reply: Reply<File>) {
+        let database = self.storage.database.clone();
+        self.in_turn(self.turns.long.clone(), reply, move |reply| {
+            drop(reply.send(copy(&database).map_err(|error| Refusal::Unavailable(format!("{error:#}")))));
         });
     }
 
@@ -40,9 +35,9 @@ impl Learner {
         if self.client.is_none() {
             return drop(reply.send(Err(Refusal::Unavailable("the demo cannot be restored to".into()))));
         }
-        let (database, restored) = (self.database.clone(), self.restored.clone());
+        let (database, restored) = (self.storage.database.clone(), self.restored.clone());
         let stage = async move {
-            let file = scratch(&database)?;
+            let file = backup::partial_file(&database)?;
             let mut writer = tokio::fs::File::from_std(file.reopen()?);
             tokio::io::copy(&mut upload, &mut writer).await?;
             writer.sync_all().await?;

@@ -31,8 +31,8 @@ async fn write(client: &Client, change: Change) -> Result<(), Error> {
 }
 
 impl Learner {
-    pub(super) fn detail(&self, id: WorkloadId, container: usize, span: Duration, now: Time, reply: Reply<Detail>) {
-        let Some(view) = self.engine.workload(&id, now) else {
+    pub(super) fn detail(&mut self, id: WorkloadId, container: usize, span: Duration, now: Time, reply: Reply<Detail>) {
+        let Some(view) = self.engine.report().workload(&id) else {
             return drop(reply.send(Err(Refusal::NotFound(format!("{id} has no pod on a node")))));
         };
         let (step, patch) =
@@ -67,9 +67,9 @@ impl Learner {
     /// What an API server would tell of it.
     fn as_event(&self, change: Change, policy: Option<Object>, now: Time) -> Option<Event> {
         match change {
-            Change::Put { .. } => self.engine.as_stored(policy?, now).map(Event::Put),
+            Change::Put { .. } => self.engine.report().declared().as_stored(policy?, now).map(Event::Put),
             Change::Delete { namespace, name } => {
-                self.engine.policy_named(namespace.as_deref(), &name).map(Event::Removed)
+                self.engine.report().declared().named(namespace.as_deref(), &name).map(Event::Removed)
             }
             Change::Pause(pause) => Some(Event::Put(Object::Pause(pause))),
             Change::Lift(pause) => Some(Event::Removed(Object::Pause(pause))),

@@ -1,7 +1,7 @@
 //! Retraining of the placement models: what it gets, and the test that its result must pass.
 
 use super::Learner;
-use trimtab_common::units::Time;
+use trimtab_engine::effect::Effect;
 use trimtab_history::Reader;
 use trimtab_placement::{catalogue::Catalogue, experiment::Experiment, model::Model};
 use trimtab_web::{Material, Refusal};
@@ -10,9 +10,9 @@ const MOST_PODS: usize = 5000;
 
 impl Learner {
     /// Of the pods that run now, and of those that were placed before.
-    fn catalogue(&self, now: Time) -> Result<Catalogue, Refusal> {
-        let placed = Reader::open(&self.database).and_then(|reader| reader.placements(MOST_PODS));
-        let mut catalogue = self.engine.catalogue(now);
+    fn catalogue(&self) -> Result<Catalogue, Refusal> {
+        let placed = Reader::open(&self.storage.database).and_then(|reader| reader.placements(MOST_PODS));
+        let mut catalogue = self.engine.report().catalogue();
         catalogue.pods.truncate(MOST_PODS);
         catalogue.pods.extend(placed.map_err(|it| Refusal::Unavailable(it.to_string()))?.iter().map(|it| it.asked));
         catalogue.pods.retain(|pod| pod.demand != Default::default());
@@ -20,17 +20,16 @@ impl Learner {
         Some(catalogue).filter(|it| !it.nodes.is_empty() && !it.pods.is_empty()).ok_or_else(none)
     }
 
-    pub(super) fn material(&self, now: Time) -> Result<Material, Refusal> {
-        Ok(Material { catalogue: self.catalogue(now)?, model: self.engine.placement_model().to_bytes() })
+    pub(super) fn material(&self) -> Result<Material, Refusal> {
+        Ok(Material { catalogue: self.catalogue()?, model: self.engine.report().placement_model().to_bytes() })
     }
 
-    pub(super) fn offer_placement_model(&mut self, model: Model, now: Time) -> Result<(), Refusal> {
+    pub(super) fn offer_placement_model(&mut self, model: Model) -> Result<Vec<Effect>, Refusal> {
         let objection =
-            Experiment::like_training(self.catalogue(now)?).objection(&model, self.engine.placement_model());
+            Experiment::like_training(self.catalogue()?).objection(&model, self.engine.report().placement_model());
         if let Some(why) = objection {
             return Err(Refusal::Invalid(format!("the model is not taken: on this cluster's nodes and pods, {why}")));
         }
-        let effects = self.engine.adopt_placement_model(model);
-        self.store(&effects).map_err(|error| Refusal::Unavailable(format!("{error:#}")))
+        Ok(self.engine.adopt_placement_model(model))
     }
 }

@@ -65,8 +65,8 @@ impl Poller {
     }
 
     pub fn ask(&mut self, engine: &Engine, at: Time, answers: &mpsc::Sender<Event>) {
-        self.start(0, engine, engine.latency_queries(at), Event::Latency, at, answers.clone());
-        self.start(1, engine, engine.graph_queries(), Event::Metric, at, answers.clone());
+        self.start(0, engine, engine.report().latency_queries(), Event::Latency, at, answers.clone());
+        self.start(1, engine, engine.report().graph_queries(), Event::Metric, at, answers.clone());
     }
 
     /// Does nothing while the last round in this `lane` is still under way.
@@ -82,7 +82,7 @@ impl Poller {
         if queries.is_empty() {
             return;
         }
-        let (gauge, namespaces) = (self.gauge.clone(), Arc::new(engine.namespaces()));
+        let (gauge, namespaces) = (self.gauge.clone(), Arc::new(engine.report().namespaces()));
         let round = async move {
             for (key, query) in queries {
                 let answer = read(gauge.as_deref(), &query, namespaces.clone(), at).await;

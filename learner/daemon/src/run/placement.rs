@@ -5,7 +5,7 @@ use ipnet::IpNet;
 use std::net::{IpAddr, SocketAddr};
 use tokio::{net::TcpListener, sync::mpsc};
 use trimtab_cluster::extender::{self, Question, Reply};
-use trimtab_common::{units::Time, wire::MOST_USERS};
+use trimtab_common::wire::MOST_USERS;
 use trimtab_engine::{Engine, Settings, Users};
 
 #[derive(clap::Args)]
@@ -64,11 +64,11 @@ impl Args {
     }
 }
 
-pub fn answer(engine: &mut Engine, Question { pod, nodes, reply }: Question, now: Time) {
+pub fn answer(engine: &mut Engine, Question { pod, nodes, reply }: Question) {
     match reply {
         // An answer that nobody waits for must not count as a pod on its way.
-        Reply::Filter(reply) if !reply.is_closed() => drop(reply.send(engine.filter(&pod, &nodes, now))),
-        Reply::Scores(reply) if !reply.is_closed() => drop(reply.send(engine.scores(&pod, &nodes, now))),
+        Reply::Filter(reply) if !reply.is_closed() => drop(reply.send(engine.filter(&pod, &nodes))),
+        Reply::Scores(reply) if !reply.is_closed() => drop(reply.send(engine.scores(&pod, &nodes))),
         _ => {}
     }
 }

@@ -58,16 +58,20 @@ impl Turns {
                 incoming = learner.link.next() => learner.event_of(incoming),
                 Some(trained) = learner.training.join_next() => trained.ok().flatten(),
                 Some(done) = learner.jobs.join_next() => done.ok().flatten(),
+                Some(written) = learner.storage.written() => {
+                    submit(&self.operator, learner.handle_written(written, now()).operations);
+                    None
+                }
                 _ = rounds.tick() => {
                     self.poller.ask(&learner.engine, now(), &self.results.0);
                     None
                 }
                 Some((pod, reply)) = self.admissions.recv() => {
-                    drop(reply.send(learner.engine.admit(&pod, now())));
+                    drop(reply.send(learner.engine.admit(&pod)));
                     None
                 }
                 Some(question) = self.placements.recv() => {
-                    placement::answer(&mut learner.engine, question, now());
+                    placement::answer(&mut learner.engine, question);
                     None
                 }
                 Some(question) = self.questions.recv() => {
@@ -86,18 +90,24 @@ impl Turns {
             if clock::has_jumped(before, clocks.0, since.elapsed()) {
                 return Ok(End::Restart("the clock has jumped"));
             }
-            for operation in event.into_iter().flat_map(|event| learner.handle(event, clocks.0).operations) {
-                if let Operation::Event { pod, reason, note, .. } = &operation {
-                    tracing::info!("{}/{}: {reason}: {}", pod.namespace, pod.name, plain(note));
-                }
-                if let Operation::Mark(mark) = &operation {
-                    tracing::info!(node = mark.node, state = ?mark.note.map(|it| it.state), "{}", plain(&mark.why));
-                }
-                self.operator.submit(operation);
+            if let Some(event) = event {
+                submit(&self.operator, learner.handle(event, clocks.0).operations);
             }
             if learner.engine.has_news() {
                 next_tick = next_tick.min(Instant::now() + SOON);
             }
         }
+    }
+}
+
+fn submit(operator: &Operator, operations: Vec<Operation>) {
+    for operation in operations {
+        if let Operation::Event { pod, reason, note, .. } = &operation {
+            tracing::info!("{}/{}: {reason}: {}", pod.namespace, pod.name, plain(note));
+        }
+        if let Operation::Mark(mark) = &operation {
+            tracing::info!(node = mark.node, state = ?mark.note.map(|it| it.state), "{}", plain(&mark.why));
+        }
+        operator.submit(operation);
     }
 }

@@ -1,9 +1,13 @@
 //! What a learner starts with.
 
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, time::Duration};
+use trimtab_common::units::Time;
+use trimtab_scaling::autoscaler::GraphHistory;
 use crate::{
     cluster::WorkloadId,
     effect::{Baseline, Facts, StoredModel},
-    view::{Entry, Memo, ReplicaHistory, SeriesKey, WorkloadState},
+    view::{Entry, Learned, Memo, ReplicaHistory, SeriesKey, WorkloadState},
 };
 use trimtab_common::{forecast::Forecaster, model::ModelError, remedy::Meta};
 use trimtab_placement::model::Model;
@@ -23,6 +27,15 @@ pub struct Restored {
     pub workloads: Vec<(WorkloadId, WorkloadState)>,
     pub nodes: Vec<(String, Facts)>,
     pub graph_models: Vec<(String, GraphModel)>,
+}
+
+/// What has been learned from the samples so far, and what the graphs have done. It saves a start from replaying them all.
+#[derive(Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub last_sample: Time,
+    pub(super) step: Duration,
+    pub(super) series: Vec<(SeriesKey, Learned)>,
+    pub(super) graphs: BTreeMap<String, GraphHistory>,
 }
 
 /// The models that a learner starts with.

@@ -74,3 +74,6 @@ pub fn pauses_of<'a>(view: &'a View, id: &'a WorkloadId) -> impl Iterator<Item =
     let runs_on = move |node: &String| view.cluster.pods_of(id).any(|pod| pod.node == *node);
     view.policies.pauses().all().filter(move |pause| pause.scope.matches(id) && pause.node.iter().all(runs_on))
 }
+
+#[cfg(test)]
+mod tests;

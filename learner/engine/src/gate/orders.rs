@@ -14,3 +14,6 @@ pub fn shape(view: &View, node: &str, orders: &mut Orders) {
 fn looser<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
     Some(one?.max(other?))
 }
+
+#[cfg(test)]
+mod tests;

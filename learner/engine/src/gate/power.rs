@@ -176,3 +176,6 @@ fn has_room_elsewhere(view: &View, node: &Node) -> Result<(), Refusal> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;

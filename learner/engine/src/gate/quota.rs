@@ -39,3 +39,6 @@ pub fn may_begin(replicas: &Replicas<'_>) -> Result<(), Refusal> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;

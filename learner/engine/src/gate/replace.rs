@@ -85,3 +85,6 @@ fn has_rested(pod: &PodView<'_>, cause: Cause) -> Result<(), Refusal> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;

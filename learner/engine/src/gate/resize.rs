@@ -225,3 +225,6 @@ fn keep_burstable(pod: &PodView<'_>, sizes: &mut [Resources]) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -48,3 +48,6 @@ fn is_under_way(view: &View, id: &WorkloadId) -> bool {
         Outcome::Failed(_) => view.now.since(last.at) < AFTER_FAILURE,
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -126,3 +126,6 @@ fn gains_by_restart(pod: &PodView<'_>) -> bool {
     let Some(admitted) = admit(pod.view, &pod.successor()) else { return false };
     !admitted.added.is_empty() || pod.view.settings.resize == ResizeSupport::None
 }
+
+#[cfg(test)]
+mod tests;

@@ -203,3 +203,6 @@ pub fn queries(view: &View) -> BTreeMap<WorkloadId, Query> {
     });
     queries.collect()
 }
+
+#[cfg(test)]
+mod tests;

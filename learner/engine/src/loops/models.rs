@@ -173,3 +173,6 @@ fn specialists_for(node: &Node, view: &View) -> Option<Specialists> {
         ids.into_iter().filter_map(|id| Some((id.to_string(), view.workloads.specialist(id)?.to_bytes()))).collect();
     (!by_workload.is_empty()).then(|| Specialists { meta: view.models.meta.network().to_bytes(), by_workload })
 }
+
+#[cfg(test)]
+mod tests;

@@ -108,3 +108,6 @@ fn probe(pod: &PodView<'_>) -> Option<Probe> {
     }
     Some(Probe { pod_uid: pod.uid.clone(), address: (pod.ip?, *port).into(), path: path.clone() })
 }
+
+#[cfg(test)]
+mod tests;

@@ -152,3 +152,6 @@ fn record_placement(pod: &Pod, node: &Node, view: &View, out: &mut Outbox) {
         asked: fleet::Pod { demand: pod.demand(), intent },
     })));
 }
+
+#[cfg(test)]
+mod tests;

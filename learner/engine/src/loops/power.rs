@@ -50,3 +50,6 @@ impl Power {
         self.switching.trouble(node)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -136,3 +136,6 @@ fn is_still_wanted(plan: &Plan, replicas: &Replicas<'_>) -> bool {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -135,3 +135,6 @@ fn excess(pod: &PodView<'_>, resource: Resource) -> Option<i64> {
     let excess = now.max(pod.need(resource)) as i64 - pod.requests()[resource].cast_signed();
     (excess > 0 || resource == Resource::Memory).then_some(excess)
 }
+
+#[cfg(test)]
+mod tests;

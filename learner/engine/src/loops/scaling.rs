@@ -18,17 +18,19 @@ use crate::{
 };
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::units::MINUTE;
-use trimtab_scaling::shadow::GraphModel;
+use trimtab_scaling::{autoscaler::GraphHistory, shadow::GraphModel};
 use votes::Poll;
 
 /// A pod that took longer was waiting for something else than its own start.
 const LONGEST_BOOT: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 
-/// Both maps are by the graph's key.
+/// The maps are by the graph's key.
 #[derive(Debug, Default)]
 pub struct Scaling {
     runs: BTreeMap<String, GraphRun>,
     stored_models: BTreeMap<String, GraphModel>,
+    /// From before the start, until their graphs are listed.
+    saved_histories: BTreeMap<String, GraphHistory>,
     poll: Poll,
 }
 
@@ -85,6 +87,15 @@ impl Scaling {
         Self { stored_models: stored_models.into_iter().collect(), ..Self::default() }
     }
 
+    pub fn histories(&self) -> BTreeMap<String, GraphHistory> {
+        let running = self.runs.iter().map(|(key, run)| (key.clone(), run.autoscaler.history()));
+        self.saved_histories.clone().into_iter().chain(running).collect()
+    }
+
+    pub fn resume(&mut self, histories: BTreeMap<String, GraphHistory>) {
+        self.saved_histories = histories;
+    }
+
     /// `None` unless the graph is usable.
     pub fn run(&self, key: &str) -> Option<&GraphRun> {
         self.runs.get(key)
@@ -110,9 +121,13 @@ impl Scaling {
         let mut before = std::mem::take(&mut self.runs);
         for (key, graph) in view.policies.graphs().iter().filter(|(_, graph)| view.policies.fault_of(graph).is_none()) {
             let known = before.remove(key).and_then(|mut run| run.autoscaler.update_spec(&graph.spec).then_some(run));
-            self.runs
-                .insert(key.clone(), known.unwrap_or_else(|| GraphRun::new(graph, self.stored_models.get(key), view)));
+            let mut run = known.unwrap_or_else(|| GraphRun::new(graph, self.stored_models.get(key), view));
+            if let Some(history) = self.saved_histories.remove(key) {
+                run.autoscaler.resume(history);
+            }
+            self.runs.insert(key.clone(), run);
         }
+        self.saved_histories.clear();
     }
 
     fn take_boot(&mut self, pod: &Pod, view: &View) {
@@ -129,3 +144,6 @@ impl Scaling {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

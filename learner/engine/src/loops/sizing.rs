@@ -54,3 +54,6 @@ pub fn verdicts(pod: &PodView<'_>) -> impl Iterator<Item = Result<Shaped, Refusa
         .filter_map(|propose| propose(pod))
         .map(|(sizes, reason)| resize::shape(pod, reason.cause(), &sizes))
 }
+
+#[cfg(test)]
+mod tests;

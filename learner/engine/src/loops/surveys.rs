@@ -71,3 +71,6 @@ fn addresses(view: &View) -> Vec<String> {
     let mut seen = BTreeSet::new();
     all.filter(|address| seen.insert(address.clone())).take(MOST_USERS).collect()
 }
+
+#[cfg(test)]
+mod tests;

@@ -9,7 +9,7 @@ mod trends;
 
 pub use memo::{Memo, THROTTLED};
 pub use replicas::ReplicaHistory;
-pub use series::{Sample, Series, SeriesKey};
+pub use series::{Learned, Sample, Series, SeriesKey};
 pub use startup::START;
 pub use trends::{TREND_EVERY, Trend, trends};
 
@@ -44,6 +44,7 @@ pub struct History {
     open_since: Time,
     /// Where the stored history ended at the start.
     stored_until: Option<Time>,
+    pub last_sample: Option<Time>,
     /// When the last trends were due.
     trends_at: Option<Time>,
     expired_at: Time,
@@ -66,6 +67,7 @@ impl History {
             replicas: replicas.into_iter().collect(),
             open_since: now,
             stored_until: None,
+            last_sample: None,
             trends_at: None,
             expired_at: now,
         }
@@ -81,6 +83,25 @@ impl History {
 
     pub fn replicas_of(&self, id: &WorkloadId) -> Option<&ReplicaHistory> {
         self.replicas.get(id)
+    }
+
+    pub fn checkpoint(&self) -> Vec<(SeriesKey, Learned)> {
+        self.series.iter().map(|(key, series)| (key.clone(), series.checkpoint())).collect()
+    }
+
+    pub fn resume(&mut self, saved: Vec<(SeriesKey, Learned)>, last_sample: Time, step: Duration) {
+        for (key, learned) in saved {
+            if let Some(series) = self.series.get_mut(&key) {
+                series.resume(learned);
+            }
+        }
+        self.stored_through(last_sample, step);
+    }
+
+    fn stored_through(&mut self, sample: Time, step: Duration) {
+        self.last_sample = self.last_sample.max(Some(sample));
+        self.stored_until = self.stored_until.max(Some(sample + step));
+        self.open_since = self.open_since.max(sample + Duration::from_secs(1));
     }
 
     pub(super) fn workloads(&self) -> BTreeSet<WorkloadId> {
@@ -145,8 +166,7 @@ impl View {
         let history = &mut self.history;
         let Some(series) = history.series.get_mut(key) else { return };
         series.learn(sample, self.settings.step, self.models.usable_forecaster(history.open_since));
-        history.stored_until = history.stored_until.max(Some(sample.at + self.settings.step));
-        history.open_since = history.open_since.max(sample.at + Duration::from_secs(1));
+        history.stored_through(sample.at, self.settings.step);
     }
 
     /// Adds a report to the open step.
@@ -237,7 +257,8 @@ impl View {
                 PerResource::from_fn(|it| series.peak[it].into_iter().chain(sample.amounts[it]).reduce(f32::max));
             samples.push((key.clone(), sample));
         }
-        if !samples.is_empty() {
+        if let Some((_, sample)) = samples.last() {
+            self.history.last_sample = Some(sample.at);
             effects.push(Effect::Persist(Record::Samples(samples)));
         }
     }

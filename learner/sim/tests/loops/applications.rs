@@ -1,11 +1,11 @@
 //! Cuts to workloads that behave as real applications do.
 
-use crate::bench::*;
+use crate::helpers::*;
 use jiff::{civil::Weekday, tz::TimeZone};
 use trimtab_engine::{Shipped, report::Advice};
 
-fn advice(bench: &Bench) -> Advice {
-    bench.engine.report().advice().remove(0)
+fn advice(sim: &Simulation) -> Advice {
+    sim.engine.report().advice().remove(0)
 }
 
 /// It takes `work` on up to a core, and then idles. With no readiness probe it is ready at once.
@@ -25,29 +25,29 @@ fn database(change: impl FnOnce(&mut Demand)) -> Load {
 #[test]
 fn a_start_is_not_taken_for_demand_with_or_without_a_readiness_probe() {
     for has_probe in [true, false] {
-        let mut bench = Bench::new(vec![pod("java", size(250, 256, 512), jvm(4 * MINUTE, has_probe))], vec![]);
-        bench.run(21 * MINUTE);
-        assert!(advice(&bench).cpu_request.unwrap() < 0.03, "{:?}", advice(&bench));
+        let mut sim = Simulation::new(vec![pod("java", size(250, 256, 512), jvm(4 * MINUTE, has_probe))], vec![]);
+        sim.run(21 * MINUTE);
+        assert!(advice(&sim).cpu_request.unwrap() < 0.03, "{:?}", advice(&sim));
 
-        bench.restart_learner();
-        let now = bench.world.now;
-        bench.pod("java").stop(0, now);
-        bench.run(6 * MINUTE);
-        assert!(advice(&bench).cpu_request.unwrap() < 0.03, "{:?}", advice(&bench));
+        sim.restart_learner();
+        let now = sim.world.now;
+        sim.pod("java").stop(0, now);
+        sim.run(6 * MINUTE);
+        assert!(advice(&sim).cpu_request.unwrap() < 0.03, "{:?}", advice(&sim));
     }
 }
 
 #[test]
 fn a_start_that_the_learner_hears_of_only_afterwards_is_not_taken_for_demand() {
-    let mut bench = Bench::new(vec![pod("java", size(250, 256, 512), jvm(4 * MINUTE, true))], vec![]);
-    bench.run(30 * MINUTE);
-    bench.set_broker(false);
-    let now = bench.world.now;
-    bench.pod("java").stop(0, now);
-    bench.run(6 * MINUTE);
-    bench.set_broker(true);
-    bench.run(2 * MINUTE);
-    assert!(advice(&bench).cpu_request.unwrap() < 0.03, "{:?}", advice(&bench));
+    let mut sim = Simulation::new(vec![pod("java", size(250, 256, 512), jvm(4 * MINUTE, true))], vec![]);
+    sim.run(30 * MINUTE);
+    sim.set_broker(false);
+    let now = sim.world.now;
+    sim.pod("java").stop(0, now);
+    sim.run(6 * MINUTE);
+    sim.set_broker(true);
+    sim.run(2 * MINUTE);
+    assert!(advice(&sim).cpu_request.unwrap() < 0.03, "{:?}", advice(&sim));
 }
 
 #[test]
@@ -58,23 +58,23 @@ fn after_a_power_cut_a_right_sized_pod_starts_as_fast_as_an_unmanaged_one_with_n
             pod("encoder", size(500, 64, 0), steady(1.0, 50)),
             pod("indexer", size(500, 64, 0), steady(1.0, 50)),
         ];
-        let mut bench = Bench::of(vec![node("pi", 2, 4096, pods)], policies);
-        bench.run(5 * MINUTE);
-        bench.skim(HOUR);
-        let (request, shares) = (bench.spec("java").request(Resource::Cpu), bench.pod("java").cpu_shares());
+        let mut sim = Simulation::of(vec![node("pi", 2, 4096, pods)], policies);
+        sim.run(5 * MINUTE);
+        sim.fast_forward(HOUR);
+        let (request, shares) = (sim.spec("java").request(Resource::Cpu), sim.pod("java").cpu_shares());
 
         // From here on only the node runs.
-        let now = bench.world.now;
-        bench.pod("java").stop(0, now);
-        bench.node().start_agent(10 * SECOND);
-        bench.world.step(SECOND);
+        let now = sim.world.now;
+        sim.pod("java").stop(0, now);
+        sim.node().start_agent(10 * SECOND);
+        sim.world.step(SECOND);
         let mut seconds = 0;
-        while !bench.pod("java").object.ready && seconds < 3600 {
-            bench.world.step(SECOND);
+        while !sim.pod("java").object.ready && seconds < 3600 {
+            sim.world.step(SECOND);
             seconds += 1;
         }
-        (0..360).for_each(|_| drop(bench.world.step(SECOND)));
-        assert_eq!(bench.pod("java").cpu_shares(), shares, "the weight goes back");
+        (0..360).for_each(|_| drop(sim.world.step(SECOND)));
+        assert_eq!(sim.pod("java").cpu_shares(), shares, "the weight goes back");
         (request, seconds)
     };
     let only_java = policy(|policy| policy.target.name = Some("java".into()));
@@ -85,11 +85,11 @@ fn after_a_power_cut_a_right_sized_pod_starts_as_fast_as_an_unmanaged_one_with_n
 
 #[test]
 fn a_jvm_that_only_its_process_shows_keeps_its_limit() {
-    let mut bench =
-        Bench::new(vec![pod("keycloak", size(250, 1024, 2048), jvm(SECOND, true))], vec![enforce_limits_too()]);
-    bench.skim(8 * DAY);
-    assert!(bench.spec("keycloak").memory_request < mib(256));
-    assert_eq!((bench.spec("keycloak").memory_limit, advice(&bench).memory_limit), (mib(2048), mib(2048)));
+    let mut sim =
+        Simulation::new(vec![pod("keycloak", size(250, 1024, 2048), jvm(SECOND, true))], vec![enforce_limits_too()]);
+    sim.fast_forward(8 * DAY);
+    assert!(sim.spec("keycloak").memory_request < mib(256));
+    assert_eq!((sim.spec("keycloak").memory_limit, advice(&sim).memory_limit), (mib(2048), mib(2048)));
 }
 
 #[test]
@@ -98,9 +98,9 @@ fn the_memory_of_a_gpu_pod_is_left_alone_on_a_board_but_not_beside_a_graphics_ca
         let detector = with(pod("detector", size(1000, 5120, 6144), steady(0.2, 600)), |pod| pod.uses_gpu = true);
         let mut node = node("jetson", 6, 8192, vec![detector]);
         node.object.labels.insert("kubernetes.io/arch".into(), arch.into());
-        let mut bench = Bench::of(vec![node], vec![enforce_limits_too()]);
-        bench.skim(8 * DAY);
-        bench
+        let mut sim = Simulation::of(vec![node], vec![enforce_limits_too()]);
+        sim.fast_forward(8 * DAY);
+        sim
     };
     let mut board = run("arm64");
     let spec = board.spec("detector");
@@ -116,9 +116,9 @@ fn the_memory_of_a_gpu_pod_is_left_alone_on_a_board_but_not_beside_a_graphics_ca
 #[test]
 fn cache_is_need_if_it_refaults_and_is_cut_only_once_it_has_turned_over_unmissed() {
     let request_after_a_day = |declared, load| {
-        let mut bench = Bench::new(vec![pod("postgres", size(100, declared, 2048), load)], vec![enforce()]);
-        bench.skim(DAY);
-        bench.spec("postgres").memory_request.unwrap().mebibytes()
+        let mut sim = Simulation::new(vec![pod("postgres", size(100, declared, 2048), load)], vec![enforce()]);
+        sim.fast_forward(DAY);
+        sim.spec("postgres").memory_request.unwrap().mebibytes()
     };
     let untouched = || database(|_| {});
     let reread = || database(|it| (it.refaults, it.deactivations) = (Bytes::mib(1), Bytes::mib(1)));
@@ -134,23 +134,23 @@ fn cache_is_need_if_it_refaults_and_is_cut_only_once_it_has_turned_over_unmissed
 fn a_database_is_not_cut_while_its_cache_is_cold_after_days_switched_off() {
     let load =
         Rc::new(|moment: Moment| Demand { cache: Bytes::mib(800 * u64::from(moment.age > HOUR)), ..using(0.05, 150) });
-    let mut bench = Bench::new(vec![pod("postgres", size(100, 1024, 2048), load)], vec![]);
-    bench.skim(2 * HOUR);
-    bench.put(enforce());
-    bench.world.now = bench.world.now + 3 * DAY;
-    let now = bench.world.now;
-    bench.pod("postgres").stop(0, now);
-    bench.restart_learner();
-    bench.run(20 * MINUTE);
-    assert!(bench.spec("postgres").memory_request >= mib(950), "{:?}", bench.spec("postgres"));
+    let mut sim = Simulation::new(vec![pod("postgres", size(100, 1024, 2048), load)], vec![]);
+    sim.fast_forward(2 * HOUR);
+    sim.put(enforce());
+    sim.world.now = sim.world.now + 3 * DAY;
+    let now = sim.world.now;
+    sim.pod("postgres").stop(0, now);
+    sim.restart_learner();
+    sim.run(20 * MINUTE);
+    assert!(sim.spec("postgres").memory_request >= mib(950), "{:?}", sim.spec("postgres"));
 }
 
 #[test]
 fn cache_that_refaults_at_any_size_raises_no_limit() {
     let scanner = database(|it| (it.cache, it.refaults) = (Bytes::mib(100_000), Bytes::mib(1)));
-    let mut bench = Bench::new(vec![pod("scanner", size(100, 256, 512), scanner)], vec![enforce_limits_too()]);
-    bench.skim(9 * DAY);
-    assert_eq!((bench.spec("scanner").memory_request, bench.spec("scanner").memory_limit), (mib(512), mib(512)));
+    let mut sim = Simulation::new(vec![pod("scanner", size(100, 256, 512), scanner)], vec![enforce_limits_too()]);
+    sim.fast_forward(9 * DAY);
+    assert_eq!((sim.spec("scanner").memory_request, sim.spec("scanner").memory_limit), (mib(512), mib(512)));
 }
 
 #[test]
@@ -158,19 +158,19 @@ fn a_till_that_is_idle_at_night_is_cut_only_as_its_history_comes_to_cover_a_day(
     let till = Rc::new(|moment: Moment| using(if moment.now < START + 30 * HOUR { 0.01 } else { 1.5 }, 50));
     let pods = vec![pod("till", size(1000, 512, 0), till), pod("short", size(100, 32, 0), steady(0.5, 100))];
     let world = World::new(START, vec![node("pi", 4, 4096, pods)]);
-    let mut bench = Bench::start(world, vec![enforce()], Settings::default(), Shipped::load().unwrap());
-    let requests = |bench: &mut Bench, name| (bench.spec(name).request(Resource::Cpu), bench.spec(name).memory_request);
+    let mut sim = Simulation::start(world, vec![enforce()], Settings::default(), Shipped::load().unwrap());
+    let requests = |sim: &mut Simulation, name| (sim.spec(name).request(Resource::Cpu), sim.spec(name).memory_request);
 
-    bench.run(20 * MINUTE);
-    assert_eq!(requests(&mut bench, "till"), (900, mib(461)));
-    assert!(requests(&mut bench, "short") >= (500, mib(100)), "a raise does not wait");
+    sim.run(20 * MINUTE);
+    assert_eq!(requests(&mut sim, "till"), (900, mib(461)));
+    assert!(requests(&mut sim, "short") >= (500, mib(100)), "a raise does not wait");
     let new = cluster::Pod { uid: String::new(), ..pod("till", size(1000, 512, 0), steady(0.0, 0)).object };
-    assert_eq!(bench.engine.admit(&new).unwrap().sizes["app"].memory_request, mib(461));
+    assert_eq!(sim.engine.admit(&new).unwrap().sizes["app"].memory_request, mib(461));
 
-    bench.skim(23 * HOUR);
-    assert_eq!(requests(&mut bench, "till"), (500, mib(256)));
-    bench.skim(2 * HOUR);
-    assert!(requests(&mut bench, "till") < (30, mib(60)));
+    sim.fast_forward(23 * HOUR);
+    assert_eq!(requests(&mut sim, "till"), (500, mib(256)));
+    sim.fast_forward(2 * HOUR);
+    assert!(requests(&mut sim, "till") < (30, mib(60)));
 }
 
 #[test]
@@ -181,35 +181,35 @@ fn in_busy_hours_requests_rise_but_nothing_is_cut_or_restarted() {
     let mut pods = replicas("bare", 2, Resources::default(), steady(0.2, 100));
     pods.extend([pod("large", size(1000, 512, 0), steady(0.1, 100)), pod("short", size(100, 32, 0), steady(0.5, 100))]);
     let shop = policy(|policy| (policy.head.allow.restart, policy.head.busy_hours) = (true, vec![hours]));
-    let mut bench = Bench::new(pods, vec![shop]);
+    let mut sim = Simulation::new(pods, vec![shop]);
 
-    bench.skim(3 * HOUR + 55 * MINUTE);
-    assert_eq!((bench.spec("large"), bench.steps("bare").len()), (size(1000, 512, 0), 0));
-    assert!(bench.spec("short").request(Resource::Cpu) >= 500);
-    bench.run(15 * MINUTE);
-    assert!(bench.spec("large").request(Resource::Cpu) < 200 && bench.steps("bare").len() == 2);
+    sim.fast_forward(3 * HOUR + 55 * MINUTE);
+    assert_eq!((sim.spec("large"), sim.steps("bare").len()), (size(1000, 512, 0), 0));
+    assert!(sim.spec("short").request(Resource::Cpu) >= 500);
+    sim.run(15 * MINUTE);
+    assert!(sim.spec("large").request(Resource::Cpu) < 200 && sim.steps("bare").len() == 2);
 }
 
 #[test]
 fn a_counter_that_leaps_raises_nothing() {
-    let mut bench = Bench::new(vec![pod("cart", size(100, 64, 0), steady(0.08, 50))], vec![enforce()]);
-    bench.run(30 * MINUTE);
-    let before = bench.spec("cart");
+    let mut sim = Simulation::new(vec![pod("cart", size(100, 64, 0), steady(0.08, 50))], vec![enforce()]);
+    sim.run(30 * MINUTE);
+    let before = sim.spec("cart");
     for leap in [HOUR, MINUTE] {
-        bench.cgroup("cart").cpu.usage_usec += leap.as_micros() as u64;
-        bench.run(10 * MINUTE);
-        assert!(bench.spec("cart").cpu_request <= before.cpu_request);
+        sim.cgroup("cart").cpu.usage_usec += leap.as_micros() as u64;
+        sim.run(10 * MINUTE);
+        assert!(sim.spec("cart").cpu_request <= before.cpu_request);
     }
 }
 
 #[test]
 fn a_report_of_more_than_the_node_has_raises_nothing() {
-    let mut bench = Bench::new(vec![pod("cart", size(100, 64, 0), steady(0.08, 50))], vec![enforce()]);
-    bench.run(30 * MINUTE);
-    let before = bench.spec("cart");
+    let mut sim = Simulation::new(vec![pod("cart", size(100, 64, 0), steady(0.08, 50))], vec![enforce()]);
+    sim.run(30 * MINUTE);
+    let before = sim.spec("cart");
     for _ in 0..600 {
-        let mut events = bench.world.watch();
-        for (node, mut message) in bench.advance(SECOND) {
+        let mut events = sim.world.watch();
+        for (node, mut message) in sim.advance(SECOND) {
             if let trimtab_common::wire::Message::Report(report) = &mut message {
                 let container = &mut report.containers[0];
                 container.cpu.as_mut().unwrap().demand = Millicores(360_000);
@@ -217,8 +217,8 @@ fn a_report_of_more_than_the_node_has_raises_nothing() {
             }
             events.push(trimtab_sim::from_node(node, &message));
         }
-        bench.settle(events.into_iter().chain([Event::Tick]).collect());
+        sim.settle(events.into_iter().chain([Event::Tick]).collect());
     }
-    let after = bench.spec("cart");
+    let after = sim.spec("cart");
     assert!(after.cpu_request <= before.cpu_request && after.memory_request <= before.memory_request, "{after:?}");
 }

@@ -1,6 +1,6 @@
 //! A chain of three services, each on a node of its own, that pass on only the work that they get done.
 
-use crate::bench::*;
+use crate::helpers::*;
 use std::cell::Cell;
 use trimtab_common::{
     model::{Kind, Layer, Network},
@@ -15,7 +15,7 @@ use trimtab_engine::{
 };
 use trimtab_scaling::{
     model::{self, Algorithm},
-    shadow::Simulation,
+    shadow,
     spec::{Member, Spec},
 };
 
@@ -39,7 +39,7 @@ fn graph(change: impl FnOnce(&mut ServiceGraph)) -> Object {
 }
 
 struct Chain {
-    bench: Bench,
+    sim: Simulation,
     /// Cores, for each ready replica.
     wanted: Rc<[Cell<f64>; 3]>,
     /// The seconds in which each service had more work than it could do.
@@ -61,7 +61,7 @@ impl Chain {
             node.object.labels.insert("tier".into(), name.to_string());
             node
         });
-        Self { bench: Bench::of(nodes.collect(), objects), wanted, saturated: [0; 3] }
+        Self { sim: Simulation::of(nodes.collect(), objects), wanted, saturated: [0; 3] }
     }
 
     /// With so many cores of work offered to the first service.
@@ -69,13 +69,13 @@ impl Chain {
         for _ in 0..span.as_secs() {
             let mut work = offered;
             for (index, name) in NAMES.iter().enumerate() {
-                let ready = self.bench.pods_of(name).iter().filter(|pod| pod.ready).count().max(1) as f64;
+                let ready = self.sim.pods_of(name).iter().filter(|pod| pod.ready).count().max(1) as f64;
                 work *= RATIOS[index];
                 self.wanted[index].set(work / ready);
                 self.saturated[index] += u32::from(work > ready * EACH);
                 work = work.min(ready * EACH);
             }
-            self.bench.run(SECOND);
+            self.sim.run(SECOND);
         }
     }
 
@@ -92,13 +92,13 @@ impl Chain {
         chain.waves(2);
         let network = network.or(model::shipped(Algorithm::Maddpg, "varied")).unwrap();
         let model = chain.simulation().model(&network);
-        chain.bench.settle([Event::GraphTrained(KEY.into(), Ok(model))].into());
+        chain.sim.settle([Event::GraphTrained(KEY.into(), Ok(model))].into());
         chain
     }
 
     /// What the learner last asked to have a model trained on.
-    fn simulation(&mut self) -> Simulation {
-        let Some(Effect::TrainGraph { simulation, .. }) = self.bench.trainings.pop() else { panic!("nothing") };
+    fn simulation(&mut self) -> shadow::Simulation {
+        let Some(Effect::TrainGraph { simulation, .. }) = self.sim.trainings.pop() else { panic!("nothing") };
         *simulation
     }
 
@@ -110,11 +110,11 @@ impl Chain {
     }
 
     fn replicas(&mut self) -> [u32; 3] {
-        NAMES.map(|name| self.bench.deployment(name).object.replicas.unwrap())
+        NAMES.map(|name| self.sim.deployment(name).object.replicas.unwrap())
     }
 
     fn status(&self) -> GraphStatus {
-        self.bench.status().graphs.remove(0)
+        self.sim.status().graphs.remove(0)
     }
 
     fn deciders(&self) -> Vec<String> {
@@ -166,7 +166,7 @@ fn votes_scale_the_later_services_ahead_of_the_load_that_the_rule_waits_for() {
     assert_eq!(by_votes.deciders(), ["votes"; 3]);
     let later = |chain: &Chain| chain.saturated[1] + chain.saturated[2];
     assert!(2 * later(&by_votes) < later(&by_rule), "{:?} {:?}", by_votes.saturated, by_rule.saturated);
-    let last = by_votes.bench.applied().pop().unwrap();
+    let last = by_votes.sim.applied().pop().unwrap();
     assert!(last.cause == Cause::Scaling && last.reason.contains("votes"), "{last:?}");
 }
 
@@ -189,7 +189,7 @@ fn load_beyond_the_trained_range_goes_to_the_rule() {
 #[test]
 fn for_a_silent_agent_the_rule_scales_up_by_the_callers_and_never_down() {
     let mut chain = Chain::in_charge();
-    chain.bench.world.nodes.get_mut("back").unwrap().stop_agent();
+    chain.sim.world.nodes.get_mut("back").unwrap().stop_agent();
     chain.run(2.4, 3 * MINUTE);
     let up = chain.replicas()[2];
     assert_eq!(chain.deciders(), ["votes", "votes", "rule"]);
@@ -201,8 +201,8 @@ fn for_a_silent_agent_the_rule_scales_up_by_the_callers_and_never_down() {
 #[test]
 fn a_vote_for_another_nodes_service_or_for_an_old_step_does_not_count() {
     let mut chain = Chain::in_charge();
-    let (actor, step) = (chain.status().model.unwrap(), chain.bench.world.now.0 as u64 / 5);
-    chain.bench.world.nodes.get_mut("front").unwrap().stop_agent();
+    let (actor, step) = (chain.status().model.unwrap(), chain.sim.world.now.0 as u64 / 5);
+    chain.sim.world.nodes.get_mut("front").unwrap().stop_agent();
     chain.run(0.3, 20 * SECOND);
     let before = chain.replicas();
     for (node, sequence) in [("back", step + 4), ("front", step), ("front", step + 100)] {
@@ -216,7 +216,7 @@ fn a_vote_for_another_nodes_service_or_for_an_old_step_does_not_count() {
             desired: Some((actor, 12)),
         }]);
         chain
-            .bench
+            .sim
             .settle([Event::Message { node: node.into(), channel: Channel::Reports, payload: votes.encode() }].into());
     }
     chain.run(0.3, 10 * SECOND);
@@ -237,7 +237,7 @@ fn a_restarted_learner_keeps_the_replicas_and_tests_its_stored_model_again() {
     let mut chain = Chain::in_charge();
     chain.run(2.4, 3 * MINUTE);
     let (model, before) = (chain.status().model, chain.replicas());
-    chain.bench.restart_learner();
+    chain.sim.restart_learner();
     chain.run(2.4, MINUTE);
     chain.assert_says(Phase::Applied, "is in shadow");
     assert_eq!((chain.status().model, chain.replicas()), (model, before));
@@ -248,19 +248,19 @@ fn advice_and_a_pause_change_nothing_and_deleting_the_graph_restores_the_replica
     let mut chain = Chain::new(vec![graph(|graph| graph.head.enforce = false)]);
     chain.run(2.4, MINUTE);
     assert!(chain.status().services[0].wanted > 1 && chain.replicas() == [1; 3]);
-    chain.bench.put(hold(None));
-    chain.bench.put(graph(|_| {}));
+    chain.sim.put(pause(None));
+    chain.sim.put(graph(|_| {}));
     chain.run(2.4, MINUTE);
     assert_eq!(chain.replicas(), [1; 3]);
-    chain.bench.remove(hold(None));
+    chain.sim.remove(pause(None));
     chain.run(2.4, 3 * MINUTE);
     let scaled = chain.replicas();
-    chain.bench.put(graph(|graph| graph.head.fault = Some("its calls form a cycle".into())));
+    chain.sim.put(graph(|graph| graph.head.fault = Some("its calls form a cycle".into())));
     chain.run(0.1, 10 * MINUTE);
     assert!(scaled[2] > 1 && chain.replicas() == scaled);
-    chain.bench.remove(graph(|_| {}));
+    chain.sim.remove(graph(|_| {}));
     chain.run(0.1, MINUTE);
-    assert_eq!((chain.replicas(), chain.bench.deployment("back").object.scaled), ([1; 3], None));
+    assert_eq!((chain.replicas(), chain.sim.deployment("back").object.scaled), ([1; 3], None));
 }
 
 #[test]
@@ -268,7 +268,7 @@ fn git_that_keeps_resetting_the_replicas_is_named_and_left_to_win() {
     let mut chain = Chain::new(vec![graph(|_| {})]);
     for _ in 0..6 {
         chain.run(2.4, MINUTE);
-        let front = &mut chain.bench.deployment("front").object;
+        let front = &mut chain.sim.deployment("front").object;
         (front.replicas, front.scaled_by) = (Some(1), Some("argocd-controller".into()));
     }
     chain.run(2.4, MINUTE);
@@ -280,7 +280,7 @@ fn git_that_keeps_resetting_the_replicas_is_named_and_left_to_win() {
 fn sizing_leaves_the_cpu_request_of_a_scaled_service_alone() {
     let mut chain = Chain::new(vec![graph(|_| {}), enforce()]);
     chain.run(0.05, 40 * MINUTE);
-    let size = chain.bench.spec("front");
+    let size = chain.sim.spec("front");
     assert!(size.cpu_request == Some(Millicores(500)) && size.memory_request < mib(64), "{size:?}");
 }
 
@@ -294,13 +294,13 @@ fn a_rate_is_the_load_where_one_is_given_and_latency_over_the_goal_forbids_scali
     let run = |chain: &mut Chain, rate: f64, latency: f64, steps: usize| {
         for _ in 0..steps {
             let answers = [(Some("front"), rate), (None, latency)];
-            chain.bench.settle(answers.map(|(service, value)| Event::Metric(metric(service), Ok(value))).into());
+            chain.sim.settle(answers.map(|(service, value)| Event::Metric(metric(service), Ok(value))).into());
             chain.run(0.1, 5 * SECOND);
         }
         chain.replicas()[0]
     };
     assert_eq!(run(&mut chain, 390.0, 0.001, 200), 5);
-    let query = &chain.bench.engine.report().graph_queries()[&metric(Some("front"))];
+    let query = &chain.sim.engine.report().graph_queries()[&metric(Some("front"))];
     assert_eq!(query.text().unwrap(), "rate{app='front'}");
     assert_eq!(query.confined_to.as_deref(), Some("shop"));
     assert_eq!(run(&mut chain, 10.0, 2.0, 100), 5);
@@ -311,9 +311,9 @@ fn a_rate_is_the_load_where_one_is_given_and_latency_over_the_goal_forbids_scali
 fn a_count_that_an_operator_sets_while_the_load_is_unknown_stays() {
     let mut chain = Chain::new(vec![graph(|_| {})]);
     chain.run(0.3, MINUTE);
-    chain.bench.set_broker(false);
+    chain.sim.set_broker(false);
     chain.run(0.3, MINUTE);
-    chain.bench.deployment("front").object.replicas = Some(9);
+    chain.sim.deployment("front").object.replicas = Some(9);
     chain.run(0.3, 10 * MINUTE);
     assert_eq!(chain.replicas()[0], 9);
 }
@@ -322,10 +322,10 @@ fn a_count_that_an_operator_sets_while_the_load_is_unknown_stays() {
 fn the_declared_count_outlasts_a_stale_note() {
     let mut chain = Chain::new(vec![graph(|_| {})]);
     chain.run(1.0, 2 * MINUTE);
-    let stale = chain.bench.deployment("front").object.scaled;
+    let stale = chain.sim.deployment("front").object.scaled;
     chain.run(3.0, 2 * MINUTE);
-    assert_ne!(std::mem::replace(&mut chain.bench.deployment("front").object.scaled, stale), stale);
-    chain.bench.remove(graph(|_| {}));
+    assert_ne!(std::mem::replace(&mut chain.sim.deployment("front").object.scaled, stale), stale);
+    chain.sim.remove(graph(|_| {}));
     chain.run(0.1, MINUTE);
     assert_eq!(chain.replicas(), [1; 3]);
 }

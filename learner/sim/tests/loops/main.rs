@@ -3,10 +3,10 @@
 
 mod admission;
 mod applications;
-mod bench;
 mod fleet;
 mod graphs;
 mod guard;
+mod helpers;
 mod moves;
 mod paper;
 mod placement;

@@ -1,4 +1,4 @@
-use crate::bench::*;
+use crate::helpers::*;
 use trimtab_engine::cluster::Taint;
 
 /// It takes half a minute to get ready.
@@ -11,44 +11,41 @@ fn heavy(name: &str) -> Pod {
 }
 
 /// A Pi whose quota leaves no room for its pods, and other nodes.
-fn crowded(pods: Vec<Pod>, others: Vec<Node>) -> Bench {
-    let mut bench = Bench::of([node("a-pi", 4, 4096, pods)].into_iter().chain(others).collect(), vec![]);
-    bench.run(3 * MINUTE);
-    bench.put(node_policy(|policy| {
+fn crowded(pods: Vec<Pod>, others: Vec<Node>) -> Simulation {
+    let mut sim = Simulation::of([node("a-pi", 4, 4096, pods)].into_iter().chain(others).collect(), vec![]);
+    sim.run(3 * MINUTE);
+    sim.put(node_policy(|policy| {
         policy.node = Some("a-pi".into());
         (policy.head.quota.memory, policy.head.allow) = (Some(Quota::Limit(Bytes::mib(100).0)), ALL);
     }));
-    bench
+    sim
 }
 
 fn spare() -> Vec<Node> {
     vec![node("spare", 4, 4096, vec![])]
 }
 
-fn nodes_of(bench: &Bench, workload: &str) -> Vec<String> {
-    bench.pods_of(workload).iter().map(|pod| pod.node.clone()).collect()
+fn nodes_of(sim: &Simulation, workload: &str) -> Vec<String> {
+    sim.pods_of(workload).iter().map(|pod| pod.node.clone()).collect()
 }
 
-fn run_until_its_replacement_starts(bench: &mut Bench) {
-    while bench.pods_of("only").len() < 2 {
-        assert!(bench.world.now < START + HOUR);
-        bench.run(SECOND);
+fn run_until_its_replacement_starts(sim: &mut Simulation) {
+    while sim.pods_of("only").len() < 2 {
+        assert!(sim.world.now < START + HOUR);
+        sim.run(SECOND);
     }
 }
 
 #[test]
 fn the_only_replica_leaves_only_once_its_replacement_is_ready_even_through_a_restart() {
-    let mut bench = crowded(vec![heavy("only")], spare());
-    run_until_its_replacement_starts(&mut bench);
-    bench.restart_learner();
+    let mut sim = crowded(vec![heavy("only")], spare());
+    run_until_its_replacement_starts(&mut sim);
+    sim.restart_learner();
     for _ in 0..120 {
-        bench.run(SECOND);
-        assert!(bench.pods_of("only").iter().any(|pod| pod.ready));
+        sim.run(SECOND);
+        assert!(sim.pods_of("only").iter().any(|pod| pod.ready));
     }
-    assert_eq!(
-        (nodes_of(&bench, "only"), bench.steps("only")),
-        (vec!["spare".into()], vec!["node a-pi → spare".into()])
-    );
+    assert_eq!((nodes_of(&sim, "only"), sim.steps("only")), (vec!["spare".into()], vec!["node a-pi → spare".into()]));
 }
 
 #[test]
@@ -78,50 +75,50 @@ fn a_pod_that_cannot_leave_stays_with_the_reason() {
         ),
         (heavy("only"), other(|node| node.allocatable.memory = Bytes::mib(400)), "has room"),
     ] {
-        let mut bench = crowded(vec![pod], others);
-        bench.run(5 * MINUTE);
-        assert_eq!(nodes_of(&bench, "only"), ["a-pi"]);
-        assert!(bench.policy("quota").unmet.unwrap().contains(reason), "{:?}", bench.policy("quota"));
+        let mut sim = crowded(vec![pod], others);
+        sim.run(5 * MINUTE);
+        assert_eq!(nodes_of(&sim, "only"), ["a-pi"]);
+        assert!(sim.policy("quota").unmet.unwrap().contains(reason), "{:?}", sim.policy("quota"));
     }
 }
 
 #[test]
-fn a_disruption_budget_holds_the_move_until_it_is_given_up() {
-    let mut bench = crowded(vec![heavy("only")], spare());
-    bench.deployment("only").min_available = 2;
-    bench.run(8 * MINUTE);
-    bench.assert_at_risk("its move waits: it would violate the pod's disruption budget");
-    bench.run(20 * MINUTE);
-    assert_eq!((nodes_of(&bench, "only"), bench.has_event("NotReplaced")), (vec!["a-pi".into()], true));
+fn a_disruption_budget_delays_the_move_until_it_is_given_up() {
+    let mut sim = crowded(vec![heavy("only")], spare());
+    sim.deployment("only").min_available = 2;
+    sim.run(8 * MINUTE);
+    sim.assert_at_risk("its move waits: it would violate the pod's disruption budget");
+    sim.run(20 * MINUTE);
+    assert_eq!((nodes_of(&sim, "only"), sim.has_event("NotReplaced")), (vec!["a-pi".into()], true));
 }
 
 #[test]
 fn a_pause_takes_back_a_replacement() {
-    let mut bench = crowded(vec![heavy("only")], spare());
-    run_until_its_replacement_starts(&mut bench);
-    bench.put(hold(None));
-    bench.run(MINUTE);
-    assert_eq!(nodes_of(&bench, "only"), ["a-pi"]);
+    let mut sim = crowded(vec![heavy("only")], spare());
+    run_until_its_replacement_starts(&mut sim);
+    sim.put(pause(None));
+    sim.run(MINUTE);
+    assert_eq!(nodes_of(&sim, "only"), ["a-pi"]);
 }
 
 #[test]
 fn moves_are_spread_and_do_not_all_go_to_the_biggest_node() {
     let names = ["one", "two", "three", "four"];
-    let mut bench =
+    let mut sim =
         crowded(names.map(heavy).into(), vec![node("big", 16, 65_536, vec![]), node("small", 4, 4096, vec![])]);
-    bench.run(15 * MINUTE);
-    assert_eq!(["a-pi", "big", "small"].map(|node| bench.world.nodes[node].pods.len()), [0, 2, 2]);
+    sim.run(15 * MINUTE);
+    assert_eq!(["a-pi", "big", "small"].map(|node| sim.world.nodes[node].pods.len()), [0, 2, 2]);
 }
 
 #[test]
 fn a_policy_that_only_advises_can_withhold_a_move_even_while_it_is_under_way() {
-    let mut bench = crowded(vec![heavy("only")], spare());
-    run_until_its_replacement_starts(&mut bench);
-    bench.put(policy(|it| {
+    let mut sim = crowded(vec![heavy("only")], spare());
+    run_until_its_replacement_starts(&mut sim);
+    sim.put(policy(|it| {
         (it.head.enforce, it.head.lists_allowed, it.head.allow) = (false, true, Allow { moves: false, ..ALL })
     }));
-    bench.run(20 * MINUTE);
-    assert_eq!(nodes_of(&bench, "only"), ["a-pi"]);
+    sim.run(20 * MINUTE);
+    assert_eq!(nodes_of(&sim, "only"), ["a-pi"]);
 }
 
 #[test]
@@ -134,10 +131,10 @@ fn a_pod_that_outgrows_its_node_moves_to_the_emptiest_if_it_may() {
             node("busy", 6, 4096, vec![calm("other")]),
             node("empty", 4, 4096, vec![]),
         ];
-        let mut bench = Bench::of(nodes, vec![policy(|it| it.head.allow = allow)]);
-        bench.run(5 * MINUTE);
-        assert_eq!(nodes_of(&bench, "only"), ["a-pi"]);
-        bench.run(4 * MINUTE);
-        assert_eq!([nodes_of(&bench, "only"), nodes_of(&bench, "calm")], [[ends_on], ["a-pi"]]);
+        let mut sim = Simulation::of(nodes, vec![policy(|it| it.head.allow = allow)]);
+        sim.run(5 * MINUTE);
+        assert_eq!(nodes_of(&sim, "only"), ["a-pi"]);
+        sim.run(4 * MINUTE);
+        assert_eq!([nodes_of(&sim, "only"), nodes_of(&sim, "calm")], [[ends_on], ["a-pi"]]);
     }
 }

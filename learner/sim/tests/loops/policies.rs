@@ -1,4 +1,4 @@
-use crate::bench::*;
+use crate::helpers::*;
 
 fn declared() -> Resources {
     size(400, 256, 512)
@@ -8,8 +8,8 @@ fn roomy(name: &str) -> Pod {
     pod(name, declared(), steady(0.05, 50))
 }
 
-fn changed(bench: &Bench) -> Vec<&str> {
-    bench.world.pods().filter(|pod| pod.object.containers[0].spec != declared()).map(|pod| &*pod.object.name).collect()
+fn changed(sim: &Simulation) -> Vec<&str> {
+    sim.world.pods().filter(|pod| pod.object.containers[0].spec != declared()).map(|pod| &*pod.object.name).collect()
 }
 
 #[test]
@@ -18,11 +18,11 @@ fn with_no_policy_or_in_advise_mode_there_is_advice_and_nothing_is_written() {
     of_nodes.head.enforce = false;
     for objects in [vec![], vec![policy(|policy| policy.head.enforce = false), Object::NodePolicy(of_nodes)]] {
         let pods = vec![roomy("cart"), pod("grows", size(100, 32, 64), growing(30, 100, 20 * MINUTE))];
-        let mut bench = Bench::new(pods, objects);
-        bench.run(30 * MINUTE);
-        assert_eq!((bench.operations, bench.node().writes), (0, 0));
-        assert!(bench.engine.report().advice()[0].cpu_request.unwrap() < 0.1);
-        assert!(bench.status().policies.iter().all(|policy| policy.phase == Phase::Advising));
+        let mut sim = Simulation::new(pods, objects);
+        sim.run(30 * MINUTE);
+        assert_eq!((sim.operations, sim.node().writes), (0, 0));
+        assert!(sim.engine.report().advice()[0].cpu_request.unwrap() < 0.1);
+        assert!(sim.status().policies.iter().all(|policy| policy.phase == Phase::Advising));
     }
 }
 
@@ -31,9 +31,9 @@ fn a_policy_reaches_only_its_namespace_and_what_it_does_not_exclude() {
     let elsewhere = with(roomy("elsewhere"), |pod| pod.workload.namespace = "bank".into());
     let pods = vec![roomy("cart"), roomy("db"), with(roomy("ignored"), |pod| pod.ignored = true), elsewhere];
     let db = Reference { name: Some("db".into()), ..Reference::default() };
-    let mut bench = Bench::new(pods, vec![policy(|policy| policy.head.exclude = vec![db])]);
-    bench.skim(HOUR);
-    assert_eq!(changed(&bench), ["cart"]);
+    let mut sim = Simulation::new(pods, vec![policy(|policy| policy.head.exclude = vec![db])]);
+    sim.fast_forward(HOUR);
+    assert_eq!(changed(&sim), ["cart"]);
 }
 
 #[test]
@@ -45,23 +45,23 @@ fn system_pods_operators_pods_and_trimtab_itself_are_managed_only_by_name() {
         with(roomy("postgres"), |pod| pod.workload.kind = "Cluster".into()),
         with(roomy("learner"), |pod| pod.labels = [("app.kubernetes.io/name".into(), "trimtab".into())].into()),
     ];
-    let mut bench = Bench::new(pods, vec![enforce(), quota(None, None)]);
-    bench.skim(HOUR);
-    assert_eq!(changed(&bench), ["cart"]);
-    bench.put(policy(|policy| (policy.head.uid, policy.target.name) = ("named".into(), Some("storage".into()))));
-    bench.skim(HOUR);
-    assert_eq!(changed(&bench), ["cart", "storage"]);
+    let mut sim = Simulation::new(pods, vec![enforce(), quota(None, None)]);
+    sim.fast_forward(HOUR);
+    assert_eq!(changed(&sim), ["cart"]);
+    sim.put(policy(|policy| (policy.head.uid, policy.target.name) = ("named".into(), Some("storage".into()))));
+    sim.fast_forward(HOUR);
+    assert_eq!(changed(&sim), ["cart", "storage"]);
 }
 
 #[test]
 fn guaranteed_and_best_effort_pods_get_advice_only_and_are_told_why() {
     let guaranteed = Resources { cpu_limit: Some(Millicores(400)), ..size(400, 256, 256) };
     let pods = vec![pod("db", guaranteed, steady(0.05, 50)), pod("bare", Resources::default(), steady(0.05, 50))];
-    let mut bench = Bench::new(pods, vec![enforce()]);
-    bench.skim(HOUR);
-    assert_eq!((bench.spec("db"), bench.spec("bare")), (guaranteed, Resources::default()));
-    bench.assert_at_risk("a Guaranteed pod gets cpu advice only");
-    bench.assert_at_risk("a new one can get it");
+    let mut sim = Simulation::new(pods, vec![enforce()]);
+    sim.fast_forward(HOUR);
+    assert_eq!((sim.spec("db"), sim.spec("bare")), (guaranteed, Resources::default()));
+    sim.assert_at_risk("a Guaranteed pod gets cpu advice only");
+    sim.assert_at_risk("a new one can get it");
 }
 
 #[test]
@@ -70,9 +70,9 @@ fn bounds_and_manage_shape_the_change() {
         policy.rules.bounds.cpu.min = Some(250);
         policy.rules.manage.memory = Manage::Off;
     });
-    let mut bench = Bench::new(vec![roomy("cart")], vec![shaped]);
-    bench.skim(HOUR);
-    assert_eq!((bench.spec("cart"), bench.node().writes), (size(250, 256, 512), 0));
+    let mut sim = Simulation::new(vec![roomy("cart")], vec![shaped]);
+    sim.fast_forward(HOUR);
+    assert_eq!((sim.spec("cart"), sim.node().writes), (size(250, 256, 512), 0));
 }
 
 #[test]
@@ -80,76 +80,75 @@ fn the_request_that_an_autoscaler_reads_is_left_alone() {
     let cart = roomy("cart");
     let on = PerResource { cpu: true, memory: false };
     let scaler = cluster::Autoscaler { name: "cart-hpa".into(), target: cart.object.workload.clone(), on };
-    let mut bench = Bench::new(vec![cart], vec![enforce(), Object::Autoscaler(scaler)]);
-    bench.skim(HOUR);
-    assert!(bench.spec("cart").cpu_request == declared().cpu_request && bench.spec("cart").memory_request < mib(100));
-    bench.assert_at_risk("cart-hpa");
+    let mut sim = Simulation::new(vec![cart], vec![enforce(), Object::Autoscaler(scaler)]);
+    sim.fast_forward(HOUR);
+    assert!(sim.spec("cart").cpu_request == declared().cpu_request && sim.spec("cart").memory_request < mib(100));
+    sim.assert_at_risk("cart-hpa");
 }
 
 #[test]
 fn a_container_that_a_resize_would_restart_is_left_alone() {
     let touchy = with(roomy("cart"), |pod| pod.containers[0].restarts_on_resize.memory = true);
-    let mut bench = Bench::new(vec![touchy], vec![enforce()]);
-    bench.skim(HOUR);
-    assert!(bench.spec("cart").cpu_request < Some(Millicores(100)) && bench.spec("cart").memory_request == mib(256));
+    let mut sim = Simulation::new(vec![touchy], vec![enforce()]);
+    sim.fast_forward(HOUR);
+    assert!(sim.spec("cart").cpu_request < Some(Millicores(100)) && sim.spec("cart").memory_request == mib(256));
 }
 
 #[test]
 fn deleting_the_policy_puts_back_what_it_changed_even_with_a_new_database() {
-    let mut bench = Bench::new(vec![roomy("cart")], vec![enforce()]);
-    bench.skim(HOUR);
-    assert_eq!(changed(&bench), ["cart"]);
-    bench.records.clear();
-    bench.restart_learner();
-    bench.remove(enforce());
-    bench.run(MINUTE);
-    assert_eq!((bench.spec("cart"), bench.cgroup("cart").high), (declared(), Limit::Max));
-    assert!(bench.pod("cart").object.originals.is_empty());
+    let mut sim = Simulation::new(vec![roomy("cart")], vec![enforce()]);
+    sim.fast_forward(HOUR);
+    assert_eq!(changed(&sim), ["cart"]);
+    sim.records.clear();
+    sim.restart_learner();
+    sim.remove(enforce());
+    sim.run(MINUTE);
+    assert_eq!((sim.spec("cart"), sim.cgroup("cart").high), (declared(), Limit::Max));
+    assert!(sim.pod("cart").object.originals.is_empty());
 }
 
 #[test]
 fn a_pause_stops_the_arbiter_and_the_agents_until_it_is_lifted() {
     let pods = vec![roomy("cart"), pod("busy", size(100, 32, 0), steady(2.0, 20))];
-    let mut bench = Bench::new(pods, vec![enforce(), quota(Some(Quota::Limit(1000)), None)]);
-    bench.run(MINUTE);
-    bench.put(hold(None));
-    bench.run(5 * SECOND);
-    assert_eq!((bench.cgroup("busy").bandwidth.cores(), bench.cgroup("cart").high), (None, Limit::Max));
-    bench.skim(HOUR);
-    assert!(bench.applied().is_empty() && bench.status().paused);
-    bench.remove(hold(None));
-    bench.run(MINUTE);
-    assert!(bench.spec("cart") != declared() && bench.cgroup("busy").bandwidth.cores().is_some());
+    let mut sim = Simulation::new(pods, vec![enforce(), quota(Some(Quota::Limit(1000)), None)]);
+    sim.run(MINUTE);
+    sim.put(pause(None));
+    sim.run(5 * SECOND);
+    assert_eq!((sim.cgroup("busy").bandwidth.cores(), sim.cgroup("cart").high), (None, Limit::Max));
+    sim.fast_forward(HOUR);
+    assert!(sim.applied().is_empty() && sim.status().paused);
+    sim.remove(pause(None));
+    sim.run(MINUTE);
+    assert!(sim.spec("cart") != declared() && sim.cgroup("busy").bandwidth.cores().is_some());
 }
 
 #[test]
-fn a_revert_goes_back_to_a_time_or_to_the_start_and_holds() {
+fn a_revert_goes_back_to_a_time_or_to_the_start_and_then_pauses() {
     let load = Rc::new(|moment: Moment| using(if moment.now < START + 2 * HOUR { 0.3 } else { 0.05 }, 50));
-    let mut bench = Bench::new(vec![pod("cart", declared(), load)], vec![enforce()]);
-    bench.skim(2 * HOUR);
-    let then = bench.spec("cart");
-    bench.skim(6 * HOUR);
-    assert!(then != declared() && then != bench.spec("cart"));
-    bench.put(hold(Some(Revert::Since(START + 2 * HOUR + SECOND))));
-    bench.skim(HOUR);
-    assert_eq!(bench.spec("cart"), then);
-    bench.put(hold(Some(Revert::All)));
-    bench.skim(HOUR);
-    assert_eq!(bench.spec("cart"), declared());
+    let mut sim = Simulation::new(vec![pod("cart", declared(), load)], vec![enforce()]);
+    sim.fast_forward(2 * HOUR);
+    let then = sim.spec("cart");
+    sim.fast_forward(6 * HOUR);
+    assert!(then != declared() && then != sim.spec("cart"));
+    sim.put(pause(Some(Revert::Since(START + 2 * HOUR + SECOND))));
+    sim.fast_forward(HOUR);
+    assert_eq!(sim.spec("cart"), then);
+    sim.put(pause(Some(Revert::All)));
+    sim.fast_forward(HOUR);
+    assert_eq!(sim.spec("cart"), declared());
 }
 
 #[test]
 fn a_preview_warns_of_workloads_that_lose_their_policy_and_promises_only_what_is_allowed() {
-    let mut bench = Bench::new(vec![pod("cart", size(1000, 512, 0), steady(0.05, 50))], vec![node_policy(|_| {})]);
-    bench.skim(MINUTE);
-    bench.put(hold(None));
-    bench.skim(HOUR);
-    bench.remove(hold(None));
-    let now = bench.world.now;
-    let advising = bench.engine.preview(policy(|it| it.head.enforce = false)).unwrap();
+    let mut sim = Simulation::new(vec![pod("cart", size(1000, 512, 0), steady(0.05, 50))], vec![node_policy(|_| {})]);
+    sim.fast_forward(MINUTE);
+    sim.put(pause(None));
+    sim.fast_forward(HOUR);
+    sim.remove(pause(None));
+    let advising = sim.engine.preview(policy(|it| it.head.enforce = false)).unwrap();
     assert!(advising.released == 1 && advising.reserved.advised.cpu < 0.2, "{advising:?}");
     let bounded = policy(|it| (it.rules.manage.memory, it.rules.bounds.cpu.min) = (Manage::Off, Some(300)));
-    let bounded = bench.engine.preview(bounded).unwrap();
+    let bounded = sim.engine.preview(bounded).unwrap();
     assert_eq!(
         (bounded.released, bounded.reserved.advised.cpu, bounded.reserved.advised.memory),
         (0, 0.3, Bytes::mib(512))

@@ -1,32 +1,32 @@
-use crate::bench::*;
+use crate::helpers::*;
 use trimtab_common::{
     topic::Channel,
     wire::{self, ContainerReport, CpuReport, Dropped, Message, Names, Report},
 };
 use trimtab_engine::effect::{Effect, Record};
 
-fn bench() -> Bench {
-    Bench::new(vec![pod("cart", size(400, 256, 512), steady(0.05, 50))], vec![enforce()])
+fn one_pod() -> Simulation {
+    Simulation::new(vec![pod("cart", size(400, 256, 512), steady(0.05, 50))], vec![enforce()])
 }
 
 #[test]
 fn bad_messages_are_counted_at_both_ends_and_the_rest_goes_on() {
-    let mut bench = bench();
+    let mut sim = one_pod();
     for payload in [vec![1, 0xff], vec![1; wire::MAX_BYTES + 1], vec![99, 0]] {
-        bench.node().deliver(Channel::Orders, &payload);
-        bench.settle([Event::Message { node: "pi".into(), channel: Channel::Reports, payload }].into());
+        sim.node().deliver(Channel::Orders, &payload);
+        sim.settle([Event::Message { node: "pi".into(), channel: Channel::Reports, payload }].into());
     }
-    bench.node().deliver(Channel::Model, &Message::Forecaster(vec![1, 2, 3]).encode());
-    bench.skim(HOUR);
-    let (status, each) = (bench.status(), Dropped { malformed: 1, oversized: 1, unknown_version: 1 });
+    sim.node().deliver(Channel::Model, &Message::Forecaster(vec![1, 2, 3]).encode());
+    sim.fast_forward(HOUR);
+    let (status, each) = (sim.status(), Dropped { malformed: 1, oversized: 1, unknown_version: 1 });
     assert_eq!((status.dropped, status.nodes[0].dropped), (each, Dropped { malformed: 2, ..each }));
-    assert!(!bench.applied().is_empty());
+    assert!(!sim.applied().is_empty());
 }
 
 #[test]
 fn a_node_speaks_only_for_its_own_pods() {
     let pods = vec![pod("cart", size(400, 256, 0), steady(0.05, 50))];
-    let mut bench = Bench::of(vec![node("a", 4, 4096, pods), node("b", 4, 4096, vec![])], vec![enforce()]);
+    let mut sim = Simulation::of(vec![node("a", 4, 4096, pods), node("b", 4, 4096, vec![])], vec![enforce()]);
     let cpu = Some(CpuReport { usage: Millicores(3000), demand: Millicores(3000), ..CpuReport::default() });
     let lie = ContainerReport {
         id: "cart-app-0".into(),
@@ -37,21 +37,21 @@ fn a_node_speaks_only_for_its_own_pods() {
     };
     let payload = Message::Report(Report { span_ms: 60_000, containers: vec![lie], ..Report::default() }).encode();
     for _ in 0..60 {
-        bench.settle([Event::Message { node: "b".into(), channel: Channel::Reports, payload: payload.clone() }].into());
-        bench.skim(MINUTE);
+        sim.settle([Event::Message { node: "b".into(), channel: Channel::Reports, payload: payload.clone() }].into());
+        sim.fast_forward(MINUTE);
     }
-    assert!(bench.spec("cart").cpu_request < Some(Millicores(100)));
+    assert!(sim.spec("cart").cpu_request < Some(Millicores(100)));
 }
 
 #[test]
 fn a_learner_that_lacks_a_name_asks_for_it_and_then_reads_short_reports() {
-    let (mut bench, mut names) = (bench(), Names::default());
+    let (mut sim, mut names) = (one_pod(), Names::default());
     let report = Report { containers: vec![ContainerReport::default()], ..Report::default() };
     let [named, unnamed] = [(); 2].map(|()| Message::ShortReport(names.shorten(report.clone())).encode());
     let asked = [&unnamed, &named, &unnamed].map(|payload| {
         let event = Event::Message { node: "pi".into(), channel: Channel::Reports, payload: payload.clone() };
-        let now = bench.now();
-        let effects = bench.engine.handle(event, now);
+        let now = sim.now();
+        let effects = sim.engine.handle(event, now);
         effects.iter().any(|effect| matches!(effect, Effect::Publish { message: Message::ResendNames, .. }))
     });
     assert_eq!(asked, [true, false, false]);
@@ -59,44 +59,44 @@ fn a_learner_that_lacks_a_name_asks_for_it_and_then_reads_short_reports() {
 
 #[test]
 fn a_silent_agent_is_a_gap_in_history_and_never_a_reason_to_cut() {
-    let mut bench = bench();
-    bench.skim(10 * MINUTE);
-    bench.node().stop_agent();
-    bench.skim(DAY);
-    let advice = &bench.engine.report().advice()[0];
-    assert!(advice.cpu_request.is_none() && advice.reason.is_some() && bench.applied().is_empty(), "{advice:?}");
-    bench.assert_at_risk("no agent is reporting");
+    let mut sim = one_pod();
+    sim.fast_forward(10 * MINUTE);
+    sim.node().stop_agent();
+    sim.fast_forward(DAY);
+    let advice = &sim.engine.report().advice()[0];
+    assert!(advice.cpu_request.is_none() && advice.reason.is_some() && sim.applied().is_empty(), "{advice:?}");
+    sim.assert_at_risk("no agent is reporting");
 }
 
 #[test]
 fn a_restarted_learner_gives_the_same_advice() {
     let wavy = Rc::new(|moment: Moment| using(0.3 + 0.2 * (moment.now.0 as f64 / 4000.0).sin(), 50));
-    let mut bench = Bench::new(vec![pod("cart", size(1000, 256, 512), wavy)], vec![enforce()]);
-    bench.skim(2 * DAY);
-    let before = bench.engine.report().advice();
-    bench.restart_learner();
-    assert_eq!(bench.engine.report().advice(), before);
+    let mut sim = Simulation::new(vec![pod("cart", size(1000, 256, 512), wavy)], vec![enforce()]);
+    sim.fast_forward(2 * DAY);
+    let before = sim.engine.report().advice();
+    sim.restart_learner();
+    assert_eq!(sim.engine.report().advice(), before);
 }
 
 #[test]
 fn a_change_whose_answer_was_lost_in_a_crash_is_settled_by_what_the_pod_shows() {
-    let mut bench = bench();
-    bench.skim(HOUR);
-    let applied = bench.applied();
+    let mut sim = one_pod();
+    sim.fast_forward(HOUR);
+    let applied = sim.applied();
     let last = applied.last().unwrap().id;
-    bench.records.retain(|record| !matches!(record, Record::Entry(e) if e.id == last && e.outcome == Outcome::Applied));
-    bench.restart_learner();
-    bench.run(SECOND);
-    assert_eq!(bench.applied(), applied);
+    sim.records.retain(|record| !matches!(record, Record::Entry(e) if e.id == last && e.outcome == Outcome::Applied));
+    sim.restart_learner();
+    sim.run(SECOND);
+    assert_eq!(sim.applied(), applied);
 }
 
 #[test]
 fn a_stale_model_gives_way_to_the_rule_and_status_says_so() {
-    let mut bench = bench();
-    bench.skim(HOUR);
-    assert!(bench.status().model.forecasts_by_model > 0);
-    bench.world.now = START + 31 * DAY;
-    bench.skim(HOUR);
-    let model = bench.status().model;
+    let mut sim = one_pod();
+    sim.fast_forward(HOUR);
+    assert!(sim.status().model.forecasts_by_model > 0);
+    sim.world.now = START + 31 * DAY;
+    sim.fast_forward(HOUR);
+    let model = sim.status().model;
     assert_eq!((model.stale, model.forecasts_by_model, model.forecasts_by_rule), (true, 0, 2));
 }

@@ -1,6 +1,6 @@
 //! How much of a node, and of its quota, is booked.
 
-use crate::bench::*;
+use crate::helpers::*;
 use trimtab_engine::Shipped;
 
 /// A k3s server. The kubelet offers all of its 4 GiB.
@@ -10,20 +10,20 @@ fn server(name: &str, pods: Vec<Pod>) -> Node {
     node
 }
 
-fn booked(bench: &Bench, resource: Resource) -> u64 {
-    bench.world.pods().map(|pod| pod.object.requests()[resource]).sum()
+fn booked(sim: &Simulation, resource: Resource) -> u64 {
+    sim.world.pods().map(|pod| pod.object.requests()[resource]).sum()
 }
 
 #[test]
 fn the_system_is_measured_and_remembered_while_its_agent_is_silent() {
-    let mut bench = Bench::of(vec![server("pi", vec![pod("cart", size(100, 64, 0), steady(1.0, 700))])], vec![]);
-    bench.run(10 * MINUTE);
-    let system = bench.status().nodes[0].system;
+    let mut sim = Simulation::of(vec![server("pi", vec![pod("cart", size(100, 64, 0), steady(1.0, 700))])], vec![]);
+    sim.run(10 * MINUTE);
+    let system = sim.status().nodes[0].system;
     assert!((0.5..0.6).contains(&system.cpu) && (1500.0..1700.0).contains(&system.memory.mebibytes()), "{system:?}");
 
-    bench.node().stop_agent();
-    bench.restart_learner();
-    assert_eq!(bench.status().nodes[0].system, system);
+    sim.node().stop_agent();
+    sim.restart_learner();
+    assert_eq!(sim.status().nodes[0].system, system);
 }
 
 #[test]
@@ -31,21 +31,21 @@ fn a_request_grows_only_into_what_the_system_leaves_but_goes_back_to_what_was_de
     let pods =
         vec![pod("big", size(100, 512, 0), steady(0.05, 2000)), pod("other", size(100, 1024, 0), steady(0.05, 100))];
     let only_big = policy(|policy| policy.target.name = Some("big".into()));
-    let mut bench = Bench::of(vec![server("pi", pods)], vec![only_big]);
-    bench.run(HOUR);
-    assert_eq!(Bytes(booked(&bench, Resource::Memory)), Bytes::mib(4096 - 1650));
-    bench.assert_at_risk("the node has no room");
+    let mut sim = Simulation::of(vec![server("pi", pods)], vec![only_big]);
+    sim.run(HOUR);
+    assert_eq!(Bytes(booked(&sim, Resource::Memory)), Bytes::mib(4096 - 1650));
+    sim.assert_at_risk("the node has no room");
 
     let pods = vec![pod("generous", size(100, 3500, 0), steady(0.05, 100))];
-    let mut bench = Bench::of(vec![server("pi", pods)], vec![]);
-    bench.run(MINUTE);
-    bench.assert_at_risk("--kubelet-arg=system-reserved=memory=1650Mi");
-    bench.put(enforce());
-    bench.run(HOUR);
-    assert!(bench.spec("generous").memory_request < mib(128));
-    bench.put(hold(Some(Revert::All)));
-    bench.run(MINUTE);
-    assert_eq!(bench.spec("generous").memory_request, mib(3500));
+    let mut sim = Simulation::of(vec![server("pi", pods)], vec![]);
+    sim.run(MINUTE);
+    sim.assert_at_risk("--kubelet-arg=system-reserved=memory=1650Mi");
+    sim.put(enforce());
+    sim.run(HOUR);
+    assert!(sim.spec("generous").memory_request < mib(128));
+    sim.put(pause(Some(Revert::All)));
+    sim.run(MINUTE);
+    assert_eq!(sim.spec("generous").memory_request, mib(3500));
 }
 
 #[test]
@@ -53,27 +53,27 @@ fn a_new_pod_is_steered_to_a_node_whose_system_leaves_room_for_it() {
     let resident = |name| vec![pod(name, size(100, 1500, 0), steady(0.1, 1400))];
     let nodes =
         vec![server("a", resident("first")), node("b", 4, 4096, resident("second")), server("c", resident("third"))];
-    let mut bench = Bench::of(nodes, vec![enforce()]);
-    bench.run(5 * MINUTE);
+    let mut sim = Simulation::of(nodes, vec![enforce()]);
+    sim.run(5 * MINUTE);
     let new = cluster::Pod { uid: "new".into(), ..pod("first", size(100, 1100, 0), steady(0.1, 1000)).object };
-    let scores = bench.engine.scores(&new, &["a", "b", "c"].map(String::from));
+    let scores = sim.engine.scores(&new, &["a", "b", "c"].map(String::from));
     assert!(scores["b"] > scores["a"].max(scores["c"]), "{scores:?}");
 }
 
 #[test]
 fn the_webhook_books_no_more_than_the_quota_of_the_node() {
-    let mut bench = Bench::new(
+    let mut sim = Simulation::new(
         replicas("web", 4, size(100, 64, 0), steady(0.6, 50)),
         vec![quota(Some(Quota::OfCapacity(0.8)), None)],
     );
-    bench.run(20 * MINUTE);
-    assert!(booked(&bench, Resource::Cpu) >= 2400);
-    bench.deployment("web").object.replicas = Some(7);
+    sim.run(20 * MINUTE);
+    assert!(booked(&sim, Resource::Cpu) >= 2400);
+    sim.deployment("web").object.replicas = Some(7);
     for _ in 0..60 {
-        bench.run(SECOND);
-        assert!(booked(&bench, Resource::Cpu) <= 3200, "{}m", booked(&bench, Resource::Cpu));
+        sim.run(SECOND);
+        assert!(booked(&sim, Resource::Cpu) <= 3200, "{}m", booked(&sim, Resource::Cpu));
     }
-    assert_eq!(bench.pods_of("web").len(), 7);
+    assert_eq!(sim.pods_of("web").len(), 7);
 }
 
 #[test]
@@ -86,10 +86,10 @@ fn a_request_does_not_follow_the_noise_of_short_steps() {
         let world =
             World::new(START, vec![node("pi", 4, 4096, replicas("web", count, size(700, 64, 128), load.clone()))]);
         let policies = vec![quota(Some(Quota::OfCapacity(0.8)), None)];
-        let mut bench = Bench::start(world, policies, settings, Shipped::load().unwrap());
-        bench.run(15 * MINUTE);
+        let mut sim = Simulation::start(world, policies, settings, Shipped::load().unwrap());
+        sim.run(15 * MINUTE);
 
-        let resizes = bench.applied().into_iter().filter(|entry| entry.pod_uid == "web-0x");
+        let resizes = sim.applied().into_iter().filter(|entry| entry.pod_uid == "web-0x");
         let requests: Vec<_> = resizes.filter_map(|entry| Some(entry.to["app"].cpu_request?.0)).collect();
         // Following each step, it would use up the 20 changes that a day has for cuts.
         assert!((1..=10).contains(&requests.len()), "{count} replicas: {requests:?}");

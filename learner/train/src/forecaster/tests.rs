@@ -66,13 +66,13 @@ fn retraining_on_six_hours_of_a_dozen_workloads_mends_a_biased_model() {
     let mut layers = shipped_forecaster().unwrap().network().layers().to_vec();
     layers.last_mut().unwrap().biases.iter_mut().for_each(|bias| *bias -= 1.0);
     let biased = Forecaster::new(Network::new(Kind::Forecaster, layers).unwrap()).unwrap();
-    let retrained = retrain(&fleet(6 * HOUR), &biased, 1).unwrap();
+    let retrained = retrain(series_of(&fleet(6 * HOUR)), &biased, 1).unwrap();
     assert!(retrained.loss < 0.9 * retrained.current_loss, "{} from {}", retrained.loss, retrained.current_loss);
 }
 
 #[test]
 fn retraining_refuses_too_little_history() {
     for history in [Vec::new(), vec![(Resource::Cpu, Trace::default())], fleet(HOUR)] {
-        assert!(matches!(retrain(&history, &shipped_forecaster().unwrap(), 1), Err(TrainError::TooLittleHistory)));
+        assert!(matches!(retrain(series_of(&history), &shipped_forecaster().unwrap(), 1), Err(TrainError::TooLittleHistory)));
     }
 }

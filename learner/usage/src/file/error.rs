@@ -1,7 +1,7 @@
 //! What can be wrong with a usage file, worded so that the reader can put it right.
 
 use std::{
-    fmt, io,
+    io,
     path::{Path, PathBuf},
 };
 
@@ -19,16 +19,11 @@ impl FileError {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{place}{cause}")]
 pub(super) struct Problem {
     place: String,
     cause: Cause,
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.place, self.cause)
-    }
 }
 
 impl From<Cause> for Problem {

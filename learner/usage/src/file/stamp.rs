@@ -6,6 +6,7 @@ use super::{
     spelling::{DateOrder, Decimal, Reading},
 };
 use jiff::{civil, tz::Offset};
+use regex::regex;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stamp {
@@ -26,11 +27,27 @@ pub fn parse(text: &str) -> Result<Stamp, Cause> {
     }
 }
 
+/// A date, and then perhaps `23:50`, `11:50:00.250 pm` or `23:50:00+01:00`.
 fn date_and_time(text: &str) -> Option<Reading<DateOrder>> {
-    let Some((before, _)) = text.split_once(':') else { return date(text) };
-    let day = before.trim_end_matches(|c: char| c.is_ascii_digit());
-    let seconds = clock(&text[day.len()..])?;
-    Some(date(day.strip_suffix('t').unwrap_or(day))?.map(|midnight| midnight + seconds))
+    let grammar = regex!(
+        r"(?sx) ^ (?<date> [^:]*?) t?
+        (?<clock> [0-9]+ : [0-9]+) (: (?<second> [0-9.,]+))? \s* (?<half> am | pm | a\.m\. | p\.m\.)? \s*
+        (z | utc | gmt)? \s*
+        # Abbreviations such as CST or IST name several zones, so they count only after an offset.
+        ((?<sign> [+-]) (?<hours> 0?[0-9] | 1[0-4]) :? (?<minutes> [0-5][0-9])? ([\ \[] .*)?)? $"
+    );
+    let Some(parts) = grammar.captures(text) else { return date(text) };
+    let part = |name| parts.name(name).map_or("", |part| part.as_str());
+    let number = |name| format!("0{}", part(name).replace(',', ".")).parse::<f64>().ok();
+
+    let format = if part("half").is_empty() { "%H:%M" } else { "%I:%M%p" };
+    let clock = civil::Time::strptime(format, part("clock").to_owned() + &part("half").replace('.', "")).ok()?;
+    let second = number("second").filter(|second| *second < 61.0)?;
+    let local = clock.duration_since(civil::Time::MIN).as_secs_f64() + second;
+
+    let sign = if part("sign") == "-" { -1.0 } else { 1.0 };
+    let offset = sign * (number("hours")? * 3600.0 + number("minutes")? * 60.0);
+    Some(date(part("date"))?.map(|midnight| midnight + (local - offset)))
 }
 
 /// The midnight that starts `2024-03-12`, `12/3/24`, `Tue, 12 Mar 2024` or `March 12th, 2024`.
@@ -73,38 +90,4 @@ fn midnight(year: &str, month: &str, day: &str) -> Option<f64> {
     let day = ["st", "nd", "rd", "th"].iter().find_map(|ending| day.strip_suffix(ending)).unwrap_or(day);
     let date = civil::Date::new(year, month, day.parse().ok()?).ok()?;
     Some(Offset::UTC.to_timestamp(date.at(0, 0, 0, 0)).ok()?.as_second() as f64)
-}
-
-/// Seconds from midnight UTC to `23:50`, `11:50:00.250 pm` or `23:50:00+01:00`.
-fn clock(text: &str) -> Option<f64> {
-    let rest = text.trim_start_matches(|c: char| c.is_ascii_digit() || ":.,".contains(c));
-    let mut parts = text[..text.len() - rest.len()].splitn(3, ':');
-    let hour: u8 = parts.next()?.parse().ok()?;
-    let minute: u8 = parts.next()?.parse().ok()?;
-    let second: f64 = parts.next().unwrap_or("0").replace(',', ".").parse().ok()?;
-
-    let rest = rest.trim_start();
-    let half = [("am", 0), ("a.m.", 0), ("pm", 12), ("p.m.", 12)]
-        .into_iter()
-        .find_map(|(word, start)| Some((start, rest.strip_prefix(word)?)));
-    let (hour, zone) = match half {
-        Some((start, zone)) if (1..=12).contains(&hour) => (start + hour % 12, zone),
-        Some(_) => return None,
-        None => (hour, rest),
-    };
-    let local = f64::from(hour) * 3600.0 + f64::from(minute) * 60.0 + second;
-    (hour < 24 && minute < 60 && second < 61.0).then_some(local - offset(zone.trim_start())?)
-}
-
-/// Seconds east of UTC. Abbreviations such as CST or IST name several zones, so they count only after an offset.
-fn offset(zone: &str) -> Option<f64> {
-    let zone = ["z", "utc", "gmt"].iter().find_map(|utc| zone.strip_prefix(utc)).unwrap_or(zone).trim_start();
-    if zone.is_empty() {
-        return Some(0.0);
-    }
-    let digits = zone.strip_prefix(['+', '-'])?.split([' ', '[']).next()?.replace(':', "");
-    let number: u16 = digits.parse().ok()?;
-    let (hours, minutes) = if digits.len() > 2 { (number / 100, number % 100) } else { (number, 0) };
-    let sign = if zone.starts_with('-') { -1.0 } else { 1.0 };
-    (hours <= 14 && minutes < 60).then(|| sign * f64::from(hours * 60 + minutes) * 60.0)
 }

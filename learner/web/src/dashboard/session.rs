@@ -14,33 +14,33 @@ use axum::{
     http::{HeaderMap, StatusCode, header, request::Parts},
     response::{IntoResponse, Redirect, Response},
 };
+use cookie::{Cookie, CookieJar, Key, SameSite};
 use maud::{Markup, html};
 use rand::distr::{Alphanumeric, SampleString};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{
-    collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 const COOKIE: &str = "trimtab-session";
 const LASTS: Duration = Duration::from_secs(12 * 3600);
-/// For each role, so that readers cannot push writers out. The oldest ends first.
-const MOST: usize = 500;
 const AFTER_A_WRONG_TOKEN: Duration = Duration::from_millis(500);
 
-#[derive(Clone)]
+/// Kept by the browser, in a signed cookie.
+#[derive(Serialize, Deserialize)]
 struct Session {
-    id: String,
     role: Role,
     /// Each of its forms carries this, which no other site can read.
     proof: String,
-    began: Instant,
+    /// In seconds since the learner started, because a board's wall clock can jump.
+    expires: u64,
 }
 
-/// They end with the process.
+/// The key is never stored, so every session ends with the process.
 pub struct Sessions {
-    open: Mutex<VecDeque<Session>>,
+    key: Key,
+    started: Instant,
     /// For those who need no sign-in.
     common_proof: String,
 }
@@ -51,20 +51,27 @@ fn secret() -> String {
 
 impl Sessions {
     pub fn new() -> Self {
-        Self { open: Mutex::default(), common_proof: secret() }
+        Self { key: Key::generate(), started: Instant::now(), common_proof: secret() }
     }
 
-    fn open(&self) -> MutexGuard<'_, VecDeque<Session>> {
-        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
-        open.retain(|session| session.began.elapsed() < LASTS);
-        open
+    fn start(&self, role: Role, now: Instant) -> Option<Cookie<'static>> {
+        let session = Session { role, proof: secret(), expires: (now - self.started + LASTS).as_secs() };
+        let mut jar = CookieJar::new();
+        jar.signed_mut(&self.key).add(cookie(serde_urlencoded::to_string(session).ok()?));
+        jar.get(COOKIE).cloned()
     }
 
-    fn of(&self, headers: &HeaderMap) -> Option<Session> {
-        let cookies = access::text(headers, header::COOKIE.as_str())?.split(';');
-        let id = cookies.filter_map(|cookie| cookie.trim().split_once('=')).find(|(name, _)| *name == COOKIE)?.1;
-        self.open().iter().find(|session| access::is_same(&session.id, id)).cloned()
+    fn of(&self, headers: &HeaderMap, now: Instant) -> Option<Session> {
+        let cookies = Cookie::split_parse(access::text(headers, header::COOKIE.as_str())?);
+        let cookie = cookies.flatten().find(|cookie| cookie.name() == COOKIE)?;
+        let verified = CookieJar::new().signed(&self.key).verify(cookie.into_owned())?;
+        let session: Session = serde_urlencoded::from_str(verified.value()).ok()?;
+        ((now - self.started).as_secs() < session.expires).then_some(session)
     }
+}
+
+fn cookie(value: String) -> Cookie<'static> {
+    Cookie::build((COOKIE, value)).path("/").http_only(true).same_site(SameSite::Strict).build()
 }
 
 /// Someone who may read, with what every page needs.
@@ -80,7 +87,8 @@ impl FromRequestParts<Arc<Site>> for Visitor {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, Response> {
-        let (session, common) = (site.sessions.of(&parts.headers), || site.sessions.common_proof.clone());
+        let session = site.sessions.of(&parts.headers, Instant::now());
+        let common = || site.sessions.common_proof.clone();
         let by_token = access::token_in(&parts.headers).and_then(|token| site.keys.role_of(token));
         let (role, proof) = match (&session, by_token, site.keys.anonymous) {
             (Some(session), ..) => (session.role, session.proof.clone()),
@@ -180,23 +188,44 @@ pub async fn sign_in(
     headers: HeaderMap,
     Form(Token { token }): Form<Token>,
 ) -> Response {
-    let Some(role) = site.keys.role_of(token.trim()).filter(|_| !is_from_elsewhere(&headers)) else {
-        tokio::time::sleep(AFTER_A_WRONG_TOKEN).await;
-        return (StatusCode::UNAUTHORIZED, form(true)).into_response();
-    };
-    let (id, mut open) = (secret(), site.sessions.open());
-    let same: Vec<_> = (0..open.len()).filter(|at| open[*at].role == role).collect();
-    same.first().filter(|_| same.len() >= MOST).and_then(|oldest| open.remove(*oldest));
-    open.push_back(Session { id: id.clone(), role, proof: secret(), began: Instant::now() });
-    let secure = if access::text(&headers, "x-forwarded-proto") == Some("https") { "; Secure" } else { "" };
-    ([(header::SET_COOKIE, format!("{COOKIE}={id}; Path=/; HttpOnly; SameSite=Strict{secure}"))], Redirect::to("/"))
-        .into_response()
+    let role = site.keys.role_of(token.trim());
+    if !is_from_elsewhere(&headers)
+        && let Some(mut cookie) = role.and_then(|role| site.sessions.start(role, Instant::now()))
+    {
+        cookie.set_secure(access::text(&headers, "x-forwarded-proto") == Some("https"));
+        return ([(header::SET_COOKIE, cookie.to_string())], Redirect::to("/")).into_response();
+    }
+
+    tokio::time::sleep(AFTER_A_WRONG_TOKEN).await;
+    (StatusCode::UNAUTHORIZED, form(true)).into_response()
 }
 
 #[derive(Deserialize)]
 pub struct Nothing {}
 
-pub async fn sign_out(Posted(visitor, Nothing {}): Posted<Nothing, false>) -> Redirect {
-    visitor.site.sessions.open().retain(|session| session.proof != visitor.proof);
-    Redirect::to("/sign-in")
+pub async fn sign_out(_: Posted<Nothing, false>) -> impl IntoResponse {
+    let mut removal = cookie(String::new());
+    removal.make_removal();
+    ([(header::SET_COOKIE, removal.to_string())], Redirect::to("/sign-in"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cookie_holds_for_twelve_hours_unchanged_and_in_one_process() {
+        let sessions = Sessions::new();
+        let now = sessions.started + Duration::from_secs(100);
+        let cookie = sessions.start(Role::Reader, now).unwrap().stripped().to_string();
+        let role = |sessions: &Sessions, cookie: &str, now| {
+            let headers = HeaderMap::from_iter([(header::COOKIE, format!("other=1; {cookie}").parse().unwrap())]);
+            sessions.of(&headers, now).map(|session| session.role)
+        };
+
+        assert_eq!(role(&sessions, &cookie, now + LASTS - Duration::from_secs(1)), Some(Role::Reader));
+        assert_eq!(role(&sessions, &cookie, now + LASTS), None);
+        assert_eq!(role(&sessions, &cookie.replace("Reader", "Writer"), now), None);
+        assert_eq!(role(&Sessions::new(), &cookie, now), None);
+    }
 }

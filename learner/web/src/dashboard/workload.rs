@@ -133,7 +133,7 @@ pub async fn page(
                 @if row.reserved.now != row.reserved.declared { ", where it declared " (both(row.reserved.declared)) }
                 @if let Some(used) = row.used { ", and uses " (both(used)) } ". "
                 @match &row.policy {
-                    _ if row.held => span.badge.warn { "Held" },
+                    _ if row.paused => span.badge.warn { "Held" },
                     Some(policy) => span.badge.good { "Managed by " (policy) },
                     None => span.badge { "Advice only" },
                 }

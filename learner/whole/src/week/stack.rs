@@ -1,7 +1,7 @@
 //! Who sizes, scales, places and powers.
 
 use super::{traffic::NAMESPACE, work::Work};
-use crate::parts::{self, head};
+use crate::builders::{self, head};
 use trimtab_engine::{
     cluster::Autoscaler,
     event::Object,
@@ -92,13 +92,13 @@ impl Stack {
             let services = world.workloads.keys().filter(|id| graph.spec.members.iter().any(|it| it.name == id.name));
             let on = PerResource { cpu: true, memory: false };
             match self.scaler {
-                Scaler::Trimtab => objects.push(parts::graph(NAMESPACE, &graph.name, graph.spec.clone())),
+                Scaler::Trimtab => objects.push(builders::graph(NAMESPACE, &graph.name, graph.spec.clone())),
                 _ => objects.extend(
                     services.map(|id| Object::Autoscaler(Autoscaler { name: id.name.clone(), target: id.clone(), on })),
                 ),
             }
         }
-        objects.extend((self.power == Power::Trimtab).then(|| parts::power_plan(world, Terms::default())));
+        objects.extend((self.power == Power::Trimtab).then(|| builders::power_plan(world, Terms::default())));
         objects
     }
 }

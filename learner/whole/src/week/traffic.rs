@@ -1,7 +1,7 @@
 //! Offers the work to the pods, and sees how much of it they get done.
 
 use super::work::{REPLICA_CORES, Series, Work};
-use crate::parts::{self, START, STARTS_IN};
+use crate::builders::{self, START, STARTS_IN};
 use std::{cell::Cell, collections::BTreeMap, rc::Rc, time::Duration};
 use trimtab_common::units::{Bytes, DAY, Millicores};
 use trimtab_engine::resources::{PerResource, Resources};
@@ -47,7 +47,7 @@ fn workload(index: usize, name: &str, usage: &PerResource<Series>) -> Pod {
         let at = moment.now.since(START);
         starting(moment, usage.cpu.at(at), Bytes(usage.memory.at(at) as u64))
     });
-    parts::pod(NAMESPACE, name, if index % 3 == 2 { Resources::default() } else { declared }, load)
+    builders::pod(NAMESPACE, name, if index % 3 == 2 { Resources::default() } else { declared }, load)
 }
 
 fn service(name: &str, each: Rc<Cell<f64>>) -> Pod {
@@ -56,7 +56,7 @@ fn service(name: &str, each: Rc<Cell<f64>>) -> Pod {
         Resources { cpu_request: cores, cpu_limit: cores, memory_request: memory(128), memory_limit: memory(256) };
     let load =
         move |moment: Moment| starting(moment, if moment.age <= STARTS_IN { 0.1 } else { each.get() }, REPLICA_HOLDS);
-    parts::pod(NAMESPACE, name, spec, Rc::new(load))
+    builders::pod(NAMESPACE, name, spec, Rc::new(load))
 }
 
 /// By workload: how many pods are ready, the cores that they got in all, and the most that one got.

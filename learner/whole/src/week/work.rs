@@ -1,6 +1,6 @@
 //! The fleet, and the work that every stack gets.
 
-use crate::parts::{self, START};
+use crate::builders::{self, START};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use std::time::Duration;
@@ -147,7 +147,7 @@ impl Work {
         let pairs: Vec<_> = cpu.iter().cycle().zip(memory.iter().cycle()).take(racks * WORKLOADS_PER_RACK).collect();
         let cores = PEAK * (racks as u64 * RACK.iter().map(|board| board.1).sum::<u64>()) as f64;
         let rows = pairs.first()?.0.values.len();
-        // The largest are held back, so the factor is found by steps.
+        // The largest are capped, so the factor is found by steps.
         let factor = (0..20).fold(1.0, |factor: f64, _| {
             let all: Vec<_> = pairs.iter().map(|(cpu, _)| cpu.scaled(factor, LARGEST.cpu)).collect();
             let peak = (0..rows).map(|row| all.iter().map(|it| it.values[row]).sum::<f64>()).fold(0.0, f64::max);
@@ -182,7 +182,7 @@ impl Work {
     pub(super) fn fleet(&self) -> World {
         let boards = (0..self.racks).flat_map(|_| RACK).enumerate();
         let node =
-            |(index, (kind, cores, gib))| parts::node(format!("{kind}-{index:02}"), cores, Bytes::mib(gib << 10));
+            |(index, (kind, cores, gib))| builders::node(format!("{kind}-{index:02}"), cores, Bytes::mib(gib << 10));
         World::new(START, boards.map(node))
     }
 

@@ -109,25 +109,34 @@ impl Lockstep {
 
     /// Handles the events, and all that follow from them.
     async fn settle(&mut self, mut events: VecDeque<Event>) -> Result<()> {
-        while let Some(event) = events.pop_front() {
-            let outcome = self.learner.handle(event, self.world.now);
-            events.extend(
-                outcome
-                    .operations
-                    .into_iter()
-                    .filter_map(|operation| self.world.operate(operation, &mut Score::MostMemory)),
-            );
+        loop {
+            let outcome = if let Some(written) = self.learner.storage.written().await {
+                self.learner.handle_written(written, self.world.now)
+            } else if let Some(event) = self.next_finished_job().await?.or_else(|| events.pop_front()) {
+                self.learner.handle(event, self.world.now)
+            } else {
+                return Ok(());
+            };
+
+            for operation in outcome.operations {
+                events.extend(self.world.operate(operation, &mut Score::MostMemory));
+            }
             for name in outcome.published {
                 let (link, node) = self.links.get_mut(&name).zip(self.world.nodes.get_mut(&name)).context("no node")?;
                 let (topic, payload) = message(link).await?;
                 node.deliver(self.cluster.parse_topic(&topic).context("a foreign topic")?.1, &payload);
             }
-            for jobs in [&mut self.learner.training, &mut self.learner.jobs] {
-                while let Some(done) = if self.is_live { jobs.try_join_next() } else { jobs.join_next().await } {
-                    events.extend(done?);
+        }
+    }
+
+    async fn next_finished_job(&mut self) -> Result<Option<Event>> {
+        for jobs in [&mut self.learner.training, &mut self.learner.jobs] {
+            while let Some(done) = if self.is_live { jobs.try_join_next() } else { jobs.join_next().await } {
+                if let Some(event) = done? {
+                    return Ok(Some(event));
                 }
             }
         }
-        Ok(())
+        Ok(None)
     }
 }

@@ -78,6 +78,17 @@ pub struct Series {
     pub peak: PerResource<Option<f32>>,
 }
 
+/// All that a replay of its samples would teach a series.
+#[derive(Serialize, Deserialize)]
+pub struct Learned {
+    sizers: PerResource<Sizer>,
+    learned: Duration,
+    last_seen: Time,
+    /// These two as they were then. The memo is stored at each change, so it may be newer.
+    new_image_at: Option<Time>,
+    first_start_ended: Option<Time>,
+}
+
 /// What is known so far of one step.
 #[derive(Clone, Debug, Default)]
 pub struct OpenStep {
@@ -118,6 +129,23 @@ impl Series {
             last_seen: now,
             open: OpenStep::default(),
             peak: PerResource::default(),
+        }
+    }
+
+    pub(super) fn checkpoint(&self) -> Learned {
+        let Memo { new_image_at, first_start_ended, .. } = self.memo;
+        let (sizers, learned, last_seen) = (self.sizers.clone(), self.learned, self.last_seen);
+        Learned { sizers, learned, last_seen, new_image_at, first_start_ended }
+    }
+
+    pub(super) fn resume(&mut self, saved: Learned) {
+        self.last_seen = saved.last_seen;
+        self.sizers.memory = saved.sizers.memory;
+        if saved.first_start_ended == self.memo.first_start_ended {
+            self.sizers.cpu = saved.sizers.cpu;
+        }
+        if saved.new_image_at == self.memo.new_image_at {
+            self.learned = saved.learned;
         }
     }
 

@@ -1,18 +1,11 @@
-//! History outlasts a wrong clock.
+//! A start learns from all history, with or without a checkpoint, and whatever the clock says.
 #![allow(clippy::unwrap_used)]
 
 use std::{path::PathBuf, time::Duration};
 use tempfile::TempDir;
 use trimtab_common::units::{DAY, HOUR, MINUTE, Time};
-use trimtab_engine::{
-    Engine, Settings, Shipped,
-    cluster::WorkloadId,
-    effect::{Effect, Record},
-    event::Event,
-    resources::PerResource,
-    view::{Sample, SeriesKey},
-};
-use trimtab_history::{Reader, Writer};
+use trimtab_engine::{Engine, Settings, Shipped, cluster::WorkloadId, effect::{Effect, Record}, event::Event, resources::PerResource, view::{Sample, SeriesKey}};
+use trimtab_history::{Reader, Writer, checkpoint};
 
 const NOW: Time = Time(1_800_000_000);
 const STEP: Duration = Duration::from_secs(300);
@@ -42,19 +35,29 @@ impl Database {
     }
 
     fn add(&self, times: &[Time]) {
-        let amounts = PerResource { cpu: Some(0.25), memory: Some(5e7) };
-        let samples = times.iter().map(|at| (key(), Sample { at: *at, amounts })).collect();
+        let amounts = |at: &Time| PerResource { cpu: Some(at.0.rem_euclid(7001) as f32 / 7e3), memory: Some(5e7) };
+        let samples = times.iter().map(|at| (key(), Sample { at: *at, amounts: amounts(at) })).collect();
         Writer::open(&self.path).unwrap().store(&[Record::Samples(samples)]).unwrap();
+    }
+
+    /// Also returns how many samples it has replayed.
+    fn start_engine(&self, start: Time) -> (Engine, usize) {
+        let (reader, mut replayed) = (Reader::open(&self.path).unwrap(), 0);
+        let settings = Settings { step: STEP, ..Settings::default() };
+        let mut engine = Engine::new(settings, reader.restore().unwrap(), Shipped::load().unwrap(), start);
+        let known = checkpoint::load(&self.path).and_then(|checkpoint| engine.resume(checkpoint));
+        let replay = |key: &_, sample| {
+            engine.replay(key, sample);
+            replayed += 1;
+        };
+        reader.replay(known, start, replay).unwrap();
+        (engine, replayed)
     }
 
     /// Starts a learner in a cluster where the workload has no pod just now, and runs it until it has expired history.
     fn run_learner(&self, start: Time) {
         let mut writer = Writer::open(&self.path).unwrap();
-        let reader = Reader::open(&self.path).unwrap();
-        let settings = Settings { step: STEP, ..Settings::default() };
-        let mut engine = Engine::new(settings, reader.restore().unwrap(), Shipped::load().unwrap(), start);
-        reader.replay(start, |key, sample| engine.replay(key, sample)).unwrap();
-
+        let (mut engine, _) = self.start_engine(start);
         engine.handle(Event::Synced, start);
         let mut records = Vec::new();
         for effect in engine.handle(Event::Tick, start + HOUR) {
@@ -74,12 +77,12 @@ impl Database {
 
     fn replayed(&self, now: Time) -> Vec<Time> {
         let mut times = Vec::new();
-        Reader::open(&self.path).unwrap().replay(now, |_, sample| times.push(sample.at)).unwrap();
+        Reader::open(&self.path).unwrap().replay(None, now, |_, sample| times.push(sample.at)).unwrap();
         times
     }
 
     fn exported(&self, now: Time) -> Vec<Time> {
-        Reader::open(&self.path).unwrap().traces(&[key()], 1, now).unwrap().cpu.times
+        Reader::open(&self.path).unwrap().select(|_| true, 1, now).unwrap().times
     }
 }
 
@@ -150,4 +153,32 @@ fn history_expires_once_a_retention_of_newer_samples_is_stored() {
 fn a_clock_that_is_behind_hides_nothing_from_an_export() {
     let database = Database::with_days(3);
     assert_eq!(database.exported(NOW - 30 * DAY), database.stored());
+}
+
+#[test]
+fn a_checkpoint_and_the_samples_since_teach_what_all_samples_do() {
+    let (database, later) = (Database::with_days(3), NOW + 2 * HOUR);
+    let before = database.start_engine(NOW).0.checkpoint().unwrap();
+    database.add(&steps(NOW, 2 * HOUR));
+    let learned = |engine: Engine| postcard::to_stdvec(&engine.checkpoint()).unwrap();
+    let from_all = learned(database.start_engine(later).0);
+
+    checkpoint::save(&database.path, &before).unwrap();
+    let (engine, replayed) = database.start_engine(later);
+    assert_eq!(replayed, 24);
+    assert!(learned(engine) == from_all);
+}
+
+#[test]
+fn a_checkpoint_is_passed_over_after_a_gap_or_if_it_is_damaged() {
+    let database = Database::with_days(1);
+    checkpoint::save(&database.path, &database.start_engine(NOW).0.checkpoint().unwrap()).unwrap();
+    assert_eq!([NOW, NOW - HOUR, NOW + 2 * DAY].map(|start| database.start_engine(start).1), [0, 288, 288]);
+
+    let file = database.path.with_extension("checkpoint");
+    let mut bytes = std::fs::read(&file).unwrap();
+    assert_eq!(bytes.len(), 0, "if what a checkpoint holds has changed, raise the number in its signature");
+    bytes[999] ^= 1;
+    std::fs::write(file, bytes).unwrap();
+    assert_eq!(database.start_engine(NOW).1, 288);
 }

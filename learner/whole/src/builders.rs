@@ -13,7 +13,7 @@ use trimtab_engine::{
     resources::Resources,
 };
 use trimtab_scaling::spec::Spec;
-use trimtab_sim::{Load, Node, Pod, Rig, World};
+use trimtab_sim::{Load, Node, Pod, Simulation, World};
 
 /// A midnight.
 pub const START: Time = Time(1_800_057_600);
@@ -53,10 +53,10 @@ pub fn power_plan(world: &World, terms: Terms) -> Object {
 }
 
 /// Answers each request to train a graph's model with this actor, untrained. Other training is left unanswered.
-pub fn offer_actor(rig: &mut Rig, actor: &Network) -> Vec<Event> {
+pub fn offer_actor(sim: &mut Simulation, actor: &Network) -> Vec<Event> {
     let answer = |asked| match asked {
         Effect::TrainGraph { key, simulation, .. } => Some(Event::GraphTrained(key, Ok(simulation.model(actor)))),
         _ => None,
     };
-    rig.trainings.drain(..).filter_map(answer).collect()
+    sim.trainings.drain(..).filter_map(answer).collect()
 }

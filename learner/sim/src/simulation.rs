@@ -18,7 +18,7 @@ use trimtab_engine::{
 };
 use trimtab_power::Problem;
 
-pub struct Rig {
+pub struct Simulation {
     pub world: World,
     pub engine: Engine,
     /// The database.
@@ -47,11 +47,11 @@ pub fn from_node(node: String, message: &Message) -> Event {
     Event::Message { node, channel: message.channel(), payload: message.encode() }
 }
 
-impl Rig {
+impl Simulation {
     /// Starts the learner and every agent.
     pub fn start(mut world: World, objects: Vec<Object>, settings: Settings, shipped: Shipped) -> Self {
         world.nodes.values_mut().for_each(|node| node.start_agent(Duration::from_secs(10)));
-        let mut rig = Self {
+        let mut sim = Self {
             engine: Engine::new(settings, Restored::default(), shipped.clone(), world.now),
             world,
             records: Vec::new(),
@@ -68,8 +68,8 @@ impl Rig {
             broker_up: true,
             cut_off: BTreeSet::new(),
         };
-        rig.restart_learner();
-        rig
+        sim.restart_learner();
+        sim
     }
 
     /// By the learner's clock.
@@ -113,6 +113,12 @@ impl Rig {
         listed.chain([Event::Synced]).chain(self.broker_up.then_some(Event::Connected)).collect()
     }
 
+    /// What a standby has.
+    pub fn clear_database(&mut self) {
+        self.records.clear();
+        self.journalled.clear();
+    }
+
     pub fn restart_learner(&mut self) {
         let events = self.new_learner();
         self.settle(events);
@@ -144,10 +150,16 @@ impl Rig {
         its.for_each(|((_, channel), payload)| node.deliver(*channel, payload));
     }
 
-    pub fn set_broker(&mut self, up: bool) {
+    /// Returns what the learner is to be told.
+    pub fn switch_broker(&mut self, up: bool) -> Event {
         self.broker_up = up;
         self.world.nodes.keys().cloned().collect::<Vec<_>>().iter().for_each(|name| self.hand_out_retained(name));
-        self.settle([if up { Event::Connected } else { Event::Disconnected }].into());
+        if up { Event::Connected } else { Event::Disconnected }
+    }
+
+    pub fn set_broker(&mut self, up: bool) {
+        let event = self.switch_broker(up);
+        self.settle([event].into());
     }
 
     /// Between one node and the broker. Returns the node's last will, if that is due.
@@ -192,6 +204,12 @@ impl Rig {
         effects.into_iter().filter_map(|effect| self.answer(effect)).collect()
     }
 
+    /// Returns the API server's answer, for an operation that has one.
+    pub fn operate(&mut self, operation: Operation) -> Option<Event> {
+        let mut hooks = Learner { engine: &mut self.engine, score: self.score, has_extender: self.has_extender };
+        self.world.operate(operation, &mut hooks)
+    }
+
     fn answer(&mut self, effect: Effect) -> Option<Event> {
         match effect {
             Effect::Persist(record) => {
@@ -216,10 +234,7 @@ impl Rig {
                     "a change came before its journal entry"
                 );
                 self.operations += 1;
-                return self.world.operate(
-                    operation,
-                    &mut Learner { engine: &mut self.engine, score: self.score, has_extender: self.has_extender },
-                );
+                return self.operate(operation);
             }
             Effect::Publish { node, message } if self.broker_up => {
                 let (channel, payload) = (message.channel(), message.encode());

@@ -5,8 +5,8 @@ use rand_chacha::ChaCha8Rng;
 use std::{ops::Range, time::Duration};
 use trimtab_common::units::Time;
 
-/// The latest that a message arrives.
-pub const LATEST: Duration = Duration::from_secs(30);
+/// Of a message, and of the watch.
+pub const LONGEST_DELAY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -26,10 +26,17 @@ pub enum Fault {
     WatchLag,
     ClockJump,
     Pause,
+    /// The learner's disk fills up, or has room again.
+    DiskFull,
+    /// A standby with an empty database becomes the learner.
+    Takeover,
+    Rollout,
+    /// A pod fails its readiness probe for one step, which counts as harm if it was cut.
+    Unready,
 }
 
 /// Each with its highest chance at one message, effect or step.
-const CHANCES: [(Fault, f64); 14] = [
+const CHANCES: [(Fault, f64); 18] = [
     (Fault::Lost, 0.3),
     (Fault::Late, 0.4),
     (Fault::Doubled, 0.3),
@@ -43,15 +50,19 @@ const CHANCES: [(Fault, f64); 14] = [
     (Fault::AnswerLost, 0.4),
     (Fault::WatchLag, 0.8),
     (Fault::ClockJump, 0.015),
-    (Fault::Pause, 0.02),
+    (Fault::Pause, 0.03),
+    (Fault::DiskFull, 0.03),
+    (Fault::Takeover, 0.01),
+    (Fault::Rollout, 0.03),
+    (Fault::Unready, 0.05),
 ];
 
-pub struct Weather {
+pub struct Injector {
     pub random: ChaCha8Rng,
     chances: Vec<(Fault, f64)>,
 }
 
-impl Weather {
+impl Injector {
     /// Half of the faults are left out of each run, since with all of them at once little else would happen.
     pub fn new(seed: u64) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
@@ -63,7 +74,7 @@ impl Weather {
         self.chances.clear();
     }
 
-    pub fn brings(&mut self, fault: Fault) -> bool {
+    pub fn injects(&mut self, fault: Fault) -> bool {
         self.chances.iter().any(|(kind, chance)| *kind == fault && self.random.random::<f64>() < *chance)
     }
 
@@ -80,17 +91,17 @@ impl Weather {
     }
 
     fn delay(&mut self, fault: Fault, most: Duration) -> Duration {
-        Duration::from_secs(if self.brings(fault) { self.within(1..most.as_secs() + 1) } else { 0 })
+        Duration::from_secs(if self.injects(fault) { self.within(1..most.as_secs() + 1) } else { 0 })
     }
 
     /// When the copies of a message arrive.
     pub fn arrivals(&mut self, now: Time) -> Vec<Time> {
-        let copies = usize::from(!self.brings(Fault::Lost)) + usize::from(self.brings(Fault::Doubled));
-        (0..copies).map(|_| now + self.delay(Fault::Late, LATEST)).collect()
+        let copies = usize::from(!self.injects(Fault::Lost)) + usize::from(self.injects(Fault::Doubled));
+        (0..copies).map(|_| now + self.delay(Fault::Late, LONGEST_DELAY)).collect()
     }
 
     pub fn api_delay(&mut self) -> Duration {
-        self.delay(Fault::ApiDelay, LATEST / 3)
+        self.delay(Fault::ApiDelay, LONGEST_DELAY / 3)
     }
 
     /// Seconds, up to five hours either way.

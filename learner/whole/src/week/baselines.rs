@@ -27,7 +27,7 @@ const EMPTY_FOR: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 
 type Recommender = Box<dyn FnMut(Time, f64) -> Option<f64>>;
 
-pub struct Peers {
+pub struct Baselines {
     stack: Stack,
     /// By workload.
     recommenders: BTreeMap<String, PerResource<Recommender>>,
@@ -51,7 +51,7 @@ fn tuned(graph: &Graph) -> Tuning {
     Load::trace(&day).map_or(Tuning::KUBERNETES, |load| tune::hpa(&Environment::real(graph.spec.imagine(), load)))
 }
 
-impl Peers {
+impl Baselines {
     pub fn new(work: &Work, stack: Stack) -> Self {
         let mut autoscalers = BTreeMap::new();
         for graph in work.graphs.iter().filter(|_| stack.scaler != Scaler::Trimtab) {

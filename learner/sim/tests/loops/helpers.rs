@@ -1,4 +1,4 @@
-//! Builds small clusters on the rig, and reads them.
+//! Builds small simulated clusters, and reads them.
 
 pub use std::{rc::Rc, time::Duration};
 pub use trimtab_agent_core::Limit;
@@ -13,7 +13,7 @@ pub use trimtab_engine::{
     view::{Cause, Outcome},
 };
 use trimtab_engine::{Shipped, view::Entry};
-pub use trimtab_sim::{Cgroup, Demand, Latency as Answers, Load, Moment, Node, Pod, Rig as Bench, World};
+pub use trimtab_sim::{Cgroup, Demand, Latency as Response, Load, Moment, Node, Pod, Simulation, World};
 
 pub const START: Time = Time(1_700_000_000);
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -113,18 +113,18 @@ pub fn node_policy(change: impl FnOnce(&mut NodePolicy)) -> Object {
     Object::NodePolicy(policy.into())
 }
 
-pub fn hold(revert: Option<Revert>) -> Object {
-    Object::Pause(Pause { name: "hold".into(), revert, ..Pause::default() })
+pub fn pause(revert: Option<Revert>) -> Object {
+    Object::Pause(Pause { name: "pause".into(), revert, ..Pause::default() })
 }
 
-pub trait Shorthand {
+pub trait Helpers {
     /// One Pi with 4 cores and 4 GiB.
     fn new(pods: Vec<Pod>, objects: Vec<Object>) -> Self;
     fn of(nodes: Vec<Node>, objects: Vec<Object>) -> Self;
     /// In steps of a second.
     fn run(&mut self, span: Duration);
     /// In steps of a minute, for hours and days.
-    fn skim(&mut self, span: Duration);
+    fn fast_forward(&mut self, span: Duration);
     fn node(&mut self) -> &mut Node;
     fn pod(&mut self, name: &str) -> &mut Pod;
     fn spec(&mut self, name: &str) -> Resources;
@@ -144,7 +144,7 @@ pub trait Shorthand {
     fn cores_over(&mut self, span: Duration, names: &[&str]) -> f64;
 }
 
-impl Shorthand for Bench {
+impl Helpers for Simulation {
     fn new(pods: Vec<Pod>, objects: Vec<Object>) -> Self {
         Self::of(vec![node("pi", 4, 4096, pods)], objects)
     }
@@ -160,7 +160,7 @@ impl Shorthand for Bench {
         (0..span.as_secs()).for_each(|_| self.step(SECOND));
     }
 
-    fn skim(&mut self, span: Duration) {
+    fn fast_forward(&mut self, span: Duration) {
         (0..span.as_secs() / 60).for_each(|_| self.step(MINUTE));
     }
 
@@ -220,7 +220,7 @@ impl Shorthand for Bench {
     }
 
     fn cores_over(&mut self, span: Duration, names: &[&str]) -> f64 {
-        let spent = |bench: &mut Self| names.iter().map(|name| bench.cgroup(name).cpu.usage_usec).sum::<u64>();
+        let spent = |sim: &mut Self| names.iter().map(|name| sim.cgroup(name).cpu.usage_usec).sum::<u64>();
         let before = spent(self);
         self.run(span);
         (spent(self) - before) as f64 / span.as_micros() as f64
