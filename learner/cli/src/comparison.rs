@@ -5,7 +5,7 @@ use anyhow::Result;
 use serde::Serialize;
 use std::thread;
 use trimtab_common::units::{Bytes, HOUR};
-use trimtab_whole::week::{self, Figures, Stack, Work};
+use trimtab_evaluation::week::{self, Figures, Stack, Work};
 
 #[derive(Serialize)]
 pub struct Comparison {

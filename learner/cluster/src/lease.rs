@@ -1,6 +1,8 @@
 //! One learner acts at a time: the one that holds the Lease.
 //!
 //! A Lease counts as abandoned when it has been *seen* unchanged for its duration, so no two clocks need agree.
+//! The crates for this, such as `kube-lease-manager`, compare its `renewTime` with their own clock. With them, a board
+//! that boots with a wrong date would take the Lease from a learner that is still acting.
 
 use crate::{Client, Error, MANAGER, code, failed};
 use k8s_openapi::{

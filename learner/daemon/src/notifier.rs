@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use trimtab_common::units::Time;
 use trimtab_engine::{
     effect::Effect,
-    report::{NoticeKind, Notice, Notices},
+    report::{Notice, NoticeKind, Notices},
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);

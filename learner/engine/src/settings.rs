@@ -57,8 +57,9 @@ impl Settings {
         time.floor_to(self.step)
     }
 
+    /// As often as samples are written, so that new ones take the place of old ones in the same write.
     pub(crate) fn expire_every(&self) -> Duration {
-        HOUR.min(self.retention / 4)
+        (15 * self.step).min(HOUR).min(self.retention / 4)
     }
 
     /// How much history of a new image lifts the ban on cuts.

@@ -78,11 +78,13 @@ impl Reader {
             nodes: self.rows("nodes", "", [], |row| Ok((row.get("name")?, json(row, "facts")?)))?,
             baselines: self.rows("baselines", "", [], |row| json(row, "baselines"))?.pop().unwrap_or_default(),
             workloads: self.rows("standings", "", [], |row| Ok((json(row, "workload")?, json(row, "standing")?)))?,
-            replica_histories: self.rows("rhythms", "", [], |row| Ok((json(row, "workload")?, json(row, "rhythm")?)))?,
+            replica_histories: self
+                .rows("rhythms", "", [], |row| Ok((json(row, "workload")?, json(row, "rhythm")?)))?,
             meta: self.model("meta", |file, _| Ok(Meta::from_bytes(file)?))?,
             placement: self.model("placement", |file, _| Ok(Model::from_bytes(file)?))?,
-            model: self
-                .model("forecaster", |file, checked| Ok(StoredModel { model: Forecaster::from_bytes(file)?, checked }))?,
+            model: self.model("forecaster", |file, checked| {
+                Ok(StoredModel { model: Forecaster::from_bytes(file)?, checked })
+            })?,
         })
     }
 

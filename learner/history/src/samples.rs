@@ -64,7 +64,11 @@ impl Reader {
         Ok(())
     }
 
-    fn samples_in(&self, Period { first, last }: Period, mut visit: impl FnMut(&SeriesKey, Sample)) -> Result<(), Error> {
+    fn samples_in(
+        &self,
+        Period { first, last }: Period,
+        mut visit: impl FnMut(&SeriesKey, Sample),
+    ) -> Result<(), Error> {
         let series = self.series()?;
         let query = "SELECT at, series, cpu, memory FROM samples WHERE at BETWEEN ? AND ? ORDER BY at, series";
         let mut query = self.db.prepare_cached(query)?;
@@ -96,7 +100,8 @@ impl Reader {
         let is_clock_behind = length(timeline::future(&self.db, now)?) > length(timeline::past(&self.db, now)?);
         let until = if is_clock_behind { LATEST } else { now };
 
-        let mut any = self.db.prepare(&format!("SELECT 1 FROM samples WHERE at = ? AND series IN ({})", numbers(series)))?;
+        let mut any =
+            self.db.prepare(&format!("SELECT 1 FROM samples WHERE at = ? AND series IN ({})", numbers(series)))?;
         let (mut times, mut from) = (Vec::new(), EARLIEST);
         while let Some(at) = timeline::first_between(&self.db, from, until)? {
             times.extend(any.query_row([at.0], |_| Ok(at)).optional()?);
@@ -106,7 +111,12 @@ impl Reader {
         Ok(times)
     }
 
-    pub fn columns(&self, series: &[(i64, SeriesKey)], times: &[Time], resource: Resource) -> Result<Vec<Column>, Error> {
+    pub fn columns(
+        &self,
+        series: &[(i64, SeriesKey)],
+        times: &[Time],
+        resource: Resource,
+    ) -> Result<Vec<Column>, Error> {
         let empty = |(_, key): &(i64, SeriesKey)| Column { name: key.to_string(), values: vec![None; times.len()] };
         let mut columns: Vec<_> = series.iter().map(empty).collect();
 

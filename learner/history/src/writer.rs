@@ -8,6 +8,7 @@ use std::{
     path::Path,
     time::Duration,
 };
+use trimtab_common::units::Time;
 use trimtab_engine::{
     effect::Record,
     view::{SeriesKey, Trend, WorkloadState},
@@ -52,9 +53,17 @@ impl Writer {
     }
 
     /// Stores all of the records or none, durably.
-    pub fn store<'a>(&mut self, records: impl IntoIterator<Item = &'a Record>) -> Result<(), Error> {
+    pub fn store<'a>(&mut self, records: impl IntoIterator<Item = &'a Record> + Clone) -> Result<(), Error> {
         let transaction = self.connection.transaction()?;
-        records.into_iter().try_for_each(|record| store(&transaction, record))?;
+        // Old rows go first. New ones then fill their pages, and each page is written once and not twice.
+        for record in records.clone() {
+            if let Record::Expiry { now, retention, .. } = record {
+                delete_old_rows(&transaction, *now, *retention)?;
+            }
+        }
+        for record in records {
+            store(&transaction, record)?;
+        }
         Ok(transaction.commit()?)
     }
 }
@@ -127,16 +136,19 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
         Record::WorkloadState(id, state) => {
             db.execute("INSERT OR REPLACE INTO standings VALUES (?, ?)", [json(id)?, json(state)?])?;
         }
-        Record::Expiry { now, retention, series } => {
+        Record::Expiry { series, .. } => {
             for key in series {
                 db.execute("DELETE FROM series WHERE key = ?", [json(key)?])?;
             }
-            if let Some(before) = timeline::expiry(db, *now, *retention)? {
-                for table in schema::OVER_TIME {
-                    db.execute(&format!("DELETE FROM {table} WHERE at < ?"), [before.0])?;
-                }
-            }
         }
+    }
+    Ok(())
+}
+
+fn delete_old_rows(db: &Transaction<'_>, now: Time, retention: Duration) -> Result<(), Error> {
+    let Some(before) = timeline::expiry(db, now, retention)? else { return Ok(()) };
+    for table in schema::OVER_TIME {
+        db.execute(&format!("DELETE FROM {table} WHERE at < ?"), [before.0])?;
     }
     Ok(())
 }

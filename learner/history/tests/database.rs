@@ -8,7 +8,15 @@ use trimtab_common::{
     remedy::{Action, Lesson, Meta, Squeeze, Teaching},
     units::{BitsPerSecond, Bytes, DAY, Millicores, Time},
 };
-use trimtab_engine::{cluster::{Attempt, Harm, WorkloadId}, effect::{Baseline, Facts, Placed, Record, StoredModel}, resources::{Quota, Floor, PerResource, Resources}, policy::Switch, view::{Cause, Entry, Goal, Memo, Outcome, Plan, ReplicaHistory, Sample, SeriesKey, Step, Trend, Trial, WorkloadState}};
+use trimtab_engine::{
+    cluster::{Attempt, Harm, WorkloadId},
+    effect::{Baseline, Facts, Placed, Record, StoredModel},
+    policy::Switch,
+    resources::{Floor, PerResource, Quota, Resources},
+    view::{
+        Cause, Entry, Goal, Memo, Outcome, Plan, ReplicaHistory, Sample, SeriesKey, Step, Trend, Trial, WorkloadState,
+    },
+};
 use trimtab_history::{Error, Reader, Writer, backup};
 use trimtab_placement::{fleet, model::Model};
 use trimtab_scaling::shadow::GraphModel;
@@ -297,7 +305,8 @@ fn an_export_has_only_the_chosen_series_and_their_times() {
     let (reader, mut text) = (Reader::open(&database.0).unwrap(), Vec::new());
     reader.export(&reader.select(|key| key.workload.name != "b", 9, Time(300)).unwrap(), &mut text).unwrap();
     let trace = |a: [Option<f64>; 3], c: [Option<f64>; 3]| {
-        let columns = [("a", a), ("c", c)].map(|(name, values)| json!({"name": key(name).to_string(), "values": values}));
+        let columns =
+            [("a", a), ("c", c)].map(|(name, values)| json!({"name": key(name).to_string(), "values": values}));
         json!({"times": [60, 180, 240], "columns": columns})
     };
     let cpu = trace([Some(0.25), None, Some(0.25)], [None, Some(0.25), None]);

@@ -4,7 +4,14 @@
 use std::{path::PathBuf, time::Duration};
 use tempfile::TempDir;
 use trimtab_common::units::{DAY, HOUR, MINUTE, Time};
-use trimtab_engine::{Engine, Settings, Shipped, cluster::WorkloadId, effect::{Effect, Record}, event::Event, resources::PerResource, view::{Sample, SeriesKey}};
+use trimtab_engine::{
+    Engine, Settings, Shipped,
+    cluster::WorkloadId,
+    effect::{Effect, Record},
+    event::Event,
+    resources::PerResource,
+    view::{Sample, SeriesKey},
+};
 use trimtab_history::{Reader, Writer, checkpoint};
 
 const NOW: Time = Time(1_800_000_000);

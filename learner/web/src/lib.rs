@@ -19,7 +19,7 @@ pub use backup::Upload;
 pub use dashboard::STYLE;
 pub use draft::Draft;
 pub use language::{Endpoint, NO_ENDPOINT};
-pub use pages::{Change, Detail, Masthead};
+pub use pages::{Banner, Change, Detail};
 pub use placement::{Material, PlacedList};
 pub use reading::{AdviceList, Download, EntryList, History, Installation, Selection};
 pub use remedies::Policy;
@@ -43,8 +43,8 @@ use trimtab_engine::{
     Prediction,
     cluster::WorkloadId,
     policy::Reference,
-    view::PowerOutlook,
     report::{Capacity, Inquiry, PolicyView, Preview, Status, Suggestion, WorkloadRow},
+    view::PowerOutlook,
 };
 use trimtab_placement::model::Model;
 use trimtab_scaling::shadow::{GraphModel, Simulation};
@@ -70,7 +70,7 @@ pub enum Question {
     Advice(Reply<AdviceList>),
     Journal(Reference, Reply<EntryList>),
     History(Selection, Reply<Download>),
-    Masthead(Reply<Masthead>),
+    Banner(Reply<Banner>),
     Capacity(Reply<Capacity>),
     Workloads(Reply<Vec<WorkloadRow>>),
     /// With the container and the span for its charts.

@@ -9,7 +9,7 @@ use trimtab_engine::{
 };
 
 /// What every page shows.
-pub struct Masthead {
+pub struct Banner {
     pub now: Time,
     pub paused: bool,
     pub is_demo: bool,

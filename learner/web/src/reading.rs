@@ -5,10 +5,10 @@ use axum::{Json, body::Body, extract::Query, http::header, response::IntoRespons
 use serde::{Deserialize, Serialize};
 use trimtab_engine::{
     policy::Reference,
-    view::PowerOutlook,
     report::{Advice, Preview, Status},
     resources::PerResource,
     view::Entry,
+    view::PowerOutlook,
 };
 use trimtab_sizing::trace::Trace;
 

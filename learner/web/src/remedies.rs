@@ -9,8 +9,8 @@ use trimtab_common::{
     remedy::{Action, Squeeze},
     topic::check_node_name,
 };
-use trimtab_engine::{view::Predictor};
-use trimtab_engine::{Prediction};
+use trimtab_engine::Prediction;
+use trimtab_engine::view::Predictor;
 use utoipa::ToSchema;
 
 /// Of a name: a namespace, a kind and a workload.

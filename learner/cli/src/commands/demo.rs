@@ -15,8 +15,8 @@ use tokio::sync::{mpsc, oneshot};
 use trimtab_common::units::{DAY, HOUR};
 use trimtab_daemon::{database_in, serving};
 use trimtab_engine::Settings;
+use trimtab_evaluation::week::{Stack, Traces, Work};
 use trimtab_web::Question;
-use trimtab_whole::week::{Stack, Traces, Work};
 
 /// An agent looks every second on a real node; here a brake still wakes it between looks.
 const TICK: Duration = Duration::from_secs(10);

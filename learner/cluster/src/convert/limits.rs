@@ -3,7 +3,11 @@
 use super::quantity::{List, look_up, parse};
 use k8s_openapi::api::core::v1::{LimitRange, ResourceQuota};
 use trimtab_common::units::Resource;
-use trimtab_engine::{cluster::Limits, event::Object, resources::{Bounds, Field, PerResource, Resources}};
+use trimtab_engine::{
+    cluster::Limits,
+    event::Object,
+    resources::{Bounds, Field, PerResource, Resources},
+};
 
 /// A pod's bounds are taken for each container's, which is exact for a pod of one.
 pub fn range(LimitRange { metadata, spec }: LimitRange) -> Option<Object> {

@@ -8,7 +8,12 @@ use trimtab_common::{
     units::{Bytes, DAY, Resource},
     wire::Ceiling,
 };
-use trimtab_engine::{cluster::{Selector, Term}, event::Object, policy::{Allow, Head, Latency, Manage, NodePolicy, Pause, Reference, Revert, Rules, Source, WorkloadPolicy}, resources::{Bounds, Quota, PerResource}};
+use trimtab_engine::{
+    cluster::{Selector, Term},
+    event::Object,
+    policy::{Allow, Head, Latency, Manage, NodePolicy, Pause, Reference, Revert, Rules, Source, WorkloadPolicy},
+    resources::{Bounds, PerResource, Quota},
+};
 
 /// Collects the first mistake, and lets the reading go on with a default.
 #[derive(Default)]

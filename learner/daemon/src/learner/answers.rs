@@ -4,7 +4,7 @@ use super::Learner;
 use trimtab_cluster::{lease, manifests, operations::apply_policy};
 use trimtab_common::{remedy::Action, units::Time};
 use trimtab_engine::{FeedbackError, Prediction, effect::Effect};
-use trimtab_web::{AdviceList, EntryList, Installation, Masthead, PlacedList, Policy, Question, Refusal, Reply};
+use trimtab_web::{AdviceList, Banner, EntryList, Installation, PlacedList, Policy, Question, Refusal, Reply};
 
 /// Bounds what one answer holds in memory.
 const MOST_ENTRIES: usize = 1000;
@@ -26,9 +26,9 @@ impl Learner {
                 status.risks.splice(..0, self.storage.risks());
                 send(reply, Ok(status));
             }
-            Question::Masthead(reply) => {
+            Question::Banner(reply) => {
                 let (paused, is_demo, awaits) = (report.is_paused(), self.client.is_none(), report.awaits());
-                send(reply, Ok(Masthead { now, paused, is_demo, awaits }));
+                send(reply, Ok(Banner { now, paused, is_demo, awaits }));
             }
             Question::Advice(reply) => send(reply, Ok(AdviceList { workloads: report.advice() })),
             Question::Capacity(reply) => send(reply, Ok(report.capacity())),

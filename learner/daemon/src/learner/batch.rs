@@ -43,7 +43,9 @@ fn can_wait(record: &Record) -> bool {
     match record {
         Record::Samples(_) | Record::Trends(..) | Record::ReplicaHistory(..) | Record::Expiry { .. } => true,
         // If a resize's outcome is lost, its pod shows it.
-        Record::Entry(entry) => entry.step.is_none() && entry.outcome == Outcome::Applied && entry.cause != Cause::Admission,
+        Record::Entry(entry) => {
+            entry.step.is_none() && entry.outcome == Outcome::Applied && entry.cause != Cause::Admission
+        }
         _ => false,
     }
 }
@@ -69,7 +71,8 @@ impl Batch {
                         unstored_entries.push(entry.id);
                     }
                     self.steps += usize::from(matches!(record, Record::Samples(_)));
-                    self.is_due |= !can_wait(&record) || self.steps >= STEPS_AT_ONCE || rows(&record) > MOST_ROWS / STEPS_AT_ONCE;
+                    self.is_due |=
+                        !can_wait(&record) || self.steps >= STEPS_AT_ONCE || rows(&record) > MOST_ROWS / STEPS_AT_ONCE;
                     self.records.push(record);
                 }
                 Effect::Cluster(operation) if operation.entry().is_some_and(|id| unstored_entries.contains(&id)) => {

@@ -57,7 +57,18 @@ pub struct Written {
 impl Storage {
     pub fn new(database: PathBuf, writer: Writer, checkpointed: Option<Time>, faults: Vec<String>) -> Self {
         let (write, batch, checkpoint, is_checkpoint_outdated, listeners, failure) = Default::default();
-        Self { database, faults, writer: Some(writer), write, batch, checkpoint, checkpointed, is_checkpoint_outdated, listeners, failure }
+        Self {
+            database,
+            faults,
+            writer: Some(writer),
+            write,
+            batch,
+            checkpoint,
+            checkpointed,
+            is_checkpoint_outdated,
+            listeners,
+            failure,
+        }
     }
 
     /// For a database that will be thrown away.
@@ -128,7 +139,8 @@ impl Storage {
     /// Waits for the write that is under way. `None` if there is none. It can be cancelled.
     pub async fn written(&mut self) -> Option<Written> {
         let ended = self.write.as_mut()?.await;
-        let Write { writer, batch, result } = ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        let Write { writer, batch, result } =
+            ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         (self.writer, self.write) = (Some(writer), None);
 
         let mut written = Written::default();
@@ -169,7 +181,8 @@ impl Written {
             return self.operations.push(waiting.operation);
         }
 
-        let failure = if is_stored { Failure::Outdated } else { Failure::Refused("the journal cannot be written".into()) };
+        let failure =
+            if is_stored { Failure::Outdated } else { Failure::Refused("the journal cannot be written".into()) };
         self.events.extend(waiting.operation.entry().map(|entry| Event::Answered { entry, result: Err(failure) }));
     }
 }

@@ -1,16 +1,16 @@
 //! What a learner starts with.
 
-use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, time::Duration};
-use trimtab_common::units::Time;
-use trimtab_scaling::autoscaler::GraphHistory;
 use crate::{
     cluster::WorkloadId,
     effect::{Baseline, Facts, StoredModel},
     view::{Entry, Learned, Memo, ReplicaHistory, SeriesKey, WorkloadState},
 };
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, time::Duration};
+use trimtab_common::units::Time;
 use trimtab_common::{forecast::Forecaster, model::ModelError, remedy::Meta};
 use trimtab_placement::model::Model;
+use trimtab_scaling::autoscaler::GraphHistory;
 use trimtab_scaling::shadow::GraphModel;
 
 /// What an earlier learner stored. Its samples follow through [`super::Engine::replay`].

@@ -73,6 +73,9 @@ fn retraining_on_six_hours_of_a_dozen_workloads_mends_a_biased_model() {
 #[test]
 fn retraining_refuses_too_little_history() {
     for history in [Vec::new(), vec![(Resource::Cpu, Trace::default())], fleet(HOUR)] {
-        assert!(matches!(retrain(series_of(&history), &shipped_forecaster().unwrap(), 1), Err(TrainError::TooLittleHistory)));
+        assert!(matches!(
+            retrain(series_of(&history), &shipped_forecaster().unwrap(), 1),
+            Err(TrainError::TooLittleHistory)
+        ));
     }
 }

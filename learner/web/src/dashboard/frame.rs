@@ -83,7 +83,7 @@ impl Visitor {
         let header = html! {
             nav aria-label="Pages" { @for (name, path) in SECTIONS { a href=(path) aria-current=[(name == section).then_some("page")] { (name) } } }
             .tools {
-                @if self.masthead.is_demo { span.badge { "Simulated nodes" } }
+                @if self.banner.is_demo { span.badge { "Simulated nodes" } }
                 @if !self.may_write { span.badge { "Read only" } }
                 label.inline #live hidden { input type="checkbox" checked; "Live" }
                 @if self.is_signed_in { form method="post" action="/sign-out" { (self.proof()) button { "Sign out" } } }
@@ -93,8 +93,8 @@ impl Visitor {
         let content = html! {
             #offline role="status" {}
             #state data-live {
-                @if let Some(what) = self.masthead.awaits { p.notice.bad { "The learner is not ready: " (what) ". What follows may be incomplete." } }
-                @if self.masthead.paused { p.notice.warn { "Trimtab is paused, and changes nothing until " code { "trimtab resume" } "." } }
+                @if let Some(what) = self.banner.awaits { p.notice.bad { "The learner is not ready: " (what) ". What follows may be incomplete." } }
+                @if self.banner.paused { p.notice.warn { "Trimtab is paused, and changes nothing until " code { "trimtab resume" } "." } }
             }
             (content)
         };

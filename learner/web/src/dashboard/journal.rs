@@ -58,7 +58,7 @@ pub async fn page(visitor: Visitor, Query(asked): Query<Asked>) -> Page {
             button { "Filter" }
         }
         #journal data-live { @match name {
-            _ if !entries.is_empty() => { (table(shown, visitor.masthead.now, true)) (pager) },
+            _ if !entries.is_empty() => { (table(shown, visitor.banner.now, true)) (pager) },
             Some(name) => (frame::empty(html! { "Nothing named “" (name) "” has been changed. " a href="/journal" { "Show all" } })),
             None => (frame::empty(html! { "Trimtab has changed nothing. It only advises until a " a href="/policies" { "policy" } " says Enforce." })),
         } }

@@ -19,7 +19,7 @@ const CURVES: [(&str, &str); 6] = [
 ];
 
 pub async fn page(visitor: Visitor) -> Page {
-    let (status, now) = (visitor.ask(Question::Status).await?, visitor.masthead.now);
+    let (status, now) = (visitor.ask(Question::Status).await?, visitor.banner.now);
     let (model, holders) =
         (&status.model, status.nodes.iter().filter(|node| node.model == Some(status.model.id)).count());
     let mut forecaster = format!(

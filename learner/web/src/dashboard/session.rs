@@ -5,7 +5,7 @@ use super::{
     frame::{self, Trouble},
 };
 use crate::{
-    Masthead, Question, Refusal, Reply,
+    Banner, Question, Refusal, Reply,
     access::{self, ONLY_LOCALHOST, Role},
 };
 use axum::{
@@ -79,7 +79,7 @@ pub struct Visitor {
     pub site: Arc<Site>,
     pub may_write: bool,
     pub is_signed_in: bool,
-    pub masthead: Masthead,
+    pub banner: Banner,
     proof: String,
 }
 
@@ -97,16 +97,10 @@ impl FromRequestParts<Arc<Site>> for Visitor {
             (.., Some(_)) => return Err((StatusCode::FORBIDDEN, ONLY_LOCALHOST).into_response()),
             (.., None) => return Err(Redirect::to("/sign-in").into_response()),
         };
-        let masthead = crate::ask(State(site.learner.clone()), Question::Masthead)
+        let banner = crate::ask(State(site.learner.clone()), Question::Banner)
             .await
             .map_err(|it| Trouble::from(it).into_response())?;
-        Ok(Self {
-            site: site.clone(),
-            may_write: role == Role::Writer,
-            is_signed_in: session.is_some(),
-            masthead,
-            proof,
-        })
+        Ok(Self { site: site.clone(), may_write: role == Role::Writer, is_signed_in: session.is_some(), banner, proof })
     }
 }
 

@@ -121,7 +121,7 @@ pub async fn page(
     Path((namespace, kind, name)): Path<(String, String, String)>,
     Query(asked): Query<Asked>,
 ) -> Page {
-    let (id, now) = (WorkloadId { namespace, kind, name }, visitor.masthead.now);
+    let (id, now) = (WorkloadId { namespace, kind, name }, visitor.banner.now);
     let detail = visitor
         .ask(|reply| Question::Workload(id.clone(), asked.container, asked.hours.clamp(1, 90 * 24) * HOUR, reply))
         .await?;

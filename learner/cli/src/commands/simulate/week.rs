@@ -4,8 +4,8 @@ use crate::{comparison::Comparison, output, scenario, source::Spelling};
 use anyhow::{Context, Result, ensure};
 use std::path::PathBuf;
 use trimtab_common::units::{HOUR, Resource};
+use trimtab_evaluation::week::{Stack, Traces, Work};
 use trimtab_usage::file;
-use trimtab_whole::week::{Stack, Traces, Work};
 
 #[derive(clap::Args)]
 pub struct Args {

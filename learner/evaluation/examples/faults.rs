@@ -7,7 +7,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [first, count] = numbers[..] else { return Err("give the first seed and how many".into()) };
     let (mut resizes, mut scalings, mut evictions, mut boots, mut broken) = (0, 0, 0, 0, 0);
     for seed in first..first + count {
-        match catch_unwind(|| trimtab_whole::faults::run(seed)) {
+        match catch_unwind(|| trimtab_evaluation::faults::run(seed)) {
             Ok(Ok(tally)) => {
                 resizes += tally.resizes;
                 scalings += tally.scalings;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use trimtab_common::units::HOUR;
-use trimtab_whole::{
+use trimtab_evaluation::{
     faults,
     week::{self, Stack, Traces, Work},
 };
