@@ -15,6 +15,7 @@ use trimtab_placement::model::Model;
 
 /// An event, after the view has taken it in.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is only one at a time")]
 pub enum Observation {
     /// The pod is `None` before it was first seen.
     Pod {

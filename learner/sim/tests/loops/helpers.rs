@@ -9,7 +9,7 @@ pub use trimtab_engine::{
     event::{Event, Object},
     policy::*,
     report::Status,
-    resources::{Bounds, PerResource, Quota, Resources},
+    resources::{PerResource, Quota, Resources},
     view::{Cause, Outcome},
 };
 use trimtab_engine::{Shipped, view::Entry};

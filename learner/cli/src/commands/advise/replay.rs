@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use trimtab_common::{forecast::Forecaster, units::Millicores};
 use trimtab_engine::{
     Settings,
-    advice::{self},
     report::{Advice, Current, Target},
     resources::{PerResource, RESOURCES},
-    view::Span,
+    view::{self, Span},
 };
 use trimtab_sizing::sizer::Sizer;
 
@@ -41,7 +40,7 @@ pub fn advice(usage: &Usage, model: &Forecaster) -> Vec<Advice> {
         Advice {
             current,
             target,
-            ..Advice::new(name.clone(), sizers, advice::sizes(sizers, warm_up, Span::Lasting), warm_up)
+            ..Advice::new(name.clone(), sizers, view::sizes(sizers, warm_up, Span::Lasting), warm_up)
         }
     };
     names.into_iter().map(of_name).collect()
