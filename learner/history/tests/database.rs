@@ -329,7 +329,9 @@ fn an_expired_series_leaves_no_sample_for_the_one_that_takes_its_number() {
         Record::Expiry { now: Time(120), retention: Duration::from_secs(20), series: vec![key("gone")] },
         Record::Samples(vec![sample("new", 180)]),
     ];
-    Writer::open(&database.0).unwrap().store(&records).unwrap();
+    let mut writer = Writer::open(&database.0).unwrap();
+    writer.store(&records[..1]).unwrap();
+    writer.store(&records[1..]).unwrap();
     assert!(contents(&database).contains(&Record::Samples(vec![sample("kept", 120), sample("new", 180)])));
 }
 
