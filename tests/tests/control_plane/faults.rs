@@ -80,7 +80,7 @@ impl Drop for SmallDisk<'_> {
 
 #[test]
 #[ignore = "needs the lab's control plane"]
-fn on_full_disks_the_quota_holds_nothing_is_resized_unjournalled_and_both_recover() {
+fn on_a_full_disk_the_learner_begins_nothing_the_agent_holds_its_quota_and_both_recover() {
     let mut stage = Stage::new("full");
     let folders = [stage.nodes[0].host.state_file().with_file_name(""), stage.lab.data.path().to_owned()];
     stage.nodes[0].agent = None;
@@ -93,12 +93,16 @@ fn on_full_disks_the_quota_holds_nothing_is_resized_unjournalled_and_both_recove
 
     let web = stage.deploy("Deployment", "web");
     stage.lab.apply_policy("NodePolicy", "{mode: Enforce, quota: {cpu: {limit: 450m}}}");
+    stage.lab.wait_for_risk("the journal cannot be written");
+    assert_eq!((stage.size("web"), web.get("cpu.max")), (declared(), "50000 100000".into()));
+
+    let [of_agent, of_learner] = &disks;
+    of_learner.free();
     eventually(|| web.get("cpu.max"), |max| max == "45001 100000");
     stage.lab.wait_for_risk("cannot write to its disk");
-    stage.lab.wait_for_risk("the journal cannot be written");
-    assert_eq!((stage.size("web"), web.get("memory.high")), (declared(), "max".into()));
+    assert_eq!(web.get("memory.high"), "max");
 
-    disks.iter().for_each(SmallDisk::free);
+    of_agent.free();
     stage.wait_until_resized("web");
     eventually(|| web.get("memory.high"), |high| high != "max");
     assert!(stage.nodes[0].host.state_file().exists() && !times(&stage).is_empty());
