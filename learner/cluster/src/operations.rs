@@ -226,3 +226,6 @@ async fn record(
     };
     recorder.publish(&event, regarding).await
 }
+
+#[cfg(test)]
+mod tests;

@@ -180,3 +180,6 @@ fn carry_out(out: Outbox, apply: &mut Apply<'_>) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
