@@ -52,7 +52,7 @@ enum Command {
     Release,
     /// Clear the brakes when the agent falls silent, and keep its rescues. An agent in a container needs this in a second one
     Watchdog,
-    /// Fail unless that watchdog hears the agent; for a liveness probe
+    /// Fail unless that watchdog hears the agent
     Alive,
 }
 

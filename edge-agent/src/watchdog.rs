@@ -27,6 +27,8 @@ use trimtab_agent_core::{Limit, Memory, Write, brake_under};
 
 /// Leaves time to clear within 5 s of the last heartbeat.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// An agent with no heartbeat for this long ends itself, and the kubelet or systemd starts another.
+const HUNG_AFTER: Duration = Duration::from_secs(90);
 /// What the socket takes besides a heartbeat, and what it answers while heartbeats come.
 const QUESTION: &[u8] = b"?";
 const BEAT: &[u8] = b".";
@@ -137,12 +139,26 @@ pub fn check(config: &Config) -> Result<()> {
     Ok(())
 }
 
+/// A liveness probe would do the same, but each run of one starts the container runtime, which delays the node's pods.
+fn exit_when_hung(has_beaten: Arc<AtomicBool>) {
+    std::thread::spawn(move || {
+        loop {
+            std::thread::sleep(HUNG_AFTER);
+            if !has_beaten.swap(false, Ordering::Relaxed) {
+                tracing::error!("the agent has hung for over {HUNG_AFTER:?}, so it exits");
+                std::process::exit(1);
+            }
+        }
+    });
+}
+
 /// The agent's end of the pipe or the socket.
 pub struct Heartbeat {
     /// `None` in process 1.
     watchdog: Option<Watchdog>,
     child: Option<Child>,
     apart: (UnixDatagram, PathBuf),
+    has_beaten: Arc<AtomicBool>,
 }
 
 impl Heartbeat {
@@ -155,11 +171,14 @@ impl Heartbeat {
                 "no brakes until `trimtab-agent watchdog` runs in another container, on the same --state-dir"
             );
         }
-        Ok(Self { watchdog: outlived.then_some(watchdog), child: None, apart: (socket, path) })
+        let has_beaten = Arc::<AtomicBool>::default();
+        exit_when_hung(has_beaten.clone());
+        Ok(Self { watchdog: outlived.then_some(watchdog), child: None, apart: (socket, path), has_beaten })
     }
 
     /// Whether a watchdog took an earlier beat and is still there. One that has died is replaced.
     pub fn beat(&mut self) -> bool {
+        self.has_beaten.store(true, Ordering::Relaxed);
         if self.apart.0.send_to(BEAT, &self.apart.1).is_ok() && self.child.is_none() {
             return true;
         }

@@ -14,6 +14,13 @@ use trimtab_e2e::{
 
 const MANIFEST: &str = include_str!("../../lab/apps.yaml");
 
+/// Who uses the node's CPU, each with its cgroups.
+pub const CPU_USERS: [(&str, &str); 3] = [
+    ("all pods", "kubepods.slice"),
+    ("Trimtab's own", "$(for pid in $(pgrep 'trimtab|mosquitto'); do cut -d: -f3 /proc/$pid/cgroup; done | sort -u)"),
+    ("the kubelet, the runtime and other services", "system.slice"),
+];
+
 pub struct Apps {
     pub vm: Vm,
 }
@@ -57,6 +64,19 @@ impl Apps {
     /// As the kubelet has applied them.
     pub fn sizes_in_force(&self) -> [Value; APPS.len()] {
         self.pods().map(|pod| container_status(&pod)["resources"].clone())
+    }
+
+    /// In the order of [`CPU_USERS`].
+    pub fn cpu_seconds(&self) -> [f64; CPU_USERS.len()] {
+        CPU_USERS.map(|(_, cgroups)| {
+            let script = format!("for cgroup in {cgroups}; do grep usage_usec /sys/fs/cgroup/$cgroup/cpu.stat; done");
+            self.vm
+                .node
+                .shell(&script)
+                .split_whitespace()
+                .filter_map(|word| word.parse::<f64>().ok())
+                .fold(0.0, |sum, micros| sum + micros / 1e6)
+        })
     }
 
     pub fn restarts(&self) -> u64 {

@@ -1,5 +1,5 @@
-//! Seven real applications on the lab's board: first unmanaged, and then with the chart and the README's policy.
-//! It prints both, and fails if a target is missed. `bench/board` starts it.
+//! Seven real applications on the lab's board: unmanaged, with the chart installed, and with the README's policy.
+//! It prints them side by side, and fails if a target is missed. `bench/board` starts it.
 #![allow(clippy::unwrap_used)]
 
 mod apps;
@@ -13,7 +13,7 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
-use table::Column;
+use table::{Column, Measurement};
 use traffic::{APPS, Traffic};
 use trimtab_e2e::{
     chart::{self, HOME},
@@ -22,8 +22,10 @@ use trimtab_e2e::{
 
 const POLICY: &str = include_str!("../../../deploy/examples/right-size.yaml");
 const SHORT_WAITS: &str = "--set=learner.args={--warm-up=2m,--full-cuts-after=3m}";
-/// Both runs begin with cold containers and wait as long, so that neither has warmer caches. Trimtab learns meanwhile.
-const WARMS_UP_FOR: Duration = Duration::from_secs(270);
+/// Both runs begin with cold containers, and then measure twice at the same ages, so that neither has warmer caches.
+const WARMS_UP_FOR: Duration = Duration::from_secs(120);
+/// In the managed run, the policy is applied as this begins, and the pods are resized.
+const BETWEEN_MEASUREMENTS: Duration = Duration::from_secs(45);
 const MEASURES_FOR: Duration = Duration::from_secs(180);
 /// Long enough for the kubelet to report a container that has died.
 const SETTLES_IN: Duration = Duration::from_secs(12);
@@ -56,9 +58,14 @@ impl Run {
 
     fn measure(&mut self, traffic: &Traffic) {
         self.say("measuring");
+        let before = self.apps.cpu_seconds();
         traffic.take_times();
         thread::sleep(MEASURES_FOR);
-        (self.column.times, self.column.sizes) = (traffic.take_times(), self.apps.sizes_in_force());
+        let times = traffic.take_times();
+
+        let after = self.apps.cpu_seconds();
+        let cores = std::array::from_fn(|user| (after[user] - before[user]) / MEASURES_FOR.as_secs_f64());
+        self.column.measurements.push(Measurement { sizes: self.apps.sizes_in_force(), times, cores });
         self.say("measured");
     }
 
@@ -85,6 +92,8 @@ impl Run {
         let traffic = Traffic::start();
         thread::sleep(WARMS_UP_FOR);
         self.measure(&traffic);
+        thread::sleep(BETWEEN_MEASUREMENTS);
+        self.measure(&traffic);
         drop(traffic);
         self.disturb(GROWTH, |run| run.apps.fill_redis());
         self.disturb(POWER_CUT, |run| run.cut_power());
@@ -98,8 +107,10 @@ impl Run {
             chart::release("install", &[SHORT_WAITS]);
             wait_for_agent();
             run.say("installed");
-            run.apps.vm.lab.apply(POLICY);
             thread::sleep(WARMS_UP_FOR);
+            run.measure(&traffic);
+            run.apps.vm.lab.apply(POLICY);
+            thread::sleep(BETWEEN_MEASUREMENTS);
             run.measure(&traffic);
         });
         self.rescue_offline();
@@ -140,12 +151,13 @@ impl Run {
 
 fn main() -> ExitCode {
     let mut run = Run { apps: Apps::deploy(), began: Instant::now(), column: Column::default() };
-    let (mut unmanaged, mut managed) = (run.unmanaged(), run.managed());
-    let mut missed = table::print(&mut unmanaged, &mut managed);
+    let (unmanaged, managed) = (run.unmanaged(), run.managed());
+    let mut missed = table::print(&unmanaged, &managed);
 
     let sizes = run.apps.sizes_in_force();
-    let as_declared = sizes.iter().zip(&unmanaged.sizes).filter(|(now, declared)| now == declared).count();
-    println!("| Sizes as declared after that | | {as_declared} of {} |", APPS.len());
+    let as_declared =
+        sizes.iter().zip(&unmanaged.measurements[0].sizes).filter(|(now, declared)| now == declared).count();
+    println!("| Sizes as declared after that | | | | {as_declared} of {} |", APPS.len());
     if as_declared < APPS.len() {
         missed.push(format!("sizes as declared: {}", Value::from(sizes.to_vec())));
     }

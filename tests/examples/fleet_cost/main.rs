@@ -48,6 +48,7 @@ fn database(lab: &Lab) -> String {
 
 /// Gives every container a history like what its agent reports, and starts the learner on it.
 fn restart_with_history(lab: &mut Lab, minutes_ago: Range<usize>, label: &str) {
+    // A checkpoint is saved as the learner stops.
     lab.learner.take().unwrap().end("TERM");
     let query = format!(
         "INSERT OR IGNORE INTO samples SELECT (unixepoch() / 60 - {} + value) * 60, id, 0.035 + abs(random() % 20) / 1e3, 52e6 + abs(random() % 1e6) \
@@ -66,6 +67,11 @@ fn restart_with_history(lab: &mut Lab, minutes_ago: Range<usize>, label: &str) {
     let loaded = started.elapsed();
     lab.wait_for_learner();
     println!("start {label}: {loaded:.1?} to load, {:.1?} until `status` shows it ready", started.elapsed());
+}
+
+/// As docs/operations.md has it.
+fn minutes_between_checkpoints(series: usize) -> usize {
+    (500_000 / series).min(12 * 60)
 }
 
 /// In MB. The learner does this itself whenever its log has grown to 4 MB.
@@ -111,8 +117,10 @@ fn main() {
     lab.start_secured();
     thread::sleep(Duration::from_secs(20));
     let minutes = 1440 * if times_pages { 1 } else { days };
-    restart_with_history(&mut lab, minutes.min(240)..minutes, "with no checkpoint");
-    restart_with_history(&mut lab, 0..minutes.min(240), "with a checkpoint that is four hours old");
+    let oldest = minutes.min(minutes_between_checkpoints(nodes / replicas * 30));
+    restart_with_history(&mut lab, oldest..minutes, "with no checkpoint");
+    restart_with_history(&mut lab, 0..oldest, &format!("with a checkpoint that is {oldest} minutes old"));
+    restart_with_history(&mut lab, 0..0, "after a clean stop");
     pin(&lab);
 
     let secret =
@@ -171,7 +179,7 @@ fn measure(lab: &Lab, api: &Api, tally: &Mutex<Tally>, nodes: usize, orders: u64
     }
     println!("the learner's log takes {:.2} MB more to copy into its database", copy_log_into_database(lab));
     let checkpoint = lab.data.path().join("trimtab.checkpoint").metadata().unwrap().len();
-    println!("the learner saves {:.2} MB every four hours", checkpoint as f64 / 1e6);
+    println!("a checkpoint takes {:.2} MB", checkpoint as f64 / 1e6);
     // It saves every hour, and this signal makes it save now.
     processes(lab)[1].signal("USR1");
     thread::sleep(Duration::from_secs(2));

@@ -48,8 +48,7 @@ spec:
             - {name: TRIMTAB_CA_FILE, value: /enrol/ca.crt}
             - {name: TRIMTAB_TOKEN_FILE, value: /enrol/token}
             {{- end }}
-          # Not the broker: an agent that is offline is still at work.
-          livenessProbe: {exec: {command: [/trimtab-agent, alive]}, periodSeconds: 60, timeoutSeconds: 10}
+          # It needs no liveness probe: an agent that hangs ends itself.
           resources: {{ toJson .Values.agent.resources }}
           {{- include "trimtab.confined" . | nindent 10 }}
           volumeMounts:

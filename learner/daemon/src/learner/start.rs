@@ -28,7 +28,11 @@ fn restore(folder: &Path, settings: Settings, shipped: Shipped, now: Time) -> Re
 
     let mut engine = Engine::new(settings, reader.restore()?, shipped, now);
     let checkpointed = checkpoint::load(&database).and_then(|checkpoint| engine.resume(checkpoint));
-    reader.replay(checkpointed, now, |key, sample| engine.replay(key, sample))?;
+    let mut replayed = 0;
+    reader.replay(checkpointed, now, |key, sample| {
+        engine.replay(key, sample);
+        replayed += 1;
+    })?;
 
     let mut faults = Vec::new();
     if writer.was_emptied {
@@ -43,5 +47,7 @@ fn restore(folder: &Path, settings: Settings, shipped: Shipped, now: Time) -> Re
     for fault in &faults {
         tracing::warn!("{}", crate::plain(fault));
     }
-    Ok((engine, Storage::new(database, writer, checkpointed, faults)))
+    let mut storage = Storage::new(database, writer, checkpointed, faults);
+    storage.samples_to_replay = replayed;
+    Ok((engine, storage))
 }

@@ -16,8 +16,9 @@ use trimtab_engine::{
 use trimtab_history::{Writer, checkpoint};
 
 const RETRY_AFTER: Duration = Duration::from_secs(2);
-/// A start replays the samples since the last one, which at 3,000 containers takes about half a second for each hour.
-const CHECKPOINT_EVERY: Duration = Duration::from_secs(4 * HOUR.as_secs());
+/// A start replays the samples since the last checkpoint, some 400,000 a second. Writing one wears the disk.
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(12 * HOUR.as_secs());
+const MOST_SAMPLES_TO_REPLAY: usize = 500_000;
 /// Many nodes may come back at once.
 const OUTDATED_CHECKPOINT_LASTS: Duration = Duration::from_secs(600);
 
@@ -32,6 +33,7 @@ pub struct Storage {
     checkpoint: Option<Checkpoint>,
     /// The last sample that the checkpoint knows.
     checkpointed: Option<Time>,
+    pub(super) samples_to_replay: usize,
     /// A backfill has brought earlier ones, which a start would not replay.
     is_checkpoint_outdated: bool,
     /// They are told the result of the next write.
@@ -65,6 +67,7 @@ impl Storage {
             batch,
             checkpoint,
             checkpointed,
+            samples_to_replay: 0,
             is_checkpoint_outdated,
             listeners,
             failure,
@@ -79,14 +82,13 @@ impl Storage {
     /// Takes the records, and the operations that need theirs stored. Returns the other effects.
     pub fn take(&mut self, effects: Vec<Effect>) -> Vec<Effect> {
         for effect in &effects {
+            let Effect::Persist(Record::Samples(samples)) = effect else { continue };
+            self.samples_to_replay += samples.len();
             // A backfill has its oldest sample first.
-            if let Effect::Persist(Record::Samples(samples)) = effect
-                && samples.first().is_some_and(|(_, sample)| Some(sample.at) <= self.checkpointed)
-            {
+            if samples.first().is_some_and(|(_, sample)| Some(sample.at) <= self.checkpointed) {
                 self.is_checkpoint_outdated = true;
             }
         }
-
         let others = self.batch.take(effects);
         self.begin_write();
         others
@@ -94,11 +96,13 @@ impl Storage {
 
     pub fn wants_checkpoint(&self, last_sample: Time) -> bool {
         let lasts = if self.is_checkpoint_outdated { OUTDATED_CHECKPOINT_LASTS } else { CHECKPOINT_EVERY };
-        self.checkpointed.is_none_or(|at| last_sample.since(at) >= lasts)
+        self.samples_to_replay >= MOST_SAMPLES_TO_REPLAY
+            || self.checkpointed.is_none_or(|at| last_sample.since(at) >= lasts)
     }
 
     pub fn save(&mut self, checkpoint: Checkpoint) {
         (self.checkpointed, self.is_checkpoint_outdated) = (Some(checkpoint.last_sample), false);
+        self.samples_to_replay = 0;
         (self.checkpoint, self.batch.is_due) = (Some(checkpoint), true);
         self.begin_write();
     }
