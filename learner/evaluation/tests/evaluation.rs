@@ -33,6 +33,11 @@ fn a_guaranteed_pod_with_no_room_to_grow_back_breaks_no_rule() {
 }
 
 #[test]
+fn a_standby_that_saw_only_some_scalings_goes_back_to_the_declared_replicas() {
+    assert!(faults::run(4127).unwrap().scalings > 0);
+}
+
+#[test]
 fn a_seed_replays_its_run() {
     assert_eq!(faults::run(5).unwrap(), faults::run(5).unwrap());
 }

@@ -66,7 +66,7 @@ fn records() -> Vec<Record> {
     ];
     let outcomes = [Outcome::Pending, Outcome::Applied, Outcome::Failed("refused".into())].into_iter().cycle();
     let moved = Step::Move { uid: "u0".into(), from: "pi".into(), to: Some("jetson".into()) };
-    let steps = [Step::Scale { from: 3, to: 2 }, moved, Step::Evict, Step::Cap, Step::Uncap];
+    let steps = [Step::Scale { from: 3, to: 2, original: None }, moved, Step::Evict, Step::Cap, Step::Uncap];
     let entries = causes.into_iter().zip(outcomes).zip(1..).map(|((cause, outcome), id)| {
         let (workload, pod, pod_uid, reason) = (key("logs").workload, "logs-x".into(), "u1".into(), "why".into());
         Record::Entry(Entry {

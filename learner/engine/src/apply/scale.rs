@@ -18,7 +18,8 @@ impl Apply<'_> {
         if to != from {
             let reapplied = !reason.cause().is_urgent() && is_reapplied(self.view, workload, to, note, reason.cause());
             entry = Some(self.view.journal.next_id());
-            self.journal(Entry { reapplied, ..self.new_entry(id, reason, Some(Step::Scale { from, to })) });
+            let step = Step::Scale { from, to, original: note.map(|note| note.from) };
+            self.journal(Entry { reapplied, ..self.new_entry(id, reason, Some(step)) });
         }
         self.operate(Operation::Scale { entry, workload: id.clone(), version, replicas: to, note });
     }

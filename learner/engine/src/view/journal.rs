@@ -137,7 +137,7 @@ impl Journal {
     /// The scalings that were made, newest first, each with the count before and after.
     pub fn scalings(&self, workload: &WorkloadId) -> impl Iterator<Item = (&Entry, u32, u32)> + use<'_> {
         self.steps_of(workload).iter().rev().filter_map(|entry| match entry.step {
-            Some(Step::Scale { from, to }) if entry.outcome == Outcome::Applied => Some((entry, from, to)),
+            Some(Step::Scale { from, to, .. }) if entry.outcome == Outcome::Applied => Some((entry, from, to)),
             _ => None,
         })
     }
@@ -148,6 +148,9 @@ impl Journal {
         for (entry, from, to) in self.scalings(workload) {
             if entry.cause.is_urgent() || to != count {
                 break;
+            }
+            if let Some(Step::Scale { original: Some(original), .. }) = entry.step {
+                return Some(original);
             }
             (count, before) = (from, Some(from));
         }

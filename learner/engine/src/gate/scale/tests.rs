@@ -29,8 +29,9 @@ fn a_writer_that_undoes_the_replicas_three_times_in_a_day_has_its_way() {
     for (times, expected) in [(2, Ok(())), (3, Err(Refusal::Fight(Fight::OverReplicas(None))))] {
         let verdict = scaling(Reason::Plan("a quota".into()), |fixture| {
             for _ in 0..times {
-                fixture
-                    .journal(Cause::Quota, |it| (it.step, it.reapplied) = (Some(Step::Scale { from: 1, to: 3 }), true));
+                fixture.journal(Cause::Quota, |it| {
+                    (it.step, it.reapplied) = (Some(Step::Scale { from: 1, to: 3, original: None }), true)
+                });
                 fixture.wait(HOUR);
             }
         });

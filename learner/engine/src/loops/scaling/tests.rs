@@ -10,7 +10,7 @@ fn scale(replicas: u32, from: Option<u32>) -> Change {
 fn scaled_twice() -> Fixture {
     let mut fixture = Fixture::managed();
     for (from, to, then) in [(1, 4, 2 * HOUR), (4, 6, HOUR)] {
-        fixture.journal(Cause::Scaling, |entry| entry.step = Some(Step::Scale { from, to }));
+        fixture.journal(Cause::Scaling, |entry| entry.step = Some(Step::Scale { from, to, original: None }));
         fixture.wait(then);
     }
     fixture.edit_workload(|it| (it.replicas, it.scaled) = (Some(6), Some(Scaled { from: 1, to: 6 })));

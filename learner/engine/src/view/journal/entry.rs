@@ -72,6 +72,9 @@ pub enum Step {
     Scale {
         from: u32,
         to: u32,
+        /// The count to go back to. The journal may begin after the scaling that left it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        original: Option<u32>,
     },
     /// A replacement starts, and then the pod with this UID is evicted. With no `to`, the scheduler places it.
     Move {
@@ -128,7 +131,7 @@ impl Entry {
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.step {
-            Some(Step::Scale { from, to }) => return write!(f, "replicas {from} → {to}"),
+            Some(Step::Scale { from, to, .. }) => return write!(f, "replicas {from} → {to}"),
             Some(Step::Move { from, to: Some(to), .. }) => return write!(f, "node {from} → {to}"),
             Some(Step::Move { .. } | Step::Evict) => return f.write_str("replaced by a new pod"),
             Some(Step::Power { on }) => return f.write_str(if *on { "switched on" } else { "switched off" }),
