@@ -83,11 +83,13 @@ impl Apps {
         self.pods().iter().map(|pod| container_status(pod)["restartCount"].as_u64().unwrap()).sum()
     }
 
-    /// Gives Redis 300 MB of data, where its limit is 256Mi. It stops at a request that fails.
+    /// Gives Redis 300 MB of data, where its limit is 256Mi. It stops at a request that fails, or after two
+    /// minutes: a Redis at its limit is not always killed, and may instead read its code from the disk again and again.
     pub fn fill_redis(&self) {
         let mut client = Client::new("redis");
+        let deadline = Instant::now() + Duration::from_secs(120);
         for key in 0..600 {
-            if client.redis(&format!("SETRANGE data-{key} 500000 x")).is_err() {
+            if Instant::now() > deadline || client.redis(&format!("SETRANGE data-{key} 500000 x")).is_err() {
                 return;
             }
         }
