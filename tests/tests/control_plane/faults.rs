@@ -92,6 +92,7 @@ fn on_a_full_disk_the_learner_begins_nothing_the_agent_holds_its_quota_and_both_
     stage.nodes[0].agent = Some(Process::start(&mut stage.agent()));
 
     let web = stage.deploy("Deployment", "web");
+    stage.lab.wait_for_risk("cannot write its database");
     stage.lab.apply_policy("NodePolicy", "{mode: Enforce, quota: {cpu: {limit: 450m}}}");
     stage.lab.wait_for_risk("the journal cannot be written");
     assert_eq!((stage.size("web"), web.get("cpu.max")), (declared(), "50000 100000".into()));
