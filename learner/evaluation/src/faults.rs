@@ -20,7 +20,7 @@ use trimtab_engine::{
     effect::{Effect, Failure, Operation, Record},
     event::{Event, Object},
     policy::{Pause, Reference, Revert},
-    view::{Entry, Step},
+    view::Entry,
 };
 use trimtab_sim::{Power, Simulation, Tally, from_node};
 
@@ -314,10 +314,9 @@ impl Run {
 
     /// Whether the daemon refuses the operation of this entry, as it could not store that.
     fn is_refused(&self, id: u64) -> bool {
-        let must_wait = |entry: &Entry| !entry.cause.is_urgent() && entry.step != Some(Step::Power { on: true });
         let mut unstored = self.unstored.iter().flatten();
         !self.sim.is_journalled(id)
-            && unstored.any(|record| matches!(record, Record::Entry(entry) if entry.id == id && must_wait(entry)))
+            && unstored.any(|record| matches!(record, Record::Entry(entry) if entry.id == id && !entry.gives_back()))
     }
 
     fn send(&mut self, effect: Effect, events: &mut VecDeque<Event>) {

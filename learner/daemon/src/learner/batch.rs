@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 use trimtab_engine::{
     effect::{Effect, Operation, Record},
-    view::{Cause, Entry, Outcome, Step},
+    view::{Cause, Entry, Outcome},
 };
 
 /// Samples are written this many steps at a time, which spares an SD card. After a crash, agents still have them.
@@ -33,9 +33,8 @@ impl Waiting {
     }
 }
 
-/// Undoing a change, saving a pod and waking a node do not wait. What undoing these needs is on the pod or the node.
 fn must_be_stored_first(entry: &Entry) -> bool {
-    entry.outcome == Outcome::Pending && !entry.cause.is_urgent() && entry.step != Some(Step::Power { on: true })
+    entry.outcome == Outcome::Pending && !entry.gives_back()
 }
 
 /// Whether it may wait for the next write.
@@ -105,7 +104,7 @@ impl Batch {
 mod tests {
     use super::*;
     use trimtab_common::units::Time;
-    use trimtab_engine::view::{Sample, SeriesKey};
+    use trimtab_engine::view::{Sample, SeriesKey, Step};
 
     fn change(id: u64, cause: Cause, step: Option<Step>) -> [Effect; 2] {
         let (at, workload, pod, pod_uid, reason, from, to, reapplied) = Default::default();

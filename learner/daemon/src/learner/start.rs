@@ -47,7 +47,5 @@ fn restore(folder: &Path, settings: Settings, shipped: Shipped, now: Time) -> Re
     for fault in &faults {
         tracing::warn!("{}", crate::plain(fault));
     }
-    let mut storage = Storage::new(database, writer, checkpointed, faults);
-    storage.samples_to_replay = replayed;
-    Ok((engine, storage))
+    Ok((engine, Storage::new(database, writer, checkpointed, replayed, faults)))
 }

@@ -33,7 +33,7 @@ pub struct Storage {
     checkpoint: Option<Checkpoint>,
     /// The last sample that the checkpoint knows.
     checkpointed: Option<Time>,
-    pub(super) samples_to_replay: usize,
+    samples_to_replay: usize,
     /// A backfill has brought earlier ones, which a start would not replay.
     is_checkpoint_outdated: bool,
     /// They are told the result of the next write.
@@ -57,7 +57,13 @@ pub struct Written {
 }
 
 impl Storage {
-    pub fn new(database: PathBuf, writer: Writer, checkpointed: Option<Time>, faults: Vec<String>) -> Self {
+    pub fn new(
+        database: PathBuf,
+        writer: Writer,
+        checkpointed: Option<Time>,
+        samples_to_replay: usize,
+        faults: Vec<String>,
+    ) -> Self {
         let (write, batch, checkpoint, is_checkpoint_outdated, listeners, failure) = Default::default();
         Self {
             database,
@@ -67,7 +73,7 @@ impl Storage {
             batch,
             checkpoint,
             checkpointed,
-            samples_to_replay: 0,
+            samples_to_replay,
             is_checkpoint_outdated,
             listeners,
             failure,

@@ -101,6 +101,12 @@ impl Entry {
         Self { id, at, workload, pod, pod_uid, cause, reason, from, to, outcome, step: None, reapplied: false }
     }
 
+    /// Undoing a change, saving a pod and waking a node do not wait for the disk. What undoing these needs is on the
+    /// pod or the node.
+    pub fn gives_back(&self) -> bool {
+        self.cause.is_urgent() || self.step == Some(Step::Power { on: true })
+    }
+
     pub fn has_failed(&self) -> bool {
         matches!(self.outcome, Outcome::Failed(_))
     }
