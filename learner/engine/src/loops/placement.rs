@@ -42,7 +42,7 @@ impl Loop for Placement {
                 continue;
             };
             if !refused.is_empty()
-                && (!has_a_say(view, pod, refused) || too_far(view, pod, refused).len() < refused.len())
+                && (!has_a_say(view, pod, refused) || refusals(view, pod, refused).len() < refused.len())
             {
                 out.update(Update::Expected(uid.clone(), None));
                 out.retry_scheduling(pod);
@@ -51,12 +51,12 @@ impl Loop for Placement {
     }
 }
 
-/// Those of the `nodes` that are past the pod's hard limit, each with the reason.
+/// Those of the `nodes` that the pod must not get, each with the reason.
 pub fn filter(view: &View, pod: &Pod, nodes: &[String], out: &mut Outbox) -> BTreeMap<String, String> {
     if !has_a_say(view, pod, nodes) {
         return BTreeMap::new();
     }
-    let refused = too_far(view, pod, nodes);
+    let refused = refusals(view, pod, nodes);
     // The scheduler asks for no scores if a single node is left.
     match nodes.iter().filter(|name| !refused.contains_key(*name)).collect::<Vec<_>>()[..] {
         [] => expect(view, pod, None, nodes, out),
@@ -107,6 +107,30 @@ fn has_a_say(view: &View, pod: &Pod, nodes: &[String]) -> bool {
     view.intent_of(pod).is_given()
         || (view.policies.is_any_enforced()
             && nodes.iter().filter_map(|name| view.cluster.node(name)).any(is_governed_on))
+}
+
+fn refusals(view: &View, pod: &Pod, nodes: &[String]) -> BTreeMap<String, String> {
+    let mut refused = too_far(view, pod, nodes);
+    let near = nodes.iter().filter(|name| !refused.contains_key(*name)).filter_map(|name| view.cluster.node(name));
+    for node in too_full(view, pod, near.collect()) {
+        refused.insert(node.name.clone(), "node(s) need the rest of their memory for their system".into());
+    }
+    refused
+}
+
+/// The scheduler fills a node up to `allocatable`. That is let pass only if the pod has nowhere else to go.
+fn too_full<'a>(view: &View, pod: &Pod, nodes: Vec<&'a Node>) -> Vec<&'a Node> {
+    let needed = pod.requests().memory;
+    let (roomy, mut full): (Vec<_>, _) =
+        nodes.into_iter().partition(|node| view.cluster.free_on(node).memory >= needed);
+    if roomy.is_empty() && view.memory_once_woken(pod) < needed {
+        return Vec::new();
+    }
+
+    // The scheduler asks about a node that is full to its own count only to preempt there, which makes room.
+    let booked = |node: &Node| view.cluster.pods_on(&node.name).map(|other| other.requests().memory).sum::<u64>();
+    full.retain(|node: &&Node| booked(node) + needed <= node.allocatable.memory.0);
+    full
 }
 
 fn too_far(view: &View, pod: &Pod, nodes: &[String]) -> BTreeMap<String, String> {

@@ -1,7 +1,7 @@
 //! Nodes and sites as a pod that looks for a place sees them.
 
 use super::{Move, View};
-use crate::cluster::{ARCH, Node, Pod};
+use crate::cluster::{ARCH, Node, Pod, PowerState};
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -24,7 +24,7 @@ pub struct ExpectedPod {
     pub demand: Amounts,
     /// Where it is likely to go.
     pub node: Option<String>,
-    /// The nodes that were too far, if all were.
+    /// The nodes that were refused, if all were.
     pub refused: Vec<String>,
 }
 
@@ -46,6 +46,18 @@ impl View {
         sensors.throttled == Some(true)
             || sensors.undervoltage == Some(true)
             || sensors.celsius.is_some_and(|celsius| celsius >= too_hot())
+    }
+
+    /// The most memory that a new pod can have on a node that would be woken for it.
+    pub fn memory_once_woken(&self, pod: &Pod) -> u64 {
+        let has_its_node = !pod.node.is_empty() || pod.belongs_to_node() || pod.placement.pinned.is_some();
+        if has_its_node || pod.replaces.is_some() {
+            return 0;
+        }
+        let suits = self.suits(pod);
+        let can_wake = |node: &&Node| node.power.is_some() && !node.is_in(PowerState::Failed) && suits(&node.awake());
+        let rooms = self.cluster.nodes().filter(can_wake).map(|node| self.cluster.free_on(node));
+        rooms.filter(|room| pod.requests().fits_in(*room)).map(|room| room.memory).max().unwrap_or(0)
     }
 
     /// Of these moves.

@@ -73,6 +73,25 @@ fn asleep() -> Simulation {
 }
 
 #[test]
+fn a_new_pod_that_the_nodes_that_are_on_cannot_hold_wakes_another() {
+    for has_extender in [false, true] {
+        let mut nodes: Vec<_> = NODES.map(|name| node(name, 4, 4096, vec![])).into();
+        // Only the extender keeps a second pod out of the system's memory, if the scheduler counts that as room.
+        let needs = if has_extender { 1700 } else { 2200 };
+        nodes[0].system.memory = Bytes::mib(if has_extender { 900 } else { 0 });
+        nodes[0].pods.push(with(pod("web", size(100, 64, 0), steady(0.1, needs)), |pod| pod.node = "a".into()));
+        let mut sim = Simulation::of(nodes, vec![enforce(), plan(|_| {})]);
+        sim.has_extender = has_extender;
+        sim.run(HOUR);
+        assert_eq!(on(&sim), "a");
+
+        scale(&mut sim, 2);
+        run_until(&mut sim, 2 * MINUTE, |sim| ready(sim) == 2);
+        assert_eq!((sim.world.nodes["a"].pods.len(), sim.world.tally.node_oom_kills), (1, 0));
+    }
+}
+
+#[test]
 fn a_quiet_cluster_is_drained_with_no_replica_missing_and_pending_pods_wake_only_what_they_need() {
     let mut sim = fleet(3, vec![plan(|_| {})]);
     sim.run(9 * MINUTE);

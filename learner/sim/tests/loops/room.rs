@@ -61,6 +61,30 @@ fn a_new_pod_is_steered_to_a_node_whose_system_leaves_room_for_it() {
 }
 
 #[test]
+fn a_node_whose_system_leaves_no_room_is_refused_unless_there_is_no_other() {
+    let resident = |name| vec![pod(name, size(100, 1500, 0), steady(0.1, 1400))];
+    let mut sim =
+        Simulation::of(vec![server("a", resident("first")), node("b", 4, 4096, resident("second"))], vec![enforce()]);
+    sim.run(5 * MINUTE);
+    let new = cluster::Pod { uid: "new".into(), ..pod("first", size(100, 1100, 0), steady(0.1, 1000)).object };
+    assert_eq!(Vec::from_iter(sim.engine.filter(&new, &["a", "b"].map(String::from)).into_keys()), ["a"]);
+    assert!(sim.engine.filter(&new, &["a".into()]).is_empty());
+}
+
+#[test]
+fn a_new_pod_requests_the_memory_that_it_needs_although_one_node_is_at_its_quota() {
+    let full = node("a", 4, 4096, vec![pod("big", size(100, 3000, 0), steady(0.1, 2000))]);
+    let other = node("b", 4, 4096, vec![pod("web", size(100, 64, 0), steady(0.1, 700))]);
+    let only_web = policy(|policy| policy.target.name = Some("web".into()));
+    let mut sim = Simulation::of(vec![full, other], vec![quota(None, Some(Quota::OfCapacity(0.6))), only_web]);
+    sim.run(HOUR);
+    sim.deployment("web").object.replicas = Some(2);
+    sim.run(SECOND);
+    let new = sim.pods_of("web").into_iter().max_by_key(|pod| pod.created).unwrap();
+    assert!(new.admitted.is_some() && new.requests().memory >= Bytes::mib(700).0, "{new:?}");
+}
+
+#[test]
 fn the_webhook_books_no_more_than_the_quota_of_the_node() {
     let mut sim = Simulation::new(
         replicas("web", 4, size(100, 64, 0), steady(0.6, 50)),

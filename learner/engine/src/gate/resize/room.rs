@@ -48,7 +48,11 @@ impl Room {
                 in_quota = least(in_quota, left_of_quotas(view, node) - waiting.map(Pod::requests).sum());
             }
         }
-        let in_quota = PerResource::from_fn(|resource| in_quota[resource] / missing) - requests;
+
+        // A pod takes the memory that it needs, whatever it requests. A smaller request would only send it to a node
+        // that then runs out.
+        let in_quota = PerResource { cpu: in_quota.cpu / missing, ..UNLIMITED } - requests;
+        free.memory = free.memory.max(view.memory_once_woken(pod));
         Self { allocatable: free - requests, beside_system: free - requests, in_quota }
     }
 
