@@ -80,6 +80,9 @@ impl Cluster {
 /// `on_hour` is told of each simulated hour.
 pub fn run(work: &Work, stack: Stack, on_hour: &dyn Fn()) -> Result<Figures, ModelError> {
     let (mut world, mut traffic) = (work.fleet(), Traffic::new(work));
+    if stack.scheduler == Scheduler::MostAllocated {
+        baselines::reserve_for_the_system(&mut world);
+    }
     traffic.deploy(&mut world);
     let (mut cluster, mut baselines) = (Cluster::new(world, work, stack)?, Baselines::new(work, stack));
     let mut figures = Figures::default();

@@ -37,6 +37,8 @@ impl Score {
             (1.0 - taken as f64 / node.object.allocatable.get(it) as f64).max(0.0)
         };
         match self {
+            // Pods of unknown size would all be packed onto one node, until it ran out of memory.
+            Self::MostAllocated if pod.requests().memory == 0 => Self::MostMemory.of(pod, node),
             Self::MostMemory => node.left_after(pod, Resource::Memory).unwrap_or(0) as f64,
             Self::LeastAllocated => RESOURCES.map(free).iter().sum(),
             Self::MostAllocated => -RESOURCES.map(free).iter().sum::<f64>(),

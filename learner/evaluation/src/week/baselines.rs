@@ -51,6 +51,14 @@ fn tuned(graph: &Graph) -> Tuning {
     Load::trace(&day).map_or(Tuning::KUBERNETES, |load| tune::hpa(&Environment::real(graph.spec.imagine(), load)))
 }
 
+/// As the kubelet's `system-reserved` does. Whoever packs nodes must set it, or the kernel kills pods without end.
+pub fn reserve_for_the_system(world: &mut World) {
+    for node in world.nodes.values_mut() {
+        node.object.allocatable.cpu = node.object.capacity.cpu - node.system.cpu;
+        node.object.allocatable.memory = node.object.capacity.memory - node.system.memory;
+    }
+}
+
 impl Baselines {
     pub fn new(work: &Work, stack: Stack) -> Self {
         let mut autoscalers = BTreeMap::new();
