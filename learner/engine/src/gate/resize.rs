@@ -181,7 +181,7 @@ impl Shaper<'_> {
         let mut granted = wanted.min(current.saturating_add(available));
         if granted < wanted {
             self.note(container, Field::Request(resource), wanted, granted, limitation);
-            if !budget::is_worth_it(self.pod, resource, current, granted) {
+            if !budget::is_worth_it(self.pod, Field::Request(resource), current, granted) {
                 granted = current;
             }
         }

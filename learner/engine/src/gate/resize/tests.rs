@@ -67,6 +67,14 @@ fn the_budget_noted_on_the_pod_stops_cuts_first_and_never_a_rollback() {
 }
 
 #[test]
+fn a_small_change_of_a_request_is_not_worth_a_resize_unless_it_is_more_memory() {
+    let fixture = Fixture::managed();
+    let is_worth_it = |resource, from, to| budget::is_worth_it(&fixture.pod(WEB), Field::Request(resource), from, to);
+    assert_eq!([35, 36, 84, 85].map(|to| is_worth_it(Resource::Cpu, 60, to)), [true, false, false, true]);
+    assert_eq!([64, 65, 82].map(|to| is_worth_it(Resource::Memory, 80 * MIB, to * MIB)), [true, false, true]);
+}
+
+#[test]
 fn a_limit_is_cut_only_after_seven_days() {
     for (days, expected) in [(6, Some((1000, None))), (8, None)] {
         let mut fixture = Fixture::managed();
