@@ -79,6 +79,11 @@ impl Apps {
         })
     }
 
+    /// Each change of a pod's spec adds one to its generation.
+    pub fn resizes(&self) -> u64 {
+        self.pods().iter().map(|pod| pod["metadata"]["generation"].as_u64().unwrap() - 1).sum()
+    }
+
     pub fn restarts(&self) -> u64 {
         self.pods().iter().map(|pod| container_status(pod)["restartCount"].as_u64().unwrap()).sum()
     }

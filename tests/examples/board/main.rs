@@ -1,4 +1,4 @@
-//! Seven real applications on the lab's board: unmanaged, with the chart installed, and with the README's policy.
+//! Seven real applications on the lab's board: unmanaged, and with the chart and the README's policy.
 //! It prints them side by side, and fails if a target is missed. `bench/board` starts it.
 #![allow(clippy::unwrap_used)]
 
@@ -23,10 +23,9 @@ use trimtab_e2e::{
 const POLICY: &str = include_str!("../../../deploy/examples/right-size.yaml");
 const SHORT_WAITS: &str = "--set=learner.args={--warm-up=2m,--full-cuts-after=3m}";
 /// Both runs begin with cold containers, and then measure twice at the same ages, so that neither has warmer caches.
-const WARMS_UP_FOR: Duration = Duration::from_secs(120);
-/// In the managed run, the policy is applied as this begins, and the pods are resized.
-const BETWEEN_MEASUREMENTS: Duration = Duration::from_secs(45);
-const MEASURES_FOR: Duration = Duration::from_secs(180);
+const WARMS_UP_FOR: Duration = Duration::from_secs(150);
+/// In the managed run, the policy is applied as the first begins, so that one has the first resizes in it.
+const MEASUREMENTS: [Duration; 2] = [Duration::from_secs(120), Duration::from_secs(360)];
 /// Long enough for the kubelet to report a container that has died.
 const SETTLES_IN: Duration = Duration::from_secs(12);
 
@@ -57,16 +56,18 @@ impl Run {
     }
 
     fn measure(&mut self, traffic: &Traffic) {
-        self.say("measuring");
-        let before = self.apps.cpu_seconds();
-        traffic.take_times();
-        thread::sleep(MEASURES_FOR);
-        let times = traffic.take_times();
+        for length in MEASUREMENTS {
+            self.say("measuring");
+            let (cpu_before, resizes_before) = (self.apps.cpu_seconds(), self.apps.resizes());
+            traffic.take_times();
+            thread::sleep(length);
+            let times = traffic.take_times();
 
-        let after = self.apps.cpu_seconds();
-        let cores = std::array::from_fn(|user| (after[user] - before[user]) / MEASURES_FOR.as_secs_f64());
-        self.column.measurements.push(Measurement { sizes: self.apps.sizes_in_force(), times, cores });
-        self.say("measured");
+            let cpu = self.apps.cpu_seconds();
+            let cores = std::array::from_fn(|user| (cpu[user] - cpu_before[user]) / length.as_secs_f64());
+            let (sizes, resizes) = (self.apps.sizes_in_force(), self.apps.resizes() - resizes_before);
+            self.column.measurements.push(Measurement { sizes, times, cores, resizes });
+        }
     }
 
     /// Counts the restarts that follow.
@@ -92,8 +93,6 @@ impl Run {
         let traffic = Traffic::start();
         thread::sleep(WARMS_UP_FOR);
         self.measure(&traffic);
-        thread::sleep(BETWEEN_MEASUREMENTS);
-        self.measure(&traffic);
         drop(traffic);
         self.disturb(GROWTH, |run| run.apps.fill_redis());
         self.disturb(POWER_CUT, |run| run.cut_power());
@@ -108,9 +107,7 @@ impl Run {
             wait_for_agent();
             run.say("installed");
             thread::sleep(WARMS_UP_FOR);
-            run.measure(&traffic);
             run.apps.vm.lab.apply(POLICY);
-            thread::sleep(BETWEEN_MEASUREMENTS);
             run.measure(&traffic);
         });
         self.rescue_offline();

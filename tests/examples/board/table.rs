@@ -12,6 +12,7 @@ pub struct Measurement {
     pub sizes: [Value; APPS.len()],
     pub times: [Vec<Duration>; APPS.len()],
     pub cores: [f64; CPU_USERS.len()],
+    pub resizes: u64,
 }
 
 /// One run.
@@ -35,7 +36,7 @@ fn percentile(times: &[Duration], share: f64) -> f64 {
 }
 
 fn latency(times: &[Duration]) -> String {
-    format!("{:.0}, {:.0} ms", percentile(times, 0.5), percentile(times, 0.99))
+    format!("{:.1}, {:.1} ms", percentile(times, 0.5), percentile(times, 0.99))
 }
 
 /// Returns the targets that are missed. They compare the second measurement of each run.
@@ -46,7 +47,7 @@ pub fn print(unmanaged: &Column, managed: &Column) -> Vec<String> {
         println!("| {title} | {} |", cells.join(" | "));
     };
     let mut missed = Vec::new();
-    println!("| | Unmanaged | Unmanaged, again | Advising | Enforcing |\n|---|---|---|---|---|");
+    println!("| | Unmanaged, first | Unmanaged | Trimtab, first | Trimtab |\n|---|---|---|---|---|");
 
     for (place, (app, _)) in APPS.iter().enumerate() {
         let sizes = |size: &Value| format!("{}m, {}Mi", request(size, "cpu"), request(size, "memory"));
@@ -60,6 +61,7 @@ pub fn print(unmanaged: &Column, managed: &Column) -> Vec<String> {
             missed.push(format!("reserved {resource}"));
         }
     }
+    row("Resizes", &|it| it.resizes.to_string());
     for (place, (user, _)) in CPU_USERS.iter().enumerate() {
         row(&format!("CPU used: {user}"), &|it| format!("{:.0}m", 1000.0 * it.cores[place]));
     }
