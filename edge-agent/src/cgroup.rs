@@ -44,8 +44,8 @@ impl Cgroup {
         reading
     }
 
-    /// Brings an earlier reading up to date from its use and its limits. Returns false if memory has
-    /// moved, or a limit was written, so that the rest must be read too.
+    /// Brings an earlier reading up to date from its use and its CPU quota. Returns false if memory has
+    /// moved, or the quota was written, so that the rest must be read too.
     pub fn refresh(&self, reading: &mut Reading) -> bool {
         let (cpu, current) = match self {
             Self::V1(cgroup) => (cgroup.read_cpu_stat(), cgroup.read_usage()),
@@ -55,19 +55,12 @@ impl Cgroup {
             Self::V1(cgroup) => cgroup.read_quota(),
             Self::V2(cgroup) => cgroup.read_quota().map(|(quota, _)| quota),
         };
-        let limit = || match self {
-            Self::V1(cgroup) => cgroup.read_limit("memory.limit_in_bytes"),
-            Self::V2(cgroup) => cgroup.read_limit("memory.max"),
-        };
         reading.cpu = cpu;
-        let guarded = reading.memory.filter(|memory| memory.pod_max.is_some());
         let steady = match (reading.memory, current) {
             (Some(before), Some(now)) => before.current.0.abs_diff(now.0) <= before.current.0 / 100,
             (before, now) => before.is_none() && now.is_none(),
         };
-        steady
-            && guarded.is_none_or(|before| limit() == Some(before.max))
-            && reading.bandwidth.is_none_or(|before| quota() == Some(before.quota_usec))
+        steady && reading.bandwidth.is_none_or(|before| quota() == Some(before.quota_usec))
     }
 
     /// The files to write for a change, in order.
@@ -78,11 +71,11 @@ impl Cgroup {
         }
     }
 
-    /// The files that change when the container meets its brake or its limit, and when another writer lifts the brake.
+    /// The files that change when the container meets its brake or its limit, and when another writer sets either.
     pub fn files_to_watch(&self) -> Vec<std::path::PathBuf> {
         match self {
-            Self::V1(_) => Vec::new(),
-            Self::V2(cgroup) => ["memory.events", "memory.high"].map(|name| cgroup.dir.path(name)).into(),
+            Self::V1(cgroup) => vec![cgroup.memory.path("memory.limit_in_bytes")],
+            Self::V2(cgroup) => ["memory.events", "memory.high", "memory.max"].map(|name| cgroup.dir.path(name)).into(),
         }
     }
 

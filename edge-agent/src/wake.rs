@@ -1,4 +1,4 @@
-//! Wakes the daemon between ticks: when a container meets its brake or loses it, and when cgroups come or go.
+//! Wakes the daemon between ticks: when a container meets its brake, when its brake or limit is written, and when cgroups come or go.
 
 use futures::{FutureExt, StreamExt};
 use inotify::{EventStream, Inotify, WatchDescriptor, WatchMask};
@@ -26,7 +26,7 @@ impl Waker {
         Ok(Self { events: Inotify::init()?.into_event_stream(vec![0; 4096])?, watches: HashMap::new() })
     }
 
-    /// Replaces what is watched. A watch that cannot be had is no loss: the tick finds the same, later.
+    /// Replaces what is watched. A watch that cannot be had is no loss: the next report finds the same.
     pub fn watch(&mut self, folders: Vec<PathBuf>, events: impl Iterator<Item = (String, PathBuf)>) {
         let mut kernel = self.events.watches();
         let folders = folders.into_iter().map(|path| (path, WatchMask::CREATE | WatchMask::DELETE, None));

@@ -142,13 +142,12 @@ pub fn check(config: &Config) -> Result<()> {
 /// A liveness probe would do the same, but each run of one starts the container runtime, which delays the node's pods.
 fn exit_when_hung(has_beaten: Arc<AtomicBool>) {
     std::thread::spawn(move || {
-        loop {
+        std::thread::sleep(HUNG_AFTER);
+        while has_beaten.swap(false, Ordering::Relaxed) {
             std::thread::sleep(HUNG_AFTER);
-            if !has_beaten.swap(false, Ordering::Relaxed) {
-                tracing::error!("the agent has hung for over {HUNG_AFTER:?}, so it exits");
-                std::process::exit(1);
-            }
         }
+        tracing::error!("the agent has hung for over {HUNG_AFTER:?}, so it exits");
+        std::process::exit(1);
     });
 }
 

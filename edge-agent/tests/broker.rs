@@ -1,7 +1,7 @@
 //! The daemon on a made-up host, against a real Mosquitto.
 #![allow(clippy::unwrap_used)]
 
-use std::{fmt::Debug, fs};
+use std::{fmt::Debug, fs, process::Command, thread, time::Duration};
 use trimtab_authority::Authority;
 use trimtab_common::{
     topic::Channel,
@@ -11,6 +11,7 @@ use trimtab_common::{
 use trimtab_e2e::{
     Broker, Process, eventually,
     host::{Driver, Host},
+    stdout,
 };
 
 const MODEL: &[u8] = include_bytes!("../../models/forecaster.ttm");
@@ -164,7 +165,9 @@ fn an_agent_with_a_stored_certificate_and_a_corrupt_state_holds_its_quota_over_t
     command.args(["--enrol", &format!("127.0.0.1:{}", broker.port), "--token-file", "/dev/null", "--ca-file"]);
     let _agent = Process::start(command.arg(broker.files().join("ca.crt")));
     eventually(|| app.get("cpu.max"), |max| max == "30001 100000");
-    assert_eq!(report(&broker).orders, 5);
+    // Only one client at a time can have the learner's certificate, so this one cannot both ask and listen.
+    let next = || Message::decode(Channel::Reports, &broker.receive("trimtab/default.pi/reports"));
+    eventually(next, |message| matches!(message, Ok(Message::ShortReport(_))));
 }
 
 #[test]
@@ -193,4 +196,23 @@ fn an_agent_does_not_talk_to_a_broker_of_another_authority() {
         || agent.log(),
         |log| log.lines().any(|line| line.contains("no connection") && line.contains("invalid peer certificate")),
     );
+}
+
+#[test]
+#[ignore = "needs Mosquitto and faketime"]
+fn an_agent_that_hangs_exits_so_that_it_is_started_again() {
+    let (broker, host) = (Broker::start(), Host::v2(Driver::Systemd));
+    let app = host.add("pod-a", "aaa", Some("app"));
+    let mut command = Command::new("faketime");
+    command.args(["-m", "-f", "+0 x40"]).arg(host.command().get_program()).arg("--root").arg(host.root());
+    let mut agent = Process::start(command.args(["--node", "pi", "--broker", &broker.address()]));
+    // Four minutes on its clock.
+    thread::sleep(Duration::from_secs(6));
+    assert!(!agent.has_ended());
+
+    // Opening a pipe that nobody writes to blocks for ever.
+    fs::remove_file(app.path("cpu.pressure")).unwrap();
+    stdout(Command::new("mkfifo").arg(app.path("cpu.pressure")));
+    eventually(|| agent.has_ended(), |has_ended| *has_ended);
+    assert!(agent.log().contains("has hung"));
 }

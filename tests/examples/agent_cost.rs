@@ -98,7 +98,8 @@ fn on_a_made_up_host(count: u64) {
     measure(&processes, shell, |second| {
         for (container, n) in containers.iter().zip(0..) {
             let usec = 2_000_000 + second * 80_000 + (second * 7 + n) % 11 * 5000;
-            container.set("cpu.stat", format!("usage_usec {usec}\nnr_periods {second}\nnr_throttled {second}"));
+            let stat = format!("usage_usec {usec}\nnr_periods {second}\nnr_throttled {second}\nthrottled_usec 0\n");
+            container.overwrite("cpu.stat", &stat);
         }
         if second % SCRAPE_EVERY == 0 {
             assert_eq!(Api::at(&format!("http://{address}")).get("/metrics").status, 200);

@@ -133,6 +133,12 @@ impl Container {
         put(&self.path(file), text);
     }
 
+    /// As the kernel does it: the file stays the same one. The text must be no shorter than before.
+    pub fn overwrite(&self, file: &str, text: &str) {
+        let file = fs::File::options().write(true).open(self.path(file)).unwrap();
+        std::os::unix::fs::FileExt::write_all_at(&file, text.as_bytes(), 0).unwrap();
+    }
+
     pub fn get(&self, file: &str) -> String {
         fs::read_to_string(self.path(file)).unwrap().trim().to_owned()
     }

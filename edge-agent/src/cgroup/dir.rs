@@ -12,7 +12,7 @@ use std::{
 /// Above the longest file that we read, `memory.stat`.
 const LONGEST: usize = 4096;
 /// Read in every tick, so they stay open: opening a file costs twice what reading it does.
-const KEPT_OPEN: [&str; 4] = ["cpu.stat", "cpu.max", "memory.current", "memory.max"];
+const KEPT_OPEN: [&str; 3] = ["cpu.stat", "cpu.max", "memory.current"];
 
 pub struct Dir {
     path: PathBuf,

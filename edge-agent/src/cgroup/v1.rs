@@ -49,7 +49,7 @@ impl Cgroup {
         })
     }
 
-    pub fn read_limit(&self, name: &str) -> Option<Limit<Bytes>> {
+    fn read_limit(&self, name: &str) -> Option<Limit<Bytes>> {
         let bytes = self.memory.read(name, parse::number)?;
         Some(if bytes < UNLIMITED { Limit::At(Bytes(bytes)) } else { Limit::Max })
     }

@@ -26,7 +26,7 @@ impl Cgroup {
         self.dir.read("memory.current", parse::number).map(Bytes)
     }
 
-    pub fn read_limit(&self, name: &str) -> Option<Limit<Bytes>> {
+    fn read_limit(&self, name: &str) -> Option<Limit<Bytes>> {
         Some(self.dir.read(name, parse::limit)?.map(Bytes))
     }
 
