@@ -84,7 +84,7 @@ impl World {
         self.created += 1;
         (new.name, new.node, new.created) =
             (format!("{}-{}", new.workload.name, self.created), String::new(), self.now);
-        new.uid = new.name.clone();
+        (new.uid, new.was_moved) = (new.name.clone(), node.is_some());
         if let Some(Admitted { sizes, originals, added }) = node.is_none().then(|| hooks.admit(&new)).flatten() {
             resize(&mut new, &sizes);
             (new.originals, new.admitted) = (originals, Some(added));

@@ -114,6 +114,7 @@ pub fn pod(pod: core::Pod) -> Option<Object> {
     let replaces = note::read::<Replaces>(&meta, REPLACES)
         .filter(|it| !it.adopted && !meta.labels.iter().any(|all| all.contains_key(TEMPLATE_HASH)))
         .map(|Replaces { uid, .. }| uid);
+    let was_moved = meta.annotations.iter().any(|all| all.contains_key(STEERED));
     if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) && replaces.is_none() {
         return None;
     }
@@ -129,7 +130,8 @@ pub fn pod(pod: core::Pod) -> Option<Object> {
         node: spec.node_name.clone().unwrap_or_default(),
         created: meta.creation_timestamp.as_ref().map(time).unwrap_or_default(),
         ip: status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()),
-        placement: placement::placement(&spec, meta.annotations.iter().any(|all| all.contains_key(STEERED))),
+        placement: placement::placement(&spec, was_moved),
+        was_moved,
         admitted: note::read(&meta, ADMITTED).map(|Added { added }| sizes(&added)),
         resized_by: other_writer(&meta, |fields| fields["f:spec"].to_string().contains("f:resources")),
         replaces,

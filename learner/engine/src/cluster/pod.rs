@@ -44,6 +44,8 @@ pub struct Pod {
     pub resized_by: Option<String>,
     /// The UID of the pod that Trimtab started this one to replace, until its ReplicaSet has it.
     pub replaces: Option<String>,
+    /// Trimtab started it, to move another pod to this node.
+    pub was_moved: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -75,6 +75,10 @@ fn has_rested(pod: &PodView<'_>, cause: Cause) -> Result<(), Refusal> {
         // After a drain that failed, it is the node that rests.
         _ => (Duration::ZERO, "", Duration::ZERO),
     };
+    if pod.was_moved && pod.view.now.since(pod.created) < stays {
+        return Err(Refusal::JustMoved(in_words));
+    }
+
     for entry in pod.view.journal.steps_of(&pod.workload) {
         let (age, Some(to)) = (pod.view.now.since(entry.at), entry.destination()) else { continue };
         match &entry.outcome {

@@ -35,3 +35,14 @@ fn a_pod_stays_if_it_cannot_run_twice_or_has_just_moved() {
     let step = Some(Step::Move { uid: "web-9".into(), from: "b".into(), to: Some("a".into()) });
     assert_eq!(moving(|it| it.journal(Cause::Sizing, |entry| entry.step = step)), Err(Refusal::JustMoved("hour")));
 }
+
+#[test]
+fn a_pod_that_another_learner_has_moved_rests_too() {
+    let moved = |age| {
+        moving(|it| {
+            let created = it.view.now - age;
+            it.edit_pod(|pod| (pod.was_moved, pod.created) = (true, created));
+        })
+    };
+    assert_eq!([59 * MINUTE, HOUR].map(moved), [Err(Refusal::JustMoved("hour")), Ok(())]);
+}
