@@ -166,8 +166,8 @@ fn an_agent_with_a_stored_certificate_and_a_corrupt_state_holds_its_quota_over_t
     let _agent = Process::start(command.arg(broker.files().join("ca.crt")));
     eventually(|| app.get("cpu.max"), |max| max == "30001 100000");
     // Only one client at a time can have the learner's certificate, so this one cannot both ask and listen.
-    let next = || Message::decode(Channel::Reports, &broker.receive("trimtab/default.pi/reports"));
-    eventually(next, |message| matches!(message, Ok(Message::ShortReport(_))));
+    let next = || Message::decode(Channel::Reports, &broker.receive("trimtab/default.pi/reports")).unwrap();
+    eventually(next, |message| matches!(message, Message::ShortReport(_)));
 }
 
 #[test]
