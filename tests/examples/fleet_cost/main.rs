@@ -19,6 +19,8 @@ use trimtab_e2e::{Broker, Process, eventually, free_port, http::Api, lab::Lab, s
 
 /// Not a divisor of a minute, so that orders meet every part of a step.
 const BETWEEN_ORDERS: Duration = Duration::from_secs(33);
+/// As the chart has it.
+const BROKER_SAVES_A_DAY: f64 = 4.0;
 
 fn shell(script: &str) -> String {
     stdout(Command::new("sh").args(["-c", script])).trim().to_owned()
@@ -117,7 +119,8 @@ fn main() {
     lab.start_secured();
     thread::sleep(Duration::from_secs(20));
     let minutes = 1440 * if times_pages { 1 } else { days };
-    let oldest = minutes.min(minutes_between_checkpoints(nodes / replicas * 30));
+    let series = nodes / replicas * 30;
+    let oldest = minutes.min(minutes_between_checkpoints(series));
     restart_with_history(&mut lab, oldest..minutes, "with no checkpoint");
     restart_with_history(&mut lab, 0..oldest, &format!("with a checkpoint that is {oldest} minutes old"));
     restart_with_history(&mut lab, 0..0, "after a clean stop");
@@ -142,7 +145,7 @@ fn main() {
     if times_pages {
         pages::measure(&lab, &api, days);
     } else {
-        measure(&lab, &api, &tally, nodes, last.parse::<u64>().unwrap() * 60 / BETWEEN_ORDERS.as_secs());
+        measure(&lab, &api, &tally, nodes, series, last.parse::<u64>().unwrap() * 60 / BETWEEN_ORDERS.as_secs());
         ask_for_history(&lab);
     }
     lab.learner = None;
@@ -152,7 +155,7 @@ fn main() {
     std::mem::forget(lab);
 }
 
-fn measure(lab: &Lab, api: &Api, tally: &Mutex<Tally>, nodes: usize, orders: u64) {
+fn measure(lab: &Lab, api: &Api, tally: &Mutex<Tally>, nodes: usize, series: usize, orders: u64) {
     thread::sleep(Duration::from_secs(60));
     copy_log_into_database(lab);
     let (before, started, mut delays) = (processes(lab).map(cost), Instant::now(), Vec::new());
@@ -177,13 +180,20 @@ fn measure(lab: &Lab, api: &Api, tally: &Mutex<Tally>, nodes: usize, orders: u64
             "{name:<10} {cpu:.1}% of a core, {peak:.0} MiB peak resident, {written:.2} MB written in {seconds:.0} s"
         );
     }
-    println!("the learner's log takes {:.2} MB more to copy into its database", copy_log_into_database(lab));
-    let checkpoint = lab.data.path().join("trimtab.checkpoint").metadata().unwrap().len();
-    println!("a checkpoint takes {:.2} MB", checkpoint as f64 / 1e6);
-    // It saves every hour, and this signal makes it save now.
+    let copied = copy_log_into_database(lab);
+    println!("the learner's log takes {copied:.2} MB more to copy into its database");
+    let checkpoint = lab.data.path().join("trimtab.checkpoint").metadata().unwrap().len() as f64 / 1e6;
+    println!("a checkpoint takes {checkpoint:.2} MB");
+    // This signal makes it save now.
     processes(lab)[1].signal("USR1");
     thread::sleep(Duration::from_secs(2));
-    println!("mosquitto saves {:.2} MB each hour", cost(processes(lab)[1])[2] - after[1][2]);
+    let saved = cost(processes(lab)[1])[2] - after[1][2];
+    println!("mosquitto saves {saved:.2} MB at a time");
+
+    let each_day = (after[0][2] - before[0][2] + copied) * 86_400.0 / seconds
+        + checkpoint * 1440.0 / minutes_between_checkpoints(series) as f64
+        + saved * BROKER_SAVES_A_DAY;
+    println!("written a day, at this rate: {each_day:.0} MB");
     let status = lab.trimtab(&["status"]);
     let heard: u64 = status["nodes"].as_array().unwrap().iter().map(|node| node["reports"].as_u64().unwrap()).sum();
     println!(

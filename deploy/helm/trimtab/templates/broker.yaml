@@ -56,7 +56,7 @@ data:
     persistence true
     persistence_location /data/
     # Rarely, for an SD card's sake: the learner sends again whatever is lost.
-    autosave_interval 3600
+    autosave_interval 21600
 ---
 {{ include "trimtab.claim" $broker }}
 ---
