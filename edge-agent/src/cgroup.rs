@@ -6,10 +6,10 @@ mod parse;
 mod v1;
 mod v2;
 
+pub use dir::FileWrite;
 pub use layout::{Found, Tree};
 
 use dir::Dir;
-use std::{io, path::Path};
 use trimtab_agent_core::{CacheStat, Reading, Write};
 use trimtab_common::{units::Bytes, wire::Services};
 
@@ -108,20 +108,4 @@ struct MemoryStat {
 /// Zero where this kernel has no such count.
 fn pages(count: Option<u64>) -> Bytes {
     Bytes(count.unwrap_or(0).saturating_mul(rustix::param::page_size() as u64))
-}
-
-pub struct FileWrite {
-    pub path: std::path::PathBuf,
-    pub value: String,
-}
-
-impl FileWrite {
-    fn new(dir: &Dir, name: impl AsRef<Path>, value: impl ToString) -> Self {
-        Self { path: dir.path(name), value: value.to_string() }
-    }
-
-    pub fn apply(&self) -> io::Result<()> {
-        use io::Write as _;
-        std::fs::File::options().write(true).truncate(true).open(&self.path)?.write_all(self.value.as_bytes())
-    }
 }

@@ -4,10 +4,12 @@ use crate::{
     cgroup::{Cgroup, Depth, FileWrite, Found, Tree},
     jvm,
 };
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::{
+    io::Errno,
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+};
 use std::{
     collections::{BTreeMap, BTreeSet},
-    io::ErrorKind,
     path::{Path, PathBuf},
     thread::{self, JoinHandle},
 };
@@ -127,11 +129,12 @@ impl Host {
             _ => self.forget(id),
         }
         if !matches!(write, Write::Reclaim(_) | Write::MemoryHigh { reclaims: true, .. }) {
-            return apply(&files);
+            return apply(id, &files);
         }
         self.blocking.retain(|thread| !thread.is_finished());
         if self.blocking.len() < MOST_BLOCKING {
-            self.blocking.extend(thread::Builder::new().spawn(move || apply(&files)));
+            let id = id.to_owned();
+            self.blocking.extend(thread::Builder::new().spawn(move || apply(&id, &files)));
         }
         true
     }
@@ -144,11 +147,11 @@ impl Host {
     }
 }
 
-fn apply(files: &[FileWrite]) -> bool {
+fn apply(container: &str, files: &[FileWrite]) -> bool {
     files.iter().all(|file| match file.apply() {
         // The container has just gone, or had less cache to give than was asked for.
-        Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::WouldBlock) => {
-            tracing::warn!(path = %file.path.display(), value = file.value, %error, "write refused");
+        Err(error) if !matches!(Errno::from_io_error(&error), Some(Errno::NOENT | Errno::NODEV | Errno::AGAIN)) => {
+            tracing::warn!(container, file = file.name, value = file.value, %error, "write refused");
             false
         }
         _ => true,

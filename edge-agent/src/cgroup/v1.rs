@@ -94,11 +94,11 @@ impl Cgroup {
         match write {
             Write::CpuQuota { quota_usec, .. } => {
                 let value = quota_usec.finite().map_or("-1".into(), |quota| quota.to_string());
-                vec![FileWrite::new(&self.cpu, "cpu.cfs_quota_us", value)]
+                vec![self.cpu.prepare_write("cpu.cfs_quota_us", value)]
             }
-            Write::CpuBurst(usec) => vec![FileWrite::new(&self.cpu, "cpu.cfs_burst_us", usec)],
+            Write::CpuBurst(usec) => vec![self.cpu.prepare_write("cpu.cfs_burst_us", usec)],
             Write::PodCpuWeight(CpuWeight::Shares(value) | CpuWeight::Weight(value)) => {
-                vec![FileWrite::new(&self.cpu, "../cpu.shares", value)]
+                vec![self.cpu.prepare_write("../cpu.shares", value)]
             }
             Write::MemoryMax(limit) => self.limit_files("", limit),
             Write::PodMemoryMax(limit) => self.limit_files("../", limit),
@@ -114,6 +114,6 @@ impl Cgroup {
             Some(found @ Limit::At(_)) if Some(found) == self.read_limit(&plain) => vec![plain, with_swap],
             _ => vec![plain],
         };
-        names.iter().map(|name| FileWrite::new(&self.memory, name, limit.0)).collect()
+        names.iter().map(|name| self.memory.prepare_write(name, limit.0)).collect()
     }
 }

@@ -112,6 +112,6 @@ impl Cgroup {
             Write::MemoryHigh { to, .. } => ("memory.high", text(to.map(|level| level.0))),
             Write::Reclaim(amount) => ("memory.reclaim", amount.0.to_string()),
         };
-        vec![FileWrite::new(&self.dir, name, value)]
+        vec![self.dir.prepare_write(name, value)]
     }
 }
