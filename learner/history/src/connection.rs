@@ -4,6 +4,9 @@ use crate::Error;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use std::path::Path;
 
+/// The kernel caches the file too, and can take that memory back.
+pub const SMALL_CACHE: &str = "PRAGMA cache_size = -512";
+
 /// SQLite keeps the index of its log in a file, which it makes anew at a start. If there is no room for that file, the
 /// index goes into memory. Other connections of this process share it, and other processes are then locked out.
 pub fn open(path: &Path, flags: OpenFlags) -> Result<Connection, Error> {

@@ -33,6 +33,7 @@ fn json<T: DeserializeOwned>(row: &Row<'_>, column: &str) -> Parsed<T> {
 impl Reader {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        db.execute_batch(crate::connection::SMALL_CACHE)?;
         // One snapshot for everything that this reader reads.
         db.execute_batch("BEGIN")?;
         Ok(Self { db, damage: RefCell::default() })

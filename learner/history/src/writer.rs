@@ -40,6 +40,7 @@ impl Writer {
         let was_emptied = path.metadata().is_ok_and(|file| file.len() == 0);
         let mut connection = crate::connection::open(path, OpenFlags::default())?;
         schema::migrate(&mut connection)?;
+        connection.execute_batch(crate::connection::SMALL_CACHE)?;
         // FULL, because old values must survive a power cut that comes right after their change.
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608",

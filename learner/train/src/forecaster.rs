@@ -33,12 +33,14 @@ const CURRICULUM: [(Resource, u64, u32, usize); 7] = [
 /// Neighbouring slots say nearly the same, so only this share of the generated ones is kept.
 const GENERATED_SHARE: f64 = 0.125;
 const MOST_REPEATS: usize = 4;
+/// There is room for this many from real traces, however few are generated.
+const RECORDED_EXAMPLES: usize = 40_000;
 
 /// Bounds on retraining, which runs inside the learner.
 const RETRAIN_STEPS: usize = 300;
 const RETRAIN_RATE: f64 = 3e-4;
 const RETRAIN_SPAN: Duration = DAY.saturating_mul(14);
-const RETRAIN_EXAMPLES: usize = 40_000;
+const RETRAIN_EXAMPLES: usize = 20_000;
 /// The fewest examples to learn from, and to test on.
 const LEAST_EXAMPLES: usize = 100;
 const LEAST_SPAN: Duration = HOUR.saturating_mul(2);
@@ -69,12 +71,12 @@ pub fn train(
 ) -> Result<Forecaster, TrainError> {
     let mut random = ChaCha8Rng::seed_from_u64(settings.seed);
     let layers = start.map_or_else(|| random_layers(&WIDTHS, &mut random), |start| start.network().layers().to_vec());
-    let mut pool = generated_examples(settings.workloads, &mut random);
-    let most = pool.len().max(RETRAIN_EXAMPLES);
+    let generated = generated_examples(settings.workloads, &mut random);
+    let most = generated.len().max(RECORDED_EXAMPLES);
     let recorded = recorded_examples(series_of(extra), Duration::MAX, most, &mut random);
     // Real traces are few, so they are repeated until they weigh about as much as the generated ones.
     let wanted = (recorded.len() * MOST_REPEATS).min(most * 3 / 4).max(recorded.len());
-    pool.extend(recorded.iter().cycle().take(wanted).cloned());
+    let pool: Vec<_> = generated.iter().chain(recorded.iter().cycle().take(wanted)).collect();
     fit(&layers, &pool, settings, &mut random, progress)
 }
 
@@ -86,8 +88,9 @@ pub fn retrain(
     seed: u64,
 ) -> Result<Retrained<Forecaster>, TrainError> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
-    let mut pool = recorded_examples(history, RETRAIN_SPAN, RETRAIN_EXAMPLES, &mut random);
-    pool.sort_by_cached_key(|example| example.from);
+    let recorded = recorded_examples(history, RETRAIN_SPAN, RETRAIN_EXAMPLES, &mut random);
+    let mut pool: Vec<_> = recorded.iter().collect();
+    pool.sort_by_key(|example| example.from);
     let (Some(first), Some(last)) = (pool.first(), pool.last()) else { return Err(TrainError::TooLittleHistory) };
     let span = last.until.since(first.from);
     let test_set = pool.split_off(pool.len() * 3 / 4);
@@ -96,11 +99,12 @@ pub fn retrain(
     if span < LEAST_SPAN || pool.len().min(test_set.len()) < LEAST_EXAMPLES {
         return Err(TrainError::TooLittleHistory);
     }
+
     // Generated examples keep the model from forgetting what this fleet has not shown yet.
     let mut rehearsal = generated_examples(64, &mut random);
     rehearsal.shuffle(&mut random);
-    rehearsal.truncate(pool.len());
-    pool.extend(rehearsal);
+    pool.extend(rehearsal.iter().take(pool.len()));
+
     let defaults = Settings::default();
     let steps = RETRAIN_STEPS.min(10 * pool.len() / defaults.batch);
     let settings = Settings { seed, steps, rate: RETRAIN_RATE, ..defaults };
@@ -148,7 +152,7 @@ fn recorded_examples(
     pool
 }
 
-fn mean_loss(model: &Forecaster, examples: &[Example]) -> f64 {
+fn mean_loss(model: &Forecaster, examples: &[&Example]) -> f64 {
     let each = examples.iter().map(|example| {
         let quantiles = model.predict(&example.features);
         f64::from(example.outcomes.iter().map(|outcome| forecast::loss(&quantiles, *outcome)).sum::<f32>())
@@ -172,7 +176,7 @@ fn batch_loss(net: &Net, batch: &[&Example]) -> candle_core::Result<Tensor> {
 
 fn fit(
     layers: &[Layer],
-    pool: &[Example],
+    pool: &[&Example],
     settings: &Settings,
     random: &mut ChaCha8Rng,
     progress: &mut dyn FnMut(Progress),
@@ -180,7 +184,7 @@ fn fit(
     if pool.is_empty() {
         return Err(TrainError::TooLittleHistory);
     }
-    let loss = |net: &Net| batch_loss(net, &batch(pool, settings.batch, random));
+    let loss = |net: &Net| batch_loss(net, &Vec::from_iter(batch(pool, settings.batch, random).into_iter().copied()));
     Ok(Forecaster::new(minimise(Kind::Forecaster, layers, settings.steps, settings.rate, loss, progress)?)?)
 }
 

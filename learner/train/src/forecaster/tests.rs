@@ -25,7 +25,8 @@ fn the_forward_pass_and_the_loss_in_common_equal_candles() {
         let by_common = model.predict(&example.features);
         assert!(by_candle.iter().zip(by_common).all(|(a, b)| (a - b).abs() < 1e-4), "{by_candle:?} {by_common:?}");
     }
-    let by_candle = batch_loss(&net, &examples.iter().collect::<Vec<_>>()).unwrap().to_scalar::<f32>().unwrap();
+    let examples: Vec<_> = examples.iter().collect();
+    let by_candle = batch_loss(&net, &examples).unwrap().to_scalar::<f32>().unwrap();
     assert!((f64::from(by_candle) - mean_loss(&model, &examples)).abs() < 1e-4);
     assert_eq!(net.layers().unwrap(), model.network().layers());
 }
@@ -47,7 +48,8 @@ fn training_lowers_the_loss_on_unseen_workloads_and_reports_its_progress() {
     let untrained = train(&[], &quick(1, 0), None, &mut |_| {}).unwrap();
     let mut reports = Vec::new();
     let trained = train(&[], &quick(1, 100), None, &mut |report| reports.push(report)).unwrap();
-    let examples = unseen();
+    let unseen = unseen();
+    let examples: Vec<_> = unseen.iter().collect();
     assert!(mean_loss(&trained, &examples) < 0.4 * mean_loss(&untrained, &examples));
     let last = reports.pop().unwrap();
     assert_eq!((last.step, last.steps, last.checkpoint), (100, 100, Some(trained.network().clone())));
