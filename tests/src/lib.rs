@@ -5,10 +5,13 @@
 
 mod broker;
 pub mod chart;
+pub mod history;
 pub mod host;
 pub mod http;
 pub mod lab;
 mod process;
+pub mod prometheus;
+pub mod repository;
 pub mod vm;
 
 pub use broker::{Broker, free_port};

@@ -12,7 +12,10 @@ use trimtab_common::{
     forecast::Forecaster,
     units::{HOUR, Resource},
 };
-use trimtab_engine::resources::{PerResource, RESOURCES};
+use trimtab_engine::{
+    adviser::Advice,
+    resources::{Field, PerResource, RESOURCES, Resources},
+};
 use trimtab_sizing::{
     backtest::{self, Strategy, Target},
     trace::{Column, Trace},
@@ -93,38 +96,59 @@ fn draw(area: &Area<'_>, panel: &Panel) -> Result<()> {
     Ok(legend.position(SeriesLabelPosition::UpperRight).label_font(("sans-serif", 14)).draw()?)
 }
 
+/// A label, and a size in cores or bytes for each row of a trace.
+type Sizes = (String, Vec<Option<f64>>);
+
 /// Use against the sizes of `strategy`, with VPA's beside them, for the largest workloads.
 pub fn usage(traces: &PerResource<Trace>, strategy: Strategy, model: &Forecaster) -> Vec<Panel> {
-    let mut panels = Vec::new();
-    for (resource, trace) in RESOURCES.map(|resource| (resource, &traces[resource])) {
-        let total = |column: &Column| column.values.iter().flatten().map(|value| f64::from(*value)).sum::<f64>();
-        let mut columns: Vec<_> = trace.columns.iter().map(|column| (total(column), column)).collect();
-        columns.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let largest = columns.into_iter().take(MOST_WORKLOADS);
-        panels.extend(largest.map(|(_, column)| usage_panel(resource, trace, column, strategy, model)));
-    }
-    panels
+    largest(traces, |resource, trace, column| {
+        let request = PerResource { cpu: Target::CpuRequest, memory: Target::MemoryRequest }[resource];
+        let sizes = |label, strategy, target| (label, backtest::decide(trace, column, strategy, target, Some(model)));
+        let mut lines = vec![sizes(format!("{strategy} request"), strategy, request)];
+        if strategy != Strategy::Vpa {
+            lines.push(sizes("vpa request".into(), Strategy::Vpa, request));
+        }
+        if resource == Resource::Memory && matches!(strategy, Strategy::Trimtab | Strategy::Rule | Strategy::Lasting) {
+            lines.push(sizes(format!("{strategy} limit"), strategy, Target::MemoryLimit));
+        }
+        lines
+    })
 }
 
-fn usage_panel(resource: Resource, trace: &Trace, column: &Column, strategy: Strategy, model: &Forecaster) -> Panel {
-    let (unit, size, request) = match resource {
-        Resource::Cpu => ("cores", 1.0, Target::CpuRequest),
-        Resource::Memory => ("MiB", 1_048_576.0, Target::MemoryRequest),
-    };
-    let line = |label: String, values: Vec<Option<f64>>| {
-        let hours = trace.times.iter().map(|at| at.since(trace.times[0]).div_duration_f64(HOUR));
-        (label, hours.zip(values).map(|(hour, value)| Some((hour, value? / size))).collect())
-    };
-    let sizes = |label, strategy, target| line(label, backtest::decide(trace, column, strategy, target, Some(model)));
-    let mut lines = vec![
-        line("use".into(), column.values.iter().map(|value| value.map(f64::from)).collect()),
-        sizes(format!("{strategy} request"), strategy, request),
-    ];
-    if strategy != Strategy::Vpa {
-        lines.push(sizes("vpa request".into(), Strategy::Vpa, request));
+/// Use against the advice and what is declared, for the largest workloads.
+pub fn advice(traces: &PerResource<Trace>, workloads: &[Advice]) -> Vec<Panel> {
+    largest(traces, |resource, trace, column| {
+        let Some(advice) = workloads.iter().find(|advice| advice.name == column.name) else { return Vec::new() };
+        let unit = PerResource { cpu: 1000.0, memory: 1.0 }[resource];
+        let line = |label: &str, sizes: Resources, field| {
+            Some((label.into(), vec![Some(sizes.get(field)? as f64 / unit); trace.times.len()]))
+        };
+        let lines = [
+            line("advised request", advice.sizes(), Field::Request(resource)),
+            line("declared request", advice.declared(), Field::Request(resource)),
+            line("advised limit", advice.sizes(), Field::Limit(resource)),
+        ];
+        lines.into_iter().flatten().collect()
+    })
+}
+
+fn largest(traces: &PerResource<Trace>, sizes: impl Fn(Resource, &Trace, &Column) -> Vec<Sizes>) -> Vec<Panel> {
+    let mut panels = Vec::new();
+    for (resource, trace) in RESOURCES.map(|resource| (resource, &traces[resource])) {
+        let total = |column: &Column| column.values.iter().flatten().map(f64::from).sum::<f64>();
+        let mut columns: Vec<_> = trace.columns.iter().map(|column| (total(column), column)).collect();
+        columns.sort_by(|a, b| b.0.total_cmp(&a.0));
+
+        let (unit, size) = PerResource { cpu: ("cores", 1.0), memory: ("MiB", 1_048_576.0) }[resource];
+        let line = |(label, values): Sizes| {
+            let hours = trace.times.iter().map(|at| at.since(trace.times[0]).div_duration_f64(HOUR));
+            (label, hours.zip(values).map(|(hour, value)| Some((hour, value? / size))).collect())
+        };
+        for (_, column) in columns.into_iter().take(MOST_WORKLOADS) {
+            let used = ("use".into(), column.values.iter().map(|value| value.map(f64::from)).collect());
+            let lines = [used].into_iter().chain(sizes(resource, trace, column)).map(line).collect();
+            panels.push(Panel { title: format!("{}: {resource}", column.name), axes: ["hours", unit], lines });
+        }
     }
-    if resource == Resource::Memory && matches!(strategy, Strategy::Trimtab | Strategy::Rule) {
-        lines.push(sizes(format!("{strategy} limit"), strategy, Target::MemoryLimit));
-    }
-    Panel { title: format!("{}: {resource}", column.name), axes: ["hours", unit], lines }
+    panels
 }

@@ -37,7 +37,7 @@ enum Command {
     Demo(Box<demo::Args>),
     /// Run the learner against the current kubeconfig, or the cluster that it is in
     Run(Box<trimtab_daemon::Args>),
-    /// Advise sizes from the learner's history, usage files or Prometheus, changing nothing
+    /// Advise sizes from the learner's history, usage files or Prometheus, and write them into manifests
     Advise(advise::Args),
     /// Draft a policy from plain language, and apply it on confirmation
     Ask(ask::Args),
@@ -51,7 +51,7 @@ enum Command {
     Status(remote::Args),
     /// Show each node's board, agent and health; issue and revoke certificates
     Fleet(fleet::Args),
-    /// Show a workload's advice, and why each change to it was made
+    /// Show a workload's policy and advice, what is being done to it, and why
     Explain(explain::Args),
     /// Stop all resizes, throttles, brakes and rescues, or those of one workload or node
     Pause(pauses::PauseArgs),

@@ -46,7 +46,7 @@ pub fn requests(path: &Path, spelling: &Spelling) -> Result<Trace> {
 }
 
 fn trace(path: &Path, spelling: &Spelling) -> Result<Load> {
-    let requests: Vec<_> = requests(path, spelling)?.columns[0].values.iter().flatten().copied().collect();
+    let requests: Vec<_> = requests(path, spelling)?.columns[0].values.iter().flatten().collect();
     let (path, rows) = (path.display(), requests.len());
     ensure!((2..=MOST_STEPS).contains(&rows), "{path}: it needs from 2 to {MOST_STEPS} rows, and has {rows}");
     Load::trace(&requests).with_context(|| format!("{path}: it has no requests at all"))

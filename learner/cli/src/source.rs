@@ -1,14 +1,14 @@
 //! Where `advise` and `backtest` get their history: usage files, Prometheus or the learner.
 
-use crate::remote;
+use crate::{output, remote};
 use anyhow::{Result, ensure};
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 use trimtab_common::units::{Resource, Time};
 use trimtab_engine::resources::{PerResource, RESOURCES};
 use trimtab_sizing::trace::Trace;
 use trimtab_usage::{
     file::{self, DateOrder, Decimal},
-    prometheus::{self, Current},
+    prometheus::{self, State},
 };
 use trimtab_web::{History, Selection};
 
@@ -65,6 +65,12 @@ pub struct Source {
     /// A bearer token for Prometheus
     #[arg(long, env = "TRIMTAB_PROMETHEUS_TOKEN", hide_env_values = true, value_name = "TOKEN")]
     prometheus_token: Option<String>,
+    /// A header for each request to Prometheus, such as 'X-Scope-OrgID: shop'. Repeatable
+    #[arg(long, value_name = "NAME: VALUE", requires = "prometheus")]
+    prometheus_header: Vec<String>,
+    /// Label matchers for every query, such as 'cluster="east"'. Repeatable
+    #[arg(long, value_name = "MATCHERS", requires = "prometheus")]
+    prometheus_selector: Vec<String>,
     /// How much history to ask Prometheus for
     #[arg(long, default_value = "14d", value_parser = humantime::parse_duration, value_name = "DURATION")]
     history: Duration,
@@ -84,12 +90,11 @@ pub struct Source {
     pub remote: remote::Args,
 }
 
-/// Keys are the names of columns.
 #[derive(Default)]
 pub struct Usage {
     pub traces: PerResource<Trace>,
-    pub current: BTreeMap<String, Current>,
-    pub kinds: BTreeMap<String, String>,
+    /// Only Prometheus has any.
+    pub state: Option<State>,
     /// How many containers the learner did not hand out.
     pub left_out: usize,
 }
@@ -115,7 +120,11 @@ impl Source {
                 Usage { traces, left_out, ..Usage::default() }
             }
         };
-        let is_empty = |usage: &Usage| RESOURCES.iter().all(|resource| usage.traces[*resource].columns.is_empty());
+        let is_empty = |usage: &Usage| {
+            let has_facts =
+                usage.state.iter().flat_map(|state| state.containers.keys()).any(|name| selection.selects(name));
+            !has_facts && RESOURCES.iter().all(|resource| usage.traces[*resource].columns.is_empty())
+        };
         let is_narrowed = self.is_the_learner() && self.namespace.as_ref().or(self.workload.as_ref()).is_some();
         ensure!(
             !is_empty(&usage) || is_narrowed,
@@ -132,12 +141,17 @@ impl Source {
         let source = prometheus::Source {
             url: url.to_owned(),
             bearer_token: self.prometheus_token.clone(),
+            headers: self.prometheus_header.clone(),
+            selectors: self.prometheus_selector.clone(),
             namespace: self.namespace.clone(),
             until: Time(self.until.unwrap_or_else(jiff::Timestamp::now).as_second()),
             span: self.history,
             step: self.step,
         };
-        let prometheus::Fetched { cpu, memory, current, kinds } = prometheus::fetch(&source).await?;
-        Ok(Usage { traces: PerResource { cpu, memory }, current, kinds, left_out: 0 })
+        let bar = output::progress("Fetching", 1000)?;
+        let fetched = prometheus::fetch(&source, |done| bar.set_position((done * 1000.0) as u64)).await;
+        bar.finish_and_clear();
+        let prometheus::Fetched { traces, state } = fetched?;
+        Ok(Usage { traces, state: Some(state), left_out: 0 })
     }
 }

@@ -12,6 +12,8 @@ fn kind(word: &str) -> Option<&'static str> {
         "statefulset" | "statefulsets" | "sts" => "StatefulSet",
         "daemonset" | "daemonsets" | "ds" => "DaemonSet",
         "replicaset" | "replicasets" | "rs" => "ReplicaSet",
+        "cronjob" | "cronjobs" | "cj" => "CronJob",
+        "rollout" | "rollouts" | "ro" => "Rollout",
         "job" | "jobs" => "Job",
         "pod" | "pods" | "po" => "Pod",
         _ => return None,

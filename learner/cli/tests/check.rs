@@ -4,7 +4,12 @@
 use serde_json::{Value, json};
 use std::{fs, process::Command};
 use tempfile::NamedTempFile;
-use trimtab_e2e::{lab::policy, program, refusal, stdout};
+use trimtab_e2e::{
+    lab::policy,
+    program, refusal,
+    repository::{Repository, deployment},
+    stdout,
+};
 
 fn check(content: impl AsRef<[u8]>, run: fn(&mut Command) -> String) -> String {
     let file = NamedTempFile::with_suffix(".yaml").unwrap();
@@ -61,6 +66,50 @@ fn a_file_reads_the_same_however_it_was_saved() {
     ] {
         assert_eq!(check(saved, stdout), check(&clean, stdout));
     }
+}
+
+#[test]
+fn a_folder_is_read_with_its_subfolders_and_without_what_is_no_manifest() {
+    let repository = Repository::new(&[]);
+    let enforced = |name, spec| policy("WorkloadPolicy", name, &format!("{{mode: Enforce, {spec}}}"));
+    for (file, text) in [
+        ("base/cart.yaml", deployment("cart", "")),
+        ("base/kustomization.yaml", "resources: [cart.yaml]".into()),
+        ("shop/kustomization.yaml", "namespace: shop\nresources: [../base, policy.yaml]".into()),
+        ("shop/policy.yaml", enforced("cart", "target: {name: cart}")),
+        ("chart/Chart.yaml", "apiVersion: v2\nname: chart".into()),
+        ("chart/values.yaml", "replicas: 2".into()),
+        ("chart/templates/a.yaml", "apiVersion: v1\n{{- if .Values.a }}".into()),
+        (".github/a.yaml", "apiVersion: [".into()),
+        ("tsconfig.json", "{ // a comment\n]".into()),
+    ] {
+        repository.put(file, &text);
+    }
+    let mut command = Command::new(program("trimtab"));
+    command.args(["check", "-o", "json", "-f"]).arg(repository.path(""));
+    let answer: Value = serde_json::from_str(&stdout(&mut command)).unwrap();
+    assert_eq!((&answer["policies"][0]["namespace"], &answer["policies"][0]["matched"]), (&json!("shop"), &json!(1)));
+
+    repository.put("deep/er/policy.yaml", &enforced("lost", "priority: 1").replace("kind: WorkloadPolicy\n", ""));
+    assert!(refusal(&mut command).contains("deep/er/policy.yaml: document 1 lost: it has no kind"));
+}
+
+#[test]
+fn a_policy_says_when_it_does_nothing_or_takes_a_workload_out_of_enforce() {
+    let documents = [
+        deployment("cart", ""),
+        policy("WorkloadPolicy", "all", "{mode: Enforce}"),
+        policy("WorkloadPolicy", "trial", "{target: {name: cart}}"),
+        policy("WorkloadPolicy", "empty", "{mode: Enforce}")
+            .replace("{name: empty}", "{name: empty, namespace: other}"),
+    ];
+    let answer: Value = serde_json::from_str(&check(documents.join("\n---\n"), stdout)).unwrap();
+    let reasons = [
+        "in force for nothing: policy trial refines it for default/deployment/cart, and only advises",
+        "advice only; set mode: Enforce to act; it takes default/deployment/cart out of the Enforce of policy all",
+        "in force for nothing: its namespace has no workload that it may manage",
+    ];
+    assert_eq!([0, 1, 2].map(|at| answer["policies"][at]["reason"].as_str().unwrap()), reasons);
 }
 
 #[test]

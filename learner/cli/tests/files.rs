@@ -54,13 +54,25 @@ fn advice_covers_use_closely_and_says_why_there_is_none() {
     let folder = Folder::new();
     let advice = folder.json("advise --cpu cpu.csv --memory memory.csv")["workloads"].take();
     let number = |field: &str| advice[0][field].as_f64().unwrap();
-    assert!((0.202..0.23).contains(&number("cpu_request")), "{advice}");
-    assert!((102.0..115.0).contains(&(number("memory_request") / 1_048_576.0)), "{advice}");
+    assert!((0.202..0.27).contains(&number("cpu_request")), "{advice}");
+    assert!((102.0..135.0).contains(&(number("memory_request") / 1_048_576.0)), "{advice}");
     assert!(number("memory_limit") > 1.2 * number("memory_request"));
     assert!(advice[1]["cpu_request"].is_null() && advice[1]["reason"].to_string().contains("too little"));
 
     let only_cpu = folder.json("advise --cpu cpu.csv")["workloads"][0].take();
     assert_eq!((&only_cpu["cpu_request"], &only_cpu["memory_limit"]), (&advice[0]["cpu_request"], &Value::Null));
+}
+
+#[test]
+fn on_sunday_night_advice_covers_monday_and_a_column_that_ended_gets_no_patch() {
+    let (folder, hours) = (Folder::new(), 0..14 * 24);
+    let is_at_work = |hour: u32| hour / 24 % 7 < 5 && (8..18).contains(&(hour % 24));
+    let rows = hours.map(|it| {
+        format!("{},{},{}\n", it * 3600, if is_at_work(it) { 1.0 } else { 0.1 }, if it < 99 { "1" } else { "" })
+    });
+    folder.write("office.csv", &format!("time,shop/office/app,shop/old/app\n{}", rows.collect::<String>()));
+    let patch: Value = serde_saphyr::from_str(&folder.run("advise --cpu office.csv -o patch")).unwrap();
+    assert_eq!(patch["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"], "1125m");
 }
 
 #[test]
@@ -71,7 +83,7 @@ fn advice_as_a_patch_names_the_container_and_names_stay_text_in_csv_and_charts()
     assert!(patch["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"].is_string());
     assert!(folder.run("advise --cpu cpu.csv -o csv --chart use.svg").contains("\n'=new<1>,"));
     let chart = folder.read("use.svg");
-    assert!(chart.contains("=new&lt;1&gt;: cpu") && chart.contains("trimtab request") && chart.contains("<polyline"));
+    assert!(chart.contains("=new&lt;1&gt;: cpu") && chart.contains("advised request") && chart.contains("<polyline"));
 }
 
 #[test]

@@ -25,12 +25,12 @@ fn folder(names: [&str; 2]) -> TempDir {
 }
 
 #[test]
-fn the_report_replays_the_last_week_loads_nothing_and_keeps_markup_as_text() {
+fn the_report_replays_the_advice_loads_nothing_and_keeps_markup_as_text() {
     let folder = folder(["<script>alert(1)</script>", "shop/cart/app"]);
     trimtab(folder.path(), "advise --cpu in.csv --report r.html");
     let report = fs::read_to_string(folder.path().join("r.html")).unwrap();
     assert!(
-        report.contains("replayed from 1970-01-02T23:00:00Z") && report.contains("<td class=\"number\">301m</td>"),
+        report.contains("Taken halfway and left in force") && report.contains("<td class=\"number\">480m</td>"),
         "{report}"
     );
     assert!(report.contains("<svg") && report.matches("&lt;script&gt;").count() >= 3);

@@ -21,7 +21,7 @@ pub use pod::{
 };
 pub use policy::{node_policy, pause, workload_policy};
 pub use power::{DRAINS, POWER, power_plan};
-pub use workload::{SCALED, daemon_set, deployment, stateful_set, workload};
+pub use workload::{SCALED, cron_job, daemon_set, deployment, rollout, stateful_set, workload};
 
 use crate::crd::Mode;
 use k8s_openapi::{

@@ -18,7 +18,7 @@ pub mod uninstall;
 pub mod watch;
 pub mod webhook;
 
-pub use convert::quantity::requirements;
+pub use convert::quantity;
 pub use kube::Client;
 
 /// The field manager of everything that Trimtab writes.

@@ -1,7 +1,7 @@
 //! A cluster as some manifests describe it, for resolving policies offline.
 
 use crate::{convert, crd};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::{api::core::v1::PodTemplateSpec, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -66,6 +66,35 @@ fn labels_for(selector: &Selector) -> Labels {
     wanted.map(|term| (term.key.clone(), term.values.iter().flatten().next().cloned().unwrap_or_default())).collect()
 }
 
+/// Helm values, a kustomization and the like are not. A policy that has lost its kind still is.
+fn may_be_object(document: &Value) -> bool {
+    let is_ours = document["apiVersion"].as_str().is_some_and(|version| version.starts_with("trimtab.dev"));
+    is_ours || document["kind"].is_string() || (document["metadata"].is_object() && document["spec"].is_object())
+}
+
+fn template_of(workload: &Value) -> &Value {
+    let spec = &workload["spec"];
+    if workload["kind"] == "CronJob" { &spec["jobTemplate"]["spec"]["template"] } else { &spec["template"] }
+}
+
+/// What the adviser heeds of an object: a workload's template, an autoscaler, or a LimitRange.
+pub fn for_advice(mut document: Value, namespace: &str) -> Option<Object> {
+    document["metadata"] = json!({"name": document["metadata"]["name"], "namespace": namespace});
+    let (meta, kind) = (typed(&document["metadata"]).ok()?, document["kind"].as_str()?.to_owned());
+    match kind.as_str() {
+        "LimitRange" => convert::limits::range(typed(&document).ok()?),
+        "HorizontalPodAutoscaler" => {
+            // Version 1 has no metrics, and with none it scales on CPU.
+            let on_cpu = json!([{"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization"}}}]);
+            let spec = document["spec"].as_object_mut()?;
+            spec.entry("metrics").or_insert(on_cpu);
+            document["apiVersion"] = json!("autoscaling/v2");
+            convert::autoscaler(typed(&document).ok()?)
+        }
+        _ => Some(Object::Workload(convert::workload(&kind, meta, typed(template_of(&document)).ok()?)?.into())),
+    }
+}
+
 /// One policy, graph or plan, if nothing is wrong with it.
 pub fn policy(document: &Value) -> Result<Object, String> {
     Manifests::default().object(document.clone(), "default")?.ok_or("it is no policy".into())
@@ -94,7 +123,16 @@ impl Manifests {
     }
 
     fn add(&mut self, document: Value, namespace: &str) -> Result<(), String> {
-        self.object(document, namespace)?.into_iter().for_each(|object| self.put(object));
+        if !may_be_object(&document) {
+            return Ok(());
+        }
+        // Of a workload that is there twice, one is a patch.
+        let is_whole = !document["spec"]["selector"].is_null() || !document["spec"]["schedule"].is_null();
+        match self.object(document, namespace)? {
+            Some(Object::Workload(workload)) if !is_whole && self.cluster.has_workload(&workload.id) => {}
+            Some(object) => self.put(object),
+            None => {}
+        }
         Ok(())
     }
 
@@ -105,7 +143,7 @@ impl Manifests {
             && (is_ours || document["apiVersion"].is_null());
         if is_ours && !is_policy && kind != "Pause" {
             return Err("Trimtab's kinds are WorkloadPolicy, NodePolicy, ServiceGraph, PowerPlan and Pause".into());
-        } else if !(is_policy || kind == "Node" || WorkloadId::SIZED_KINDS.contains(&kind.as_str())) {
+        } else if !(is_policy || kind == "Node" || WorkloadId::KINDS.contains(&kind.as_str())) {
             return Ok(None);
         } else if is_policy && document["apiVersion"] != API_VERSION {
             return Err(format!("apiVersion must be {API_VERSION}"));
@@ -125,8 +163,10 @@ impl Manifests {
             "ServiceGraph" => strict::<crd::graph::ServiceGraph>(&document, convert::service_graph)?,
             "PowerPlan" => strict::<crd::power::PowerPlan>(&document, convert::power_plan)?,
             "Node" => Some(Object::Node(Node { name, labels: meta.labels.unwrap_or_default(), ..Node::default() })),
-            _ => convert::workload(&kind, meta, typed(&document["spec"]["template"]["metadata"])?)
-                .map(|it| Object::Workload(it.into())),
+            _ => {
+                let template = PodTemplateSpec { metadata: typed(&template_of(&document)["metadata"])?, spec: None };
+                convert::workload(&kind, meta, template).map(|it| Object::Workload(it.into()))
+            }
         };
         match &mut object {
             Some(Object::WorkloadPolicy(policy)) => self.file(&mut policy.head)?,

@@ -3,44 +3,29 @@
 use crate::{Error, convert::quantity::requirements};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use trimtab_common::units::Millicores;
-use trimtab_engine::{
-    cluster::WorkloadId,
-    report::{Advice, Confidence, Target},
-    resources::Resources,
-};
-
-/// Requests, and a memory limit only where there is one. That limit is lowered only on a week of history.
-fn size(advice: &Advice, target: &Target) -> Resources {
-    let current = advice.current.unwrap_or_default();
-    let cpu_request = advice.cpu_request.map(|cores| cores.min(current.cpu_limit.unwrap_or(f64::INFINITY)));
-    let may_set =
-        |advised: &_| current.memory_limit.is_some_and(|now| *advised > now || advice.confidence == Confidence::High);
-    Resources {
-        cpu_request: cpu_request.map(Millicores::from_cores).filter(|_| !target.autoscaled.cpu),
-        memory_request: advice.memory_request.filter(|_| !target.autoscaled.memory),
-        memory_limit: advice.memory_limit.filter(may_set),
-        cpu_limit: None,
-    }
-}
+use trimtab_engine::{adviser::Advice, cluster::WorkloadId, resources::Resources};
 
 /// By whether it is a sidecar, and its name.
 pub type Containers = BTreeMap<(bool, String), Resources>;
 
+/// Also the sizes that do not change, since this patch may take the place of an earlier one that set them.
 /// A workload whose kind the history does not give is taken for a Deployment.
 pub fn sizes(workloads: &[Advice]) -> BTreeMap<WorkloadId, Containers> {
     let mut all = BTreeMap::<WorkloadId, Containers>::new();
-    for advice in workloads {
-        let by_name = || Target { workload: advice.name.clone(), container: advice.name.clone(), ..Target::default() };
-        let target = advice.target.clone().unwrap_or_else(by_name);
-        let size = size(advice, &target);
+    for advice in workloads.iter().filter(|advice| advice.left_out.is_none()) {
+        let (target, mut size) = (advice.target_or_guess(), advice.sizes());
+        if advice.current.is_none() {
+            size.memory_limit = None;
+        }
+        if size.is_empty() {
+            continue;
+        }
+
         let kind = target.kind.unwrap_or("Deployment".into());
         let id = WorkloadId { namespace: target.namespace, kind, name: target.workload };
-        if id.is_sized_kind() && !size.is_empty() {
-            // One template must serve a DaemonSet's every kind of node.
-            let known = all.entry(id).or_default().entry((target.sidecar, target.container)).or_default();
-            *known = Resources::from_fn(|field| known.get(field).max(size.get(field)));
-        }
+        // One template must serve a DaemonSet's every kind of node.
+        let known = all.entry(id).or_default().entry((target.sidecar, target.container)).or_default();
+        *known = known.max(&size);
     }
     all
 }
@@ -58,5 +43,10 @@ pub fn document(id: &WorkloadId, containers: &Containers) -> Value {
     }
     let metadata = [("name", &id.name), ("namespace", &id.namespace)].into_iter().filter(|(_, text)| !text.is_empty());
     let metadata: BTreeMap<_, _> = metadata.collect();
-    json!({"apiVersion": "apps/v1", "kind": id.kind, "metadata": metadata, "spec": {"template": {"spec": lists}}})
+    let spec = json!({"template": {"spec": lists}});
+    if id.kind == "CronJob" {
+        let spec = json!({"jobTemplate": {"spec": spec}});
+        return json!({"apiVersion": "batch/v1", "kind": id.kind, "metadata": metadata, "spec": spec});
+    }
+    json!({"apiVersion": "apps/v1", "kind": id.kind, "metadata": metadata, "spec": spec})
 }

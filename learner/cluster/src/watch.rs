@@ -22,7 +22,7 @@ use std::{
 use tokio::sync::mpsc;
 use trimtab_engine::event::{Event, Object};
 
-const LOOKS_FOR_GROUP_EVERY: Duration = Duration::from_secs(30);
+const LOOKS_FOR_KIND_EVERY: Duration = Duration::from_secs(30);
 
 /// Starts the watches. [`Event::Synced`] comes once, when every kind has been listed.
 pub fn start(client: &Client) -> mpsc::Receiver<Event> {
@@ -32,6 +32,8 @@ pub fn start(client: &Client) -> mpsc::Receiver<Event> {
         of_kind(client, convert::deployment),
         of_kind(client, convert::stateful_set),
         of_kind(client, convert::daemon_set),
+        of_kind(client, convert::cron_job),
+        of_optional_kind(client, convert::rollout),
         of_kind(client, convert::limits::range),
         of_kind(client, convert::limits::quota),
         of_kind::<HorizontalPodAutoscaler>(client, convert::autoscaler),
@@ -71,12 +73,12 @@ where
 {
     let client = client.clone();
     let events = async move {
-        if !is_missing(&client, &K::group(&())).await {
+        if !is_missing::<K>(&client).await {
             return of_kind(&client, convert);
         }
         let once_installed = async move {
-            while is_missing(&client, &K::group(&())).await {
-                tokio::time::sleep(LOOKS_FOR_GROUP_EVERY).await;
+            while is_missing::<K>(&client).await {
+                tokio::time::sleep(LOOKS_FOR_KIND_EVERY).await;
             }
             of_kind(&client, convert).filter(|event| std::future::ready(!matches!(event, Event::Synced)))
         };
@@ -85,12 +87,13 @@ where
     stream::once(events).flatten().boxed()
 }
 
-/// Waits until the API server says whether it serves this group.
-async fn is_missing(client: &Client, group: &str) -> bool {
+/// Waits until the API server says whether it serves this kind. Its group is not enough: Argo CD has that of Rollouts.
+async fn is_missing<K: Resource<DynamicType = ()>>(client: &Client) -> bool {
     loop {
-        match client.list_api_groups().await {
-            Ok(served) => return !served.groups.iter().any(|it| it.name == group),
-            Err(error) => tracing::warn!(%error, "cannot list the API groups; will try again"),
+        match client.list_api_group_resources(&K::api_version(&())).await {
+            Ok(served) => return !served.resources.iter().any(|it| it.name == K::plural(&())),
+            Err(error) if crate::code(&error) == Some(404) => return true,
+            Err(error) => tracing::warn!(%error, "cannot list the API's kinds; will try again"),
         }
         tokio::time::sleep(Duration::from_secs(5)).await;
     }

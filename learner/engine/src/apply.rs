@@ -134,6 +134,7 @@ impl Apply<'_> {
         self.attempts.plans.remove(&id);
         let Some(entry) = self.view.journal.conclude(id, outcome) else { return };
         self.effects.push(Effect::Persist(Record::Entry(entry.clone())));
+        self.view.counts.rollbacks += u64::from(entry.cause == Cause::Rollback && entry.outcome == Outcome::Applied);
 
         let (made, is_harm) =
             (format!("{entry} ({})", entry.reason), matches!(entry.cause, Cause::Rollback | Cause::Kill));

@@ -7,7 +7,7 @@ mod refusal;
 
 pub use limitation::{Limitation, Note};
 pub use power_reason::PowerReason;
-pub use reason::{Ranking, Reason, WaitsForRestart};
+pub use reason::{Ranking, Reason, Use, WaitsForRestart};
 pub use refusal::{Fight, Refusal};
 
 use crate::{

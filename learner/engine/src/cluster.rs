@@ -15,4 +15,4 @@ pub use placement::{Hints, Placement, Taint};
 pub use pod::{Container, Kill, Pod, Run};
 pub use safeguards::{Attempt, Budget, CutBan, Drains, Harm, Safeguards, UndoneDrain};
 pub use selector::{Labels, Selector, Term};
-pub use workload::{Autoscaler, Scaled, Workload, WorkloadId};
+pub use workload::{Autoscaler, Scaled, Template, Workload, WorkloadId};

@@ -8,6 +8,7 @@
 //!
 //! Start at [`Engine`]. Internal to Trimtab; not a stable API.
 
+pub mod adviser;
 mod apply;
 mod change;
 pub mod cluster;
@@ -24,6 +25,7 @@ pub mod report;
 pub mod resources;
 mod settings;
 pub mod view;
+pub mod words;
 
 pub use engine::{Checkpoint, Engine, Restored, Shipped};
 pub use loops::{Admitted, FeedbackError, Prediction};

@@ -2,6 +2,7 @@
 
 mod advice;
 mod dashboard;
+mod explanation;
 mod graphs;
 mod nodes;
 mod notice;
@@ -14,8 +15,8 @@ mod status;
 mod suggestions;
 
 pub use crate::loops::Retraining;
-pub use advice::{Advice, Confidence, Current, Target};
 pub use dashboard::{Capacity, Loss, PolicyView, WorkloadRow, WorkloadView};
+pub use explanation::Explanation;
 pub use graphs::{GraphStatus, ServiceStatus};
 pub use nodes::{Health, NodeStatus};
 pub use notice::{Kind as NoticeKind, Notice, Notices};

@@ -103,6 +103,16 @@ impl Resources {
         Self::from_fn(|field| self.get(field).filter(|amount| Some(*amount) != base.get(field)))
     }
 
+    /// As a pod gets them from a manifest: a limit stands in for a request that is left out.
+    pub fn defaulted(&self) -> Self {
+        Self::from_fn(|field| self.get(field).or(self.get(Field::Limit(field.resource()))))
+    }
+
+    /// The larger of each field.
+    pub fn max(&self, other: &Self) -> Self {
+        Self::from_fn(|field| self.get(field).max(other.get(field)))
+    }
+
     pub fn request(&self, resource: Resource) -> u64 {
         self.get(Field::Request(resource)).unwrap_or(0)
     }
@@ -111,6 +121,22 @@ impl Resources {
         RESOURCES.into_iter().all(|resource| {
             self.get(Field::Limit(resource)).is_some_and(|limit| limit > 0 && limit == self.request(resource))
         })
+    }
+}
+
+/// If a pod's containers would make it Guaranteed, one request stays just under its limit. The API server refuses a
+/// resize that changes the QoS class.
+pub fn keep_burstable(before: &[Resources], after: &mut [Resources], plain_init: &[Resources]) {
+    if !after.iter().chain(plain_init).all(Resources::is_guaranteed) {
+        return;
+    }
+    for (before, after) in before.iter().zip(after) {
+        for resource in RESOURCES {
+            let (request, limit) = (Field::Request(resource), Field::Limit(resource));
+            if before.get(request) != before.get(limit) {
+                return after.set(request, after.get(limit).map(|limit| limit.saturating_sub(1)));
+            }
+        }
     }
 }
 

@@ -2,7 +2,6 @@
 //!
 //! Loops, the gate and reports only read it. It changes by events, by what loops have found, and by what `apply` does.
 
-mod advice;
 mod agent;
 mod cluster;
 mod distances;
@@ -12,6 +11,7 @@ mod means;
 mod memory_trend;
 mod messages;
 mod models;
+mod need;
 mod overuse;
 mod pod;
 mod quotas;
@@ -22,17 +22,17 @@ mod system;
 mod update;
 mod workloads;
 
-pub use advice::{Span, sizes};
 pub(crate) use agent::Agent;
 pub use cluster::Cluster;
 pub(crate) use distances::SURVEY_EVERY;
-pub(crate) use history::{History, Learned, MOST_SERIES, START, THROTTLED, trends};
-pub use history::{Memo, ReplicaHistory, Sample, Series, SeriesKey, TREND_EVERY, Trend};
+pub(crate) use history::{History, Learned, MOST_SERIES, START, trends};
+pub use history::{Memo, ReplicaHistory, Sample, Series, SeriesKey, THROTTLED, TREND_EVERY, Trend};
 pub use journal::{Cause, Entry, Outcome, Step};
 pub(crate) use journal::{Journal, Move};
 pub(crate) use means::{settled_sum, used};
 pub(crate) use memory_trend::first_to_die;
 pub use models::Predictor;
+pub use need::{Span, amount};
 pub(crate) use overuse::Overuse;
 pub(crate) use pod::{ContainerView, PodView};
 pub(crate) use replicas::{FIRST_LOOK, LEAST_CPU, LEEWAY, NotScalable, Replicas};
@@ -47,14 +47,15 @@ use crate::{
     IndexMap, Restored, Settings, Shipped,
     cluster::{Node, Pod, Workload, WorkloadId},
     effect::{Baseline, StoredModel},
-    policy::Policies,
+    policy::{Governance, NodeRule, Policies},
 };
 use distances::Distances;
 use models::Models;
 use schedule::Schedule;
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use trimtab_common::{
-    units::Time,
+    units::{Resource, Time},
     wire::{Dropped, Report},
 };
 use workloads::Workloads;
@@ -80,6 +81,7 @@ pub(crate) struct View {
     /// The nodes whose certificates are revoked.
     pub revoked: BTreeSet<String>,
     pub dropped: Dropped,
+    pub counts: Counts,
     /// Every watch has listed its objects.
     pub is_synced: bool,
     pub is_connected: bool,
@@ -89,6 +91,17 @@ pub(crate) struct View {
     distances: Distances,
     /// By pod UID, when it last lost readiness.
     unready_at: IndexMap<String, Time>,
+}
+
+/// Since the learner started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    /// Memory limits that agents have raised.
+    pub rescues: u64,
+    /// CPU caps that they have set.
+    pub throttles: u64,
+    /// Changes that took back one that did harm.
+    pub rollbacks: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -123,6 +136,7 @@ impl View {
             resizes: IndexMap::default(),
             revoked: BTreeSet::new(),
             dropped: Dropped::default(),
+            counts: Counts::default(),
             is_synced: false,
             is_connected: false,
             can_journal: true,
@@ -157,6 +171,21 @@ impl View {
 
     pub fn pods(&self) -> impl Iterator<Item = PodView<'_>> {
         self.cluster.nodes().flat_map(|node| self.pods_on(node))
+    }
+
+    /// For a workload that has no pod now.
+    pub fn governance_of_next_pod(&self, id: &WorkloadId) -> Option<Governance<'_>> {
+        let pod = Pod { workload: id.clone(), labels: self.cluster.workload(id)?.pod_labels.clone(), ..Pod::default() };
+        Some(self.policies.govern(&pod, &self.cluster.subject(&pod), &NodeRule::default(), self.now))
+    }
+
+    /// The name of the autoscaler or graph that scales a workload on this resource.
+    pub fn autoscaler_on(&self, id: &WorkloadId, resource: Resource) -> Option<&str> {
+        if let Some(scaler) = self.cluster.autoscalers_of(id).find(|scaler| scaler.on[resource]) {
+            return Some(&scaler.name);
+        }
+        let graph = self.policies.graph_of(id)?;
+        (resource == Resource::Cpu).then_some(&graph.head.name)
     }
 
     /// A workload's replicas before Trimtab changed them. `None` if the present count is not Trimtab's.

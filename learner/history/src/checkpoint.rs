@@ -8,7 +8,7 @@ use std::{
 use trimtab_engine::Checkpoint;
 
 /// The encoding has no field names, so only the release that wrote a file reads it.
-const SIGNATURE: &[u8] = concat!("trimtab checkpoint 1 of ", env!("CARGO_PKG_VERSION"), "\n").as_bytes();
+const SIGNATURE: &[u8] = concat!("trimtab checkpoint 2 of ", env!("CARGO_PKG_VERSION"), "\n").as_bytes();
 
 pub(crate) fn path(database: &Path) -> PathBuf {
     database.with_extension("checkpoint")

@@ -11,7 +11,7 @@ use trimtab_engine::{
     resources::{PerResource, RESOURCES},
     view::{Sample, SeriesKey},
 };
-use trimtab_sizing::trace::Column;
+use trimtab_sizing::trace::{Column, Values};
 
 /// Bounds the memory of an export. Series that are read together share the look for each step's page.
 const VALUES_AT_ONCE: usize = 500_000;
@@ -117,7 +117,8 @@ impl Reader {
         times: &[Time],
         resource: Resource,
     ) -> Result<Vec<Column>, Error> {
-        let empty = |(_, key): &(i64, SeriesKey)| Column { name: key.to_string(), values: vec![None; times.len()] };
+        let empty =
+            |(_, key): &(i64, SeriesKey)| Column { name: key.to_string(), values: Values::missing(times.len()) };
         let mut columns: Vec<_> = series.iter().map(empty).collect();
 
         let query = format!("SELECT series, {resource} FROM samples WHERE at = ? AND series IN ({})", numbers(series));
@@ -127,7 +128,7 @@ impl Reader {
             while let Some(row) = rows.next()? {
                 let id: i64 = row.get(0)?;
                 if let Some(column) = series.iter().position(|(wanted, _)| *wanted == id) {
-                    columns[column].values[index] = amount(row, 1);
+                    columns[column].values.set(index, amount(row, 1));
                 }
             }
         }

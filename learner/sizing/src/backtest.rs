@@ -18,7 +18,7 @@ use trimtab_common::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Strategy {
     Trimtab,
     /// Trimtab with the forecaster off.
@@ -26,10 +26,25 @@ pub enum Strategy {
     Vpa,
     Krr,
     Window,
+    /// What `advise` says halfway through, left in force. The next two are taken in the same way.
+    Lasting,
+    VpaLasting,
+    KrrLasting,
 }
 
 impl Strategy {
-    pub const ALL: [Self; 5] = [Self::Trimtab, Self::Rule, Self::Vpa, Self::Krr, Self::Window];
+    /// Those that follow the load.
+    pub const FOLLOWING: [Self; 5] = [Self::Trimtab, Self::Rule, Self::Vpa, Self::Krr, Self::Window];
+    pub const ALL: [Self; 8] = [
+        Self::Trimtab,
+        Self::Rule,
+        Self::Vpa,
+        Self::Krr,
+        Self::Window,
+        Self::Lasting,
+        Self::VpaLasting,
+        Self::KrrLasting,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -38,6 +53,9 @@ impl Strategy {
             Self::Vpa => "vpa",
             Self::Krr => "krr",
             Self::Window => "window",
+            Self::Lasting => "lasting",
+            Self::VpaLasting => "vpa-lasting",
+            Self::KrrLasting => "krr-lasting",
         }
     }
 }
@@ -49,7 +67,7 @@ impl fmt::Display for Strategy {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("unknown strategy `{0}`: choose trimtab, rule, vpa, krr or window")]
+#[error("unknown strategy `{0}`: choose trimtab, rule, vpa, krr, window, lasting, vpa-lasting or krr-lasting")]
 pub struct UnknownStrategy(String);
 
 impl FromStr for Strategy {
@@ -108,14 +126,29 @@ pub fn decide(
             let mut window = Window::new(resource);
             replay(trace, column, |at, value| window.observe(at, value))
         }
+        Strategy::Lasting => left_in_force(trace, column, |samples| {
+            let mut sizer = Sizer::new(resource);
+            samples.iter().for_each(|(at, value)| sizer.observe(*at, *value, model));
+            if target == Target::MemoryLimit { sizer.lasting_limit() } else { sizer.lasting_request() }
+        }),
+        Strategy::VpaLasting => left_in_force(trace, column, |samples| Vpa::once(resource, samples)),
+        Strategy::KrrLasting => left_in_force(trace, column, |samples| Krr::once(resource, samples)),
     }
+}
+
+/// Takes one size from the first half of the rows, for all of the second.
+fn left_in_force(trace: &Trace, column: &Column, take: impl FnOnce(&[(Time, f64)]) -> Option<f64>) -> Vec<Option<f64>> {
+    let half = trace.times.len() / 2;
+    let rows = trace.times.iter().zip(column.values.iter()).take(half);
+    let size = take(&rows.filter_map(|(at, value)| Some((*at, usable(value)?))).collect::<Vec<_>>());
+    (0..trace.times.len()).map(|row| size.filter(|_| row >= half)).collect()
 }
 
 fn replay(trace: &Trace, column: &Column, mut observe: impl FnMut(Time, f64) -> Option<f64>) -> Vec<Option<f64>> {
     let mut size = None;
-    let rows = trace.times.iter().zip(&column.values).map(|(at, value)| {
+    let rows = trace.times.iter().zip(column.values.iter()).map(|(at, value)| {
         let in_force = size;
-        if let Some(value) = usable(*value) {
+        if let Some(value) = usable(value) {
             size = observe(*at, value);
         }
         in_force

@@ -3,6 +3,8 @@
 //! ```text
 //! samples ─► Series (slots, time of day) ─► Predictor (model or rule) ─► Risk (cheapest size) ─► Request ─┬─► Budget
 //!         └────────────────────────────────────────────────────────────────────────────────────► Limit ───┘
+//!
+//! Series ─► Week (lasting request)
 //! ```
 
 mod budget;
@@ -12,6 +14,7 @@ mod risk;
 mod season;
 pub(crate) mod series;
 mod terms;
+mod week;
 
 pub use budget::CHANGES_PER_DAY;
 pub use trimtab_common::forecast::{Basis, Fallback};
@@ -24,8 +27,12 @@ use series::Series;
 use std::time::Duration;
 use trimtab_common::{
     forecast::{Forecaster, Predictor},
-    units::{Resource, Time},
+    units::{DAY, Resource, Time},
 };
+use week::Week;
+
+/// A memory limit that is lowered leaves this much over what is held, which keeps it clear of the next rescue.
+pub const LIMIT_HEADROOM: f64 = 1.4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sizer {
@@ -34,6 +41,7 @@ pub struct Sizer {
     request: Request,
     limit: Limit,
     budget: Budget,
+    week: Week,
 }
 
 impl Sizer {
@@ -44,6 +52,7 @@ impl Sizer {
             request: Request::new(resource),
             limit: Limit::new(resource),
             budget: Budget::default(),
+            week: Week::new(resource),
         }
     }
 
@@ -55,6 +64,7 @@ impl Sizer {
             let features = model.map(|_| self.series.features());
             let levels = self.predictor.step(self.series.recent(), model.zip(features.as_ref()));
             self.request.take_forecast(&self.series, levels, value, spare);
+            self.week.review(at, &self.series);
         } else if self.request().is_some_and(|size| value > size) {
             self.request.take_overrun(&self.series, value, spare);
         }
@@ -72,9 +82,37 @@ impl Sizer {
         self.request.size()
     }
 
-    /// What to reserve if the size cannot follow the load, as in a manifest: enough for the last day's busy hours.
-    pub fn lasting_request(&self) -> Option<f64> {
+    /// Enough for this moment, and for the last day's busy hours.
+    pub fn daily_request(&self) -> Option<f64> {
         Some(self.request()?.max(1.05 * self.series.day_percentile(self.request.terms().covered)))
+    }
+
+    /// What to reserve if the size cannot follow the load, as in a manifest.
+    pub fn lasting_request(&self) -> Option<f64> {
+        let now = self.request()?;
+        // With a day to go by, a moment's burst of CPU must not end up in a manifest.
+        let counts_now = self.request.resource() == Resource::Memory || self.observed() < DAY;
+        Some(if counts_now { self.week.request().max(now) } else { self.week.request() })
+    }
+
+    /// What to allow at most, if no agent may come to the rescue.
+    pub fn lasting_limit(&self) -> Option<f64> {
+        Some(self.limit()?.max(LIMIT_HEADROOM * self.peak()).max(self.lasting_request()?))
+    }
+
+    /// What the busiest of the last eight days stayed under for 95% of its time, or for memory 99%.
+    pub fn busy_use(&self) -> f64 {
+        self.week.busy_use()
+    }
+
+    /// On how many days it has had samples, up to eight.
+    pub fn days(&self) -> usize {
+        self.week.days()
+    }
+
+    /// The highest sample of the last 14 days.
+    pub fn peak(&self) -> f64 {
+        self.limit.peak()
     }
 
     /// The most that it usually uses at these times of day, in cores or bytes.

@@ -13,7 +13,8 @@ const TARGETS: [Target; 3] = [Target::CpuRequest, Target::MemoryRequest, Target:
 
 fn trace(step: Duration, values: impl IntoIterator<Item = Option<f32>>) -> Trace {
     let column = Column { name: "web".into(), values: values.into_iter().collect() };
-    Trace { times: (0..column.values.len() as u32).map(|row| Time(0) + row * step).collect(), columns: vec![column] }
+    let times = (0..column.values.iter().len() as u32).map(|row| Time(0) + row * step).collect();
+    Trace { times, columns: vec![column] }
 }
 
 fn sizes(trace: &Trace, strategy: Strategy, target: Target) -> Vec<Option<f64>> {
@@ -37,8 +38,10 @@ fn assert_near(size: Option<f64>, expected: f64) {
 fn a_row_depends_on_earlier_rows_only() {
     for target in TARGETS {
         let whole = workloads(target.resource(), 1, 3 * DAY, 2 * MINUTE, 5);
-        for (strategy, row) in Strategy::ALL.into_iter().flat_map(|strategy| [1, 30, 1440].map(|row| (strategy, row))) {
-            let earlier = whole.columns[0].values[..row].iter().copied();
+        for (strategy, row) in
+            Strategy::FOLLOWING.into_iter().flat_map(|strategy| [1, 30, 1440].map(|row| (strategy, row)))
+        {
+            let earlier = whole.columns[0].values.iter().take(row);
             let cut = trace(2 * MINUTE, earlier.chain([Some(1e12)]));
             assert_eq!(sizes(&cut, strategy, target), sizes(&whole, strategy, target)[..=row], "{strategy}");
         }
@@ -48,10 +51,21 @@ fn a_row_depends_on_earlier_rows_only() {
 #[test]
 fn a_size_starts_after_the_first_sample_and_holds_through_missing_ones() {
     let holed = trace(HOUR, [None, Some(2.0)].into_iter().chain([None; 60]));
-    for strategy in Strategy::ALL {
+    for strategy in Strategy::FOLLOWING {
         let sizes = sizes(&holed, strategy, Target::CpuRequest);
         assert_eq!(sizes[..2], [None, None]);
         assert!(sizes[2] >= Some(2.0) && sizes[2..].iter().all(|size| *size == sizes[2]), "{strategy}");
+    }
+}
+
+#[test]
+fn a_lasting_size_is_taken_from_all_of_the_first_half_and_from_nothing_later() {
+    let load =
+        trace(5 * MINUTE, (0..200).map(|row| Some([1e8, 2e8, 9e8][usize::from(row >= 99) + usize::from(row >= 100)])));
+    for strategy in [Strategy::Lasting, Strategy::VpaLasting, Strategy::KrrLasting] {
+        let sizes = sizes(&load, strategy, Target::MemoryLimit);
+        assert_eq!(sizes[..100], [None; 100]);
+        assert!((2e8..6e8).contains(&sizes[100].unwrap()) && sizes[100] == sizes[199], "{strategy}: {:?}", sizes[100]);
     }
 }
 
@@ -115,7 +129,8 @@ fn strategies_are_parsed_from_the_names_that_they_show() {
 #[test]
 fn on_unseen_cpu_the_model_beats_vpa_the_window_and_its_own_rule() {
     let unseen = workloads(Resource::Cpu, 48, 6 * DAY, 5 * MINUTE, 2024);
-    let [trimtab, rule, vpa, _, window] = Strategy::ALL.map(|strategy| score(&unseen, strategy, Target::CpuRequest));
+    let [trimtab, rule, vpa, _, window] =
+        Strategy::FOLLOWING.map(|strategy| score(&unseen, strategy, Target::CpuRequest));
     assert!(rule.slack > 1.05 * trimtab.slack && trimtab.overrun_samples < 1.25 * rule.overrun_samples, "{rule:?}");
     for other in [vpa, window] {
         assert!(trimtab.slack < other.slack, "{trimtab:?} against {other:?}");

@@ -4,13 +4,13 @@ use trimtab_common::{
     forecast::HORIZON,
     units::{DAY, HOUR, MINUTE, Resource, Time},
 };
-use trimtab_sizing::{examples::examples, generate::workloads};
+use trimtab_sizing::{examples::examples, generate::workloads, trace::Values};
 
 #[test]
 fn a_workload_depends_on_the_seed_but_not_on_how_much_is_generated() {
     let small = workloads(Resource::Cpu, 3, HOUR, MINUTE, 1);
     let large = workloads(Resource::Cpu, 9, DAY, MINUTE, 1);
-    assert_eq!(small.columns[2].values, large.columns[2].values[..60]);
+    assert_eq!(small.columns[2].values, large.columns[2].values.iter().take(60).collect::<Values>());
     assert_ne!(small, workloads(Resource::Cpu, 3, HOUR, MINUTE, 2));
 }
 

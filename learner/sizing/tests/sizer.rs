@@ -163,7 +163,19 @@ fn at_night_the_request_falls_and_the_lasting_one_still_covers_the_day() {
     for mut rig in Rig::both(Resource::Cpu) {
         rig.hold(1.0, 8 * HOUR);
         rig.hold(0.1, 10 * HOUR);
-        assert!(rig.request() < 0.2 && (1.0..1.1).contains(&rig.sizer.lasting_request().expect("a request")));
+        assert!(rig.request() < 0.2 && (1.0..1.15).contains(&rig.sizer.lasting_request().expect("a request")));
+    }
+}
+
+#[test]
+fn the_lasting_request_covers_one_busy_day_of_the_week_until_it_has_twice_stayed_away() {
+    for mut rig in Rig::both(Resource::Cpu) {
+        rig.hold(0.1, 2 * DAY);
+        rig.hold(1.0, 3 * HOUR);
+        rig.hold(0.1, 7 * DAY);
+        assert!(rig.sizer.lasting_request() > Some(0.99));
+        rig.hold(0.1, 7 * DAY);
+        assert!(rig.sizer.lasting_request() < Some(0.15));
     }
 }
 

@@ -6,5 +6,5 @@ pub mod prometheus;
 
 pub use http::{http_client, http_client_with};
 
-/// The most samples, missing ones included, that one trace may hold. Each takes 8 bytes.
+/// The most samples, missing ones included, that one trace may hold. Each takes 4 bytes.
 const MAX_CELLS: usize = 50_000_000;

@@ -26,7 +26,8 @@ fn read(bytes: impl AsRef<[u8]>, resource: Resource) -> Result<Trace, String> {
 }
 
 fn clean() -> Trace {
-    let column = |name: &str, values: [Option<f32>; 2]| Column { name: name.into(), values: values.into() };
+    let column =
+        |name: &str, values: [Option<f32>; 2]| Column { name: name.into(), values: values.into_iter().collect() };
     Trace {
         times: vec![Time(0), Time(300)],
         columns: vec![column("web", [Some(0.25), None]), column("db", [Some(1.5), Some(2.0)])],
@@ -40,7 +41,7 @@ fn gzip(text: &str) -> Vec<u8> {
 }
 
 fn values(trace: Result<Trace, String>) -> Vec<f32> {
-    trace.unwrap().columns[0].values.iter().flatten().copied().collect()
+    trace.unwrap().columns[0].values.iter().flatten().collect()
 }
 
 fn times(trace: Result<Trace, String>) -> Vec<i64> {
@@ -92,7 +93,7 @@ fn a_grafana_export_keeps_its_series_names() {
                 2024-03-12 23:50:00,512 MiB,1.20 GB\r\n";
     let trace = read(text, Memory).unwrap();
     assert_eq!(trace.times, [Time(MARCH_12)]);
-    let columns: Vec<_> = trace.columns.iter().map(|column| (column.name.as_str(), column.values[0])).collect();
+    let columns: Vec<_> = trace.columns.iter().map(|column| (column.name.as_str(), column.values.get(0))).collect();
     assert_eq!(columns, [(r#"{pod="a;b", ns="x"}"#, Some(536_870_912.0)), ("node (b)", Some(1.2e9))]);
 }
 

@@ -4,18 +4,17 @@
 use std::{
     collections::BTreeMap,
     fmt::Write as _,
-    fs,
     io::{BufRead, BufReader, Write},
     net::TcpListener,
     ops::RangeInclusive,
-    process::{Child, Command, Stdio},
     thread,
     time::Duration,
 };
 use trimtab_cluster::crd::Preset;
 use trimtab_common::units::{Bytes, DAY, HOUR, MINUTE, Millicores, Time};
+use trimtab_e2e::prometheus::Prometheus;
 use trimtab_sizing::trace::Trace;
-use trimtab_usage::prometheus::{Current, Gauge, PrometheusError, Source, confine, fetch};
+use trimtab_usage::prometheus::{self, Fetched, Gauge, PrometheusError, Source, confine};
 
 const START: i64 = 1_710_000_000;
 /// The scrapes, a minute apart.
@@ -62,57 +61,25 @@ impl Metrics {
     }
 }
 
-struct Prometheus {
-    process: Child,
-    address: String,
-    _folder: tempfile::TempDir,
+fn start(metrics: Metrics, flags: &[&str], web_config: &str) -> Prometheus {
+    Prometheus::start(metrics.0.into_values().collect(), flags, web_config)
 }
 
-impl Prometheus {
-    fn start(metrics: Metrics, flags: &[&str], web_config: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("metrics"), metrics.0.into_values().collect::<String>() + "# EOF\n").unwrap();
-        fs::write(folder.path().join("prometheus.yml"), "").unwrap();
-        fs::write(folder.path().join("web.yml"), web_config).unwrap();
-        let backfill = Command::new("promtool")
-            .args(["tsdb", "create-blocks-from", "openmetrics", "metrics", "data"])
-            .current_dir(&folder)
-            .output()
-            .expect("promtool must be installed");
-        assert!(backfill.status.success(), "{backfill:?}");
-
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-        let mut process = Command::new("prometheus")
-            .args(["--config.file=prometheus.yml", "--web.config.file=web.yml", "--storage.tsdb.path=data"])
-            .args(["--storage.tsdb.retention.time=100y", &format!("--web.listen-address={address}")])
-            .args(flags)
-            .current_dir(&folder)
-            .stderr(Stdio::piped())
-            .spawn()
-            .expect("prometheus must be installed");
-        let mut log = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let server = Self { process, address, _folder: folder };
-        let mut said = String::new();
-        let ready = log.by_ref().inspect(|line| said += line).any(|line| line.contains("Server is ready"));
-        assert!(ready, "prometheus stopped: {said}");
-        // It dies if its log is closed.
-        thread::spawn(|| log.count());
-        server
-    }
-
-    fn source(&self) -> Source {
-        source(format!("http://{}", self.address))
-    }
-}
-
-impl Drop for Prometheus {
-    fn drop(&mut self) {
-        let _ = (self.process.kill(), self.process.wait());
-    }
+async fn fetch(source: &Source) -> Result<Fetched, PrometheusError> {
+    prometheus::fetch(source, |_| {}).await
 }
 
 fn source(url: String) -> Source {
-    Source { url, bearer_token: None, namespace: None, until: Time(START + 3600), span: HOUR, step: 5 * MINUTE }
+    Source {
+        url,
+        bearer_token: None,
+        headers: Vec::new(),
+        selectors: Vec::new(),
+        namespace: None,
+        until: Time(START + 3600),
+        span: HOUR,
+        step: 5 * MINUTE,
+    }
 }
 
 fn one_pod() -> Metrics {
@@ -141,17 +108,17 @@ async fn replicas_scrape_jobs_restarts_and_pod_totals_never_add_up() {
     metrics.container(idle, r#"container="app""#, ALL, 0.25, 1000.0);
     metrics.container(busy, r#"container="POD""#, ALL, 0.01, 10.0);
     metrics.container(busy, r#"id="pod""#, ALL, 9.0, 9000.0);
-    let server = Prometheus::start(metrics, &[], "");
+    let server = start(metrics, &[], "");
 
-    let fetched = fetch(&server.source()).await.unwrap();
-    assert_eq!([names(&fetched.cpu), names(&fetched.memory)], [["shop/cart/app"]; 2]);
-    assert_eq!(fetched.cpu.times, (1..=12).map(|step| Time(START + step * 300)).collect::<Vec<_>>());
-    assert_eq!(first_column(&fetched.memory), [2000.0; 12]);
-    for (step, cores) in first_column(&fetched.cpu).into_iter().enumerate() {
+    let fetched = fetch(&source(server.url())).await.unwrap();
+    assert_eq!([names(&fetched.traces.cpu), names(&fetched.traces.memory)], [["shop/cart/app"]; 2]);
+    assert_eq!(fetched.traces.cpu.times, (1..=12).map(|step| Time(START + step * 300)).collect::<Vec<_>>());
+    assert_eq!(first_column(&fetched.traces.memory), [2000.0; 12]);
+    for (step, cores) in first_column(&fetched.traces.cpu).into_iter().enumerate() {
         // The restart splits one step's use between two series.
         assert!(cores == 0.5 || step == 6 && (0.4..0.5).contains(&cores), "{cores} cores in step {step}");
     }
-    assert!(fetched.current.is_empty());
+    assert_eq!(fetched.state.containers["shop/cart/app"].declared, None);
 }
 
 #[tokio::test]
@@ -167,14 +134,18 @@ async fn a_rollout_is_one_workload_with_the_sizes_of_its_running_pod() {
     metrics.size("kube_pod_container_resource_limits", "new", "memory", 4096.0);
     metrics.container("db-0", r#"container="app""#, ALL, 1.0, 1.0);
     metrics.owner("kube_pod_owner", r#"pod="db-0""#, "StatefulSet", "db", ALL);
-    let server = Prometheus::start(metrics, &[], "");
+    let server = start(metrics, &[], "");
 
-    let fetched = fetch(&server.source()).await.unwrap();
-    assert_eq!(names(&fetched.memory), ["shop/cart/app", "shop/db/app"]);
-    assert_eq!(first_column(&fetched.memory), [[3000.0; 6], [1000.0; 6]].concat());
-    assert_eq!(fetched.kinds.values().collect::<Vec<_>>(), ["Deployment", "StatefulSet"]);
-    let sizes = Current { cpu_request: Some(Millicores(250)), memory_request: None, memory_limit: Some(Bytes(4096)) };
-    assert_eq!(fetched.current, BTreeMap::from([("shop/cart/app".into(), sizes)]));
+    let fetched = fetch(&source(server.url())).await.unwrap();
+    assert_eq!(names(&fetched.traces.memory), ["shop/cart/app", "shop/db/app"]);
+    assert_eq!(first_column(&fetched.traces.memory), [[3000.0; 6], [1000.0; 6]].concat());
+    let [cart, db] = ["shop/cart/app", "shop/db/app"].map(|name| &fetched.state.containers[name]);
+    assert_eq!([cart, db].map(|it| it.kind.as_deref().unwrap()), ["Deployment", "StatefulSet"]);
+    let sizes = cart.declared.unwrap();
+    assert_eq!(
+        (sizes.cpu_request, sizes.memory_request, sizes.memory_limit),
+        (Some(Millicores(250)), None, Some(Bytes(4096)))
+    );
 }
 
 #[tokio::test]
@@ -184,20 +155,20 @@ async fn memory_alone_is_enough_and_keeps_its_peaks_and_its_gaps() {
     for minutes in [0..=13, 21..=24] {
         metrics.series(MEMORY, r#"pod="db",container="app""#, minutes, |minute| if minute == 7 { 9.0 } else { 1.0 });
     }
-    let server = Prometheus::start(metrics, &[], "");
+    let server = start(metrics, &[], "");
 
-    let fetched = fetch(&server.source()).await.unwrap();
-    assert_eq!(fetched.memory.columns[0].values, [Some(1.0), Some(9.0), Some(1.0), None, Some(1.0)]);
-    assert_eq!(fetched.cpu, Trace::default());
+    let fetched = fetch(&source(server.url())).await.unwrap();
+    assert_eq!(fetched.traces.memory.columns[0].values, vec![Some(1.0), Some(9.0), Some(1.0), None, Some(1.0)].into());
+    assert_eq!(fetched.traces.cpu, Trace::default());
 }
 
 #[tokio::test]
 #[ignore = "needs prometheus; tests/run runs it"]
 async fn a_query_that_matches_no_series_is_an_error_that_names_the_metrics() {
-    let server = Prometheus::start(one_pod(), &[], "");
-    let within = |namespace: &str| Source { namespace: Some(namespace.into()), ..server.source() };
+    let server = start(one_pod(), &[], "");
+    let within = |namespace: &str| Source { namespace: Some(namespace.into()), ..source(server.url()) };
 
-    assert_eq!(names(&fetch(&within("shop")).await.unwrap().cpu), ["shop/db/app"]);
+    assert_eq!(names(&fetch(&within("shop")).await.unwrap().traces.cpu), ["shop/db/app"]);
     // Pasted into the query, these would match the series or break the syntax.
     for namespace in ["other", "sh.*", r#"shop",pod!="x"#, "shop\\\n"] {
         let error = fetch(&within(namespace)).await.unwrap_err();
@@ -209,12 +180,12 @@ async fn a_query_that_matches_no_series_is_an_error_that_names_the_metrics() {
 #[tokio::test]
 #[ignore = "needs prometheus; tests/run runs it"]
 async fn a_range_beyond_the_servers_limits_is_fetched_in_parts() {
-    let server = Prometheus::start(one_pod(), &["--query.max-samples=300"], "");
+    let server = start(one_pod(), &["--query.max-samples=300"], "");
 
     // 17,280 points are more than one query may have, and the 720 with data are more than this server loads.
-    let fetched = fetch(&Source { span: DAY, step: Duration::from_secs(5), ..server.source() }).await.unwrap();
-    assert_eq!(fetched.memory.times.first(), Some(&Time(START)));
-    assert_eq!(first_column(&fetched.cpu)[36..], [0.5; 673]);
+    let fetched = fetch(&Source { span: DAY, step: Duration::from_secs(5), ..source(server.url()) }).await.unwrap();
+    assert_eq!(fetched.traces.memory.times.first(), Some(&Time(START)));
+    assert_eq!(first_column(&fetched.traces.cpu)[36..], [0.5; 673]);
 }
 
 #[tokio::test]
@@ -222,10 +193,10 @@ async fn a_range_beyond_the_servers_limits_is_fetched_in_parts() {
 async fn a_path_prefix_and_a_password_are_used_and_the_password_is_never_shown() {
     // The bcrypt hash of "s3@cret".
     let users = "basic_auth_users: {me: '$2b$04$2YgNVAAkm.O.w6WKNI/DRO/FgnkY2REScIzQI.IbByyqh7RAYAvJG'}";
-    let server = Prometheus::start(one_pod(), &["--web.route-prefix=/prom"], users);
+    let server = start(one_pod(), &["--web.route-prefix=/prom"], users);
     let at = |password: &str, path: &str| source(format!("http://me:{password}@{}{path}", server.address));
 
-    assert_eq!(first_column(&fetch(&at("s3%40cret", "/prom/")).await.unwrap().cpu), [0.5; 12]);
+    assert_eq!(first_column(&fetch(&at("s3%40cret", "/prom/")).await.unwrap().traces.cpu), [0.5; 12]);
     for (source, cause) in [(at("no-secret", "/prom"), "refused access"), (at("s3%40cret", "/p"), "path prefix")] {
         let error = fetch(&source).await.unwrap_err();
         let said = format!("{error} {error:?} {source:?}");
@@ -262,7 +233,7 @@ async fn a_bearer_token_takes_the_place_of_the_password() {
 async fn a_web_page_an_outage_and_an_oversized_answer_are_told_apart() {
     for (url, cause) in [
         (serve(1, |_| (200, "<html>Grafana</html>".into())), "does not answer like Prometheus"),
-        (serve(1, |_| (503, "Service Unavailable".into())), "failed the query: 503"),
+        (serve(5, |_| (503, "Service Unavailable".into())), "failed the query: 503"),
         (serve(1, |_| (200, vec![b' '; 65 << 20])), "over 64 MiB"),
     ] {
         let message = fetch(&Source { span: 5 * MINUTE, ..source(url) }).await.unwrap_err().to_string();
@@ -273,7 +244,7 @@ async fn a_web_page_an_outage_and_an_oversized_answer_are_told_apart() {
 /// What a policy in the namespace shop gets for a query, halfway between two scrapes.
 async fn read_in_shop(server: &Prometheus, query: &str) -> Option<f64> {
     let namespaces = ["bank", "shop", "shop-eu"].map(String::from).into();
-    let gauge = Gauge::new(&server.source().url, None).unwrap();
+    let gauge = Gauge::new(&server.url(), None).unwrap();
     gauge.read(&confine(query, "shop", &namespaces).unwrap(), Time(START + 1830)).await.unwrap()
 }
 
@@ -289,7 +260,7 @@ async fn a_confined_query_reads_nothing_of_another_namespace() {
             format!(r#"namespace="kube-system",service="shop-metrics",exported_service="{service}-80@kubernetes""#);
         metrics.labelled("traefik_service_open", &labels, ALL, |_| value);
     }
-    let server = Prometheus::start(metrics, &[], "");
+    let server = start(metrics, &[], "");
 
     for query in [
         "sum(orders)",
@@ -323,7 +294,7 @@ async fn each_preset_reads_a_proxy_that_is_scraped_once_a_minute() {
         metrics.labelled(sum, labels, ALL, |minute| minute as f64 * 60.0 * each);
         metrics.labelled(count, labels, ALL, |minute| minute as f64 * 60.0);
     }
-    let server = Prometheus::start(metrics, &[], "");
+    let server = start(metrics, &[], "");
 
     for (preset, name, ..) in proxies {
         let query = preset.query().replace("$namespace", "shop").replace("$name", name);

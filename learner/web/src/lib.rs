@@ -43,7 +43,7 @@ use trimtab_engine::{
     Prediction,
     cluster::WorkloadId,
     policy::Reference,
-    report::{Capacity, Inquiry, PolicyView, Preview, Status, Suggestion, WorkloadRow},
+    report::{Capacity, Explanation, Inquiry, PolicyView, Preview, Status, Suggestion, WorkloadRow},
     view::PowerOutlook,
 };
 use trimtab_placement::model::Model;
@@ -68,6 +68,7 @@ pub enum Question {
     Status(Reply<Status>),
     Installation(Reply<Option<Installation>>),
     Advice(Reply<AdviceList>),
+    Explanation(WorkloadId, Reply<Option<Explanation>>),
     Journal(Reference, Reply<EntryList>),
     History(Selection, Reply<Download>),
     Banner(Reply<Banner>),
@@ -104,6 +105,7 @@ type Learner = State<mpsc::Sender<Question>>;
         reading::status,
         reading::installation,
         reading::advice,
+        reading::explanation,
         reading::journal,
         reading::history,
         reading::power,
@@ -133,6 +135,7 @@ pub fn serve(listener: TcpListener, keys: Keys, endpoint: Option<Endpoint>) -> m
         .route("/api/v1/status", get(reading::status))
         .route("/api/v1/installation", get(reading::installation))
         .route("/api/v1/advice", get(reading::advice))
+        .route("/api/v1/explanation", get(reading::explanation))
         .route("/api/v1/history", get(reading::history))
         .route("/api/v1/power-outlook", get(reading::power))
         .route("/api/v1/preview", get(reading::preview))

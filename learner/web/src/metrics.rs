@@ -4,16 +4,19 @@ use crate::{Learner, Question, Refusal, ask};
 use axum::{http::header, response::IntoResponse};
 use prometheus_client::{
     encoding::text::encode,
-    metrics::{family::Family, gauge::Gauge},
+    metrics::{counter::ConstCounter, family::Family, gauge::Gauge},
     registry::Registry,
 };
 use std::sync::atomic::AtomicU64;
-use trimtab_engine::report::{Health, NodeStatus, Status};
+use trimtab_engine::{
+    adviser::Advice,
+    report::{Health, NodeStatus, Status},
+};
 
 /// Values are names from Kubernetes or from this file, so none needs escaping.
 type Labels = Vec<(&'static str, String)>;
 
-fn registry(status: &Status) -> Registry {
+fn registry(status: &Status, advice: &[Advice]) -> Registry {
     let mut registry = Registry::with_prefix("trimtab");
     let mut add = |name: &str, help: &str, values: &mut dyn Iterator<Item = (Labels, f64)>| {
         let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
@@ -42,8 +45,12 @@ fn registry(status: &Status) -> Registry {
         add(name, help, &mut [(Vec::new(), value as f64)].into_iter());
     }
 
-    let reserved =
-        [("declared", status.reserved.declared), ("now", status.reserved.now), ("advised", status.reserved.advised)];
+    let reserved = [
+        ("declared", status.reserved.declared),
+        ("now", status.reserved.now),
+        ("advised", status.reserved.advised),
+        ("if_enforced", status.reserved.if_enforced),
+    ];
     let reserved = || reserved.into_iter().map(|(basis, totals)| (vec![("basis", basis.to_owned())], totals));
     add("reserved_cpu_cores", "The sum of CPU requests", &mut reserved().map(|(labels, totals)| (labels, totals.cpu)));
     add(
@@ -58,6 +65,17 @@ fn registry(status: &Status) -> Registry {
     ];
     let mut dropped = dropped.into_iter().map(|(cause, count)| (vec![("cause", cause.to_owned())], count as f64));
     add("dropped_messages", "MQTT messages dropped since the learner started", &mut dropped);
+
+    type Size = fn(&Advice) -> Option<f64>;
+    let sizes: [(&str, Size); 4] = [
+        ("advised_cpu_request_cores", |advice| advice.cpu_request),
+        ("advised_cpu_limit_cores", |advice| advice.cpu_limit),
+        ("advised_memory_request_bytes", |advice| Some(advice.memory_request?.0 as f64)),
+        ("advised_memory_limit_bytes", |advice| Some(advice.memory_limit?.0 as f64)),
+    ];
+    for (name, size) in sizes {
+        add(name, "For its manifest", &mut advice.iter().filter_map(|it| Some((container(it), size(it)?))));
+    }
 
     let policies = || {
         status
@@ -106,14 +124,35 @@ fn registry(status: &Status) -> Registry {
     for (name, help, read) in readings {
         add(name, help, &mut nodes().filter_map(|(labels, node)| Some((labels, read(node)?.into()))));
     }
+
+    for (name, help, count) in [
+        ("rescues", "Memory limits that agents have raised", status.counts.rescues),
+        ("throttles", "CPU caps that agents have set", status.counts.throttles),
+        ("rollbacks", "Changes that took back one that did harm", status.counts.rollbacks),
+    ] {
+        registry.register(name, help, ConstCounter::new(count));
+    }
     registry
+}
+
+fn container(advice: &Advice) -> Labels {
+    let target = advice.target_or_guess();
+    let node_class = advice.name.split_once('@').map(|(_, class)| class.to_owned());
+    vec![
+        ("namespace", target.namespace),
+        ("kind", target.kind.unwrap_or_default()),
+        ("workload", target.workload),
+        ("container", target.container),
+        ("node_class", node_class.unwrap_or_default()),
+    ]
 }
 
 /// Metrics
 #[utoipa::path(get, path = "/metrics", responses((status = OK, body = String, description = "OpenMetrics text")))]
 pub async fn serve(learner: Learner) -> Result<impl IntoResponse, Refusal> {
+    let (status, advice) = (ask(learner.clone(), Question::Status).await?, ask(learner, Question::Advice).await?);
     let mut text = String::new();
-    encode(&mut text, &registry(&ask(learner, Question::Status).await?))
+    encode(&mut text, &registry(&status, &advice.workloads))
         .map_err(|error| Refusal::Unavailable(error.to_string()))?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

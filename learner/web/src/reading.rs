@@ -4,8 +4,10 @@ use crate::{Learner, Question, Refusal, ask};
 use axum::{Json, body::Body, extract::Query, http::header, response::IntoResponse};
 use serde::{Deserialize, Serialize};
 use trimtab_engine::{
+    adviser::Advice,
+    cluster::WorkloadId,
     policy::Reference,
-    report::{Advice, Preview, Status},
+    report::{Explanation, Preview, Status},
     resources::PerResource,
     view::Entry,
     view::PowerOutlook,
@@ -84,10 +86,18 @@ pub async fn installation(learner: Learner) -> Result<Json<Option<Installation>>
     ask(learner, Question::Installation).await.map(Json)
 }
 
-/// Sizes for every running container
+/// Sizes for the manifest of every container
 #[utoipa::path(get, path = "/api/v1/advice", responses((status = OK, body = Object, description = "As `trimtab advise -o json`")))]
 pub async fn advice(learner: Learner) -> Result<Json<AdviceList>, Refusal> {
     ask(learner, Question::Advice).await.map(Json)
+}
+
+/// Who governs a workload, and what agents are doing to it
+#[utoipa::path(get, path = "/api/v1/explanation",
+    params(("namespace" = String, Query), ("kind" = String, Query), ("name" = String, Query)),
+    responses((status = OK, body = Object, description = "Its `policy`, and sentences under `governed` and `agent`; or null")))]
+pub async fn explanation(learner: Learner, Query(id): Query<WorkloadId>) -> Result<Json<Option<Explanation>>, Refusal> {
+    ask(learner, |reply| Question::Explanation(id, reply)).await.map(Json)
 }
 
 /// Changes, with their reasons

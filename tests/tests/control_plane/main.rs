@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod admission;
+mod advice;
 mod dashboard;
 mod faults;
 mod fleet;
@@ -16,3 +17,4 @@ mod power;
 mod sizing;
 mod stage;
 mod uninstall;
+mod write;

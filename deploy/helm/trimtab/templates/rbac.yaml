@@ -15,6 +15,8 @@ metadata: {name: trimtab-learner}
 rules:
   - {apiGroups: [""], resources: [pods, nodes, limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods, pods/resize], verbs: [patch]}

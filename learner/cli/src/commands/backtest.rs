@@ -24,7 +24,8 @@ const TARGETS: [(Target, &str); 3] = [
 pub struct Args {
     #[command(flatten)]
     source: Source,
-    /// Whose decisions and chart to write: trimtab, rule (Trimtab with the forecaster off), vpa, krr or window
+    /// Whose decisions and chart to write: trimtab, rule (Trimtab with the forecaster off), vpa, krr, window,
+    /// lasting (what `advise` says halfway through, left in force), vpa-lasting or krr-lasting
     #[arg(long, default_value = "trimtab")]
     strategy: Strategy,
     /// Write cpu-request.csv, memory-request.csv and memory-limit.csv here, in the input's shape
@@ -108,5 +109,6 @@ fn show(rows: &[Row]) -> Result<()> {
     print(
         "Slack is the share of a size that went unused; an overrun is use above it. The first quarter is not scored.",
     )?;
+    print("The lasting sizes are taken halfway through, as `advise` would, and left in force for the second half.")?;
     print("`rule` is Trimtab with the forecaster off. The baselines have one size for memory request and limit.")
 }

@@ -1,10 +1,10 @@
 //! `trimtab check`: resolves policies against manifests, with no cluster.
 
-use crate::output::{self, or_dash, print, table};
+use crate::output::{self, or_dash, plain, print, table};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
 };
@@ -22,16 +22,24 @@ pub struct Args {
     namespace: String,
 }
 
-fn files_of(path: &Path) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
+/// With every subfolder, and with each file in the namespaces that Kustomize would give it.
+fn read_folder(folder: &Path, namespace: &str, manifests: &mut Manifests) -> Result<()> {
+    let survey = trimtab_repository::survey(folder)?;
+    for what in survey.passed_over {
+        eprintln!("Passed over {}; to check what they make, pipe that to `check -f -`.", plain(&what));
     }
-    let mut files = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    files.retain(|file| {
-        file.extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|known| it.eq_ignore_ascii_case(known)))
-    });
-    files.sort();
-    Ok(files)
+    for (path, mut namespaces) in survey.manifests {
+        let text = text_of(&path).with_context(|| path.display().to_string())?;
+        // Whatever else a repository holds need not even be well-formed.
+        if !text.contains("apiVersion") && !text.contains("Policy") && !text.contains("metadata") {
+            continue;
+        }
+        namespaces.extend(namespaces.is_empty().then(|| namespace.into()));
+        for namespace in &namespaces {
+            manifests.read(&text, namespace).with_context(|| path.display().to_string())?;
+        }
+    }
+    Ok(())
 }
 
 pub fn text_of(path: &Path) -> Result<String> {
@@ -45,9 +53,11 @@ pub fn text_of(path: &Path) -> Result<String> {
 pub fn run(args: Args, json: bool) -> Result<()> {
     let mut manifests = Manifests::default();
     for given in &args.files {
-        for path in files_of(given).with_context(|| given.display().to_string())? {
-            let read = text_of(&path).and_then(|text| Ok(manifests.read(&text, &args.namespace)?));
-            read.with_context(|| path.display().to_string())?;
+        if given.is_dir() {
+            read_folder(given, &args.namespace, &mut manifests)?;
+        } else {
+            let read = text_of(given).and_then(|text| Ok(manifests.read(&text, &args.namespace)?));
+            read.with_context(|| given.display().to_string())?;
         }
     }
     let (workloads, policies) = (manifests.workloads(), manifests.resolve());

@@ -1,15 +1,16 @@
-//! `trimtab explain`: one workload's advice, risks and journal.
+//! `trimtab explain`: one workload's policy, advice, risks and journal.
 
 use super::{advise, status::finding};
 use crate::{
-    output::{self, print, section},
+    output::{self, cores, or_dash, print, section},
     remote, workload,
 };
 use anyhow::Result;
 use serde_json::json;
 use trimtab_engine::{
+    adviser::Advice,
     cluster::WorkloadId,
-    report::{Advice, Status},
+    report::{Explanation, Status},
     view::{Entry, Outcome},
 };
 use trimtab_web::{AdviceList, EntryList};
@@ -44,14 +45,30 @@ pub async fn run(args: Args, json: bool) -> Result<()> {
     let Status { mut risks, waiting_for_restart, .. } = learner.get("status").await?;
     risks.extend(waiting_for_restart);
     risks.retain(|risk| risk.workload.as_ref() == Some(&id));
+    let explanation: Option<Explanation> =
+        learner.get(&format!("explanation?{}", serde_urlencoded::to_string(&id)?)).await?;
+    let Explanation { policy, governed, agent } = explanation.unwrap_or_default();
     if json {
-        return output::json(&json!({"workload": id, "advice": advice, "risks": risks, "entries": entries}));
+        return output::json(
+            &json!({"workload": id, "policy": policy, "governed": governed, "agent": agent, "advice": advice, "risks": risks, "entries": entries}),
+        );
     }
-    print(format!("{id}\n\n{}", advise::table(&advice)))?;
+    print(id)?;
+    section("Policy", governed)?;
+    section("On its nodes now", agent.iter().cloned())?;
+    print(format!("\nAdvice for its manifest\n{}", advise::table(&advice)))?;
+    section("Why", advise::reasons(&advice))?;
+    section("Requests that Enforce would set now", advice.iter().filter_map(if_enforced))?;
     section("Notes", advise::notes(&advice))?;
     section("At risk", risks.iter().map(finding))?;
-    let none = entries.is_empty().then(|| "none".to_owned());
+    let none = entries.is_empty().then(|| if agent.is_empty() { "none" } else { "none to its spec" }.to_owned());
     section("Changes, newest first", entries.iter().take(ENTRIES_SHOWN).flat_map(change).chain(none))
+}
+
+fn if_enforced(advice: &Advice) -> Option<String> {
+    let now = advice.now?;
+    let (cpu, memory) = (or_dash(now.cpu_request.map(cores)), or_dash(now.memory_request));
+    Some(format!("{}: {cpu} of cpu and {memory} of memory", advice.name))
 }
 
 fn change(entry: &Entry) -> [String; 2] {

@@ -36,7 +36,7 @@ pub async fn run(Args { folder, source }: Args, json: bool) -> Result<()> {
 
     for (path, trace) in outputs {
         // By way of text, or 0.1 would be written with the digits of a double.
-        let widen = |value: &Option<f32>| value.and_then(|value| value.to_string().parse().ok());
+        let widen = |value: Option<f32>| value.and_then(|value| value.to_string().parse().ok());
         let columns: Vec<_> =
             trace.columns.iter().map(|it| (it.name.clone(), it.values.iter().map(widen).collect())).collect();
         write_usage(&path, &trace.times, &columns)?;

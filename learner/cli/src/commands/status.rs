@@ -81,7 +81,12 @@ fn reserved(status: &Status) -> String {
         let freed_memory = freed(totals.memory.0 as f64, declared.memory.0 as f64);
         [label.into(), cores(totals.cpu), freed(totals.cpu, declared.cpu), totals.memory.to_string(), freed_memory]
     };
-    let rows = [row("declared", declared), row("now", status.reserved.now), row("advised", status.reserved.advised)];
+    let rows = [
+        row("declared", declared),
+        row("now", status.reserved.now),
+        row("advised", status.reserved.advised),
+        row("if enforced now", status.reserved.if_enforced),
+    ];
     table(["RESERVED", "CPU", "FREED", "MEMORY", "FREED"], rows)
 }
 

@@ -17,6 +17,7 @@ pub fn range(LimitRange { metadata, spec }: LimitRange) -> Option<Object> {
             min: look_up(&item.min, resource),
             max: look_up(&item.max, resource),
         }),
+        pod_max: PerResource::from_fn(|resource| look_up(&item.max, resource).filter(|_| item.type_ == "Pod")),
         ratio: PerResource::from_fn(|resource| {
             let ratio = item.max_limit_request_ratio.as_ref()?.get(&resource.to_string())?;
             Some(parse(Resource::Cpu, &ratio.0)? as f64 / 1000.0)

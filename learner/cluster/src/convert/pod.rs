@@ -8,7 +8,7 @@ use k8s_openapi::{
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use trimtab_engine::{
-    cluster::{Container, Kill, Pod, Run, WorkloadId},
+    cluster::{Container, Kill, Pod, Run, Template, WorkloadId},
     event::Object,
     resources::{PerResource, Sizes},
 };
@@ -19,6 +19,7 @@ pub const ADMITTED: &str = "trimtab.dev/admitted";
 pub const REPLACES: &str = "trimtab.dev/replaces";
 pub const STEERED: &str = "trimtab.dev/steered-to";
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
+const ROLLOUT_HASH: &str = "rollouts-pod-template-hash";
 
 type Requirements = BTreeMap<String, ResourceRequirements>;
 
@@ -70,9 +71,10 @@ fn originals(meta: &ObjectMeta) -> Option<Sizes> {
     (noted.uid.is_empty() || Some(&noted.uid) == meta.uid.as_ref()).then(|| sizes(&noted.containers))
 }
 
-/// Deployments and CronJobs name what they make after themselves, which saves watching ReplicaSets and Jobs.
+/// Deployments, Rollouts and CronJobs name what they make after themselves, which saves watching ReplicaSets and Jobs.
 pub fn workload_of(meta: &ObjectMeta) -> Option<WorkloadId> {
-    let hash = meta.labels.as_ref().and_then(|labels| labels.get(TEMPLATE_HASH));
+    let label = |name: &str| meta.labels.as_ref()?.get(name);
+    let hash = label(TEMPLATE_HASH);
     let replaces = note::read::<Replaces>(meta, REPLACES).filter(|it| !it.adopted || hash.is_some());
     let is_minute = |text: &str| text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit());
     let (kind, name) =
@@ -82,6 +84,9 @@ pub fn workload_of(meta: &ObjectMeta) -> Option<WorkloadId> {
                 .map_or(("Pod", meta.name.as_deref()?), |replaces| ("Deployment", &replaces.deployment)),
             Some(("ReplicaSet", _, Some((deployment, end)))) if hash.is_some_and(|hash| hash == end) => {
                 ("Deployment", deployment)
+            }
+            Some(("ReplicaSet", _, Some((rollout, end)))) if label(ROLLOUT_HASH).is_some_and(|hash| hash == end) => {
+                ("Rollout", rollout)
             }
             Some(("Job", _, Some((cron_job, end)))) if is_minute(end) => ("CronJob", cron_job),
             Some((kind, name, _)) => (kind, name),
@@ -119,9 +124,7 @@ pub fn pod(pod: core::Pod) -> Option<Object> {
         return None;
     }
     let is = |kind: &str| status.conditions.iter().flatten().any(|found| found.type_ == kind && found.status == "True");
-    let (sidecars, plain_init): (Vec<_>, Vec<_>) =
-        spec.init_containers.iter().flatten().partition(|init| init.restart_policy.as_deref() == Some("Always"));
-    let all = spec.containers.iter().map(|spec| (spec, false)).chain(sidecars.into_iter().map(|spec| (spec, true)));
+    let Template { containers, plain_init, uses_gpu, sized_as_a_whole } = template(&spec, &status);
     Some(Object::Pod(Box::new(Pod {
         workload: workload_of(&meta)?,
         originals: originals(&meta).unwrap_or_default(),
@@ -141,19 +144,30 @@ pub fn pod(pod: core::Pod) -> Option<Object> {
         ready: is("Ready"),
         resize_pending: is("PodResizePending"),
         terminating: meta.deletion_timestamp.is_some(),
-        sized_as_a_whole: spec.resources.as_ref().is_some_and(|whole| !quantity::resources(whole).is_empty()),
-        containers: all.map(|(spec, sidecar)| container(spec, sidecar, &status)).collect(),
-        plain_init: plain_init
-            .iter()
-            .map(|init| init.resources.as_ref().map(quantity::resources).unwrap_or_default())
-            .collect(),
-        uses_gpu: placement::uses_gpu(&spec),
+        sized_as_a_whole,
+        containers,
+        plain_init,
+        uses_gpu,
         overhead: quantity::amounts(&spec.overhead),
         uid: meta.uid?,
         name: meta.name?,
         version: meta.resource_version?,
         labels: meta.labels.unwrap_or_default(),
     })))
+}
+
+/// A workload's template has no `status`.
+pub fn template(spec: &core::PodSpec, status: &PodStatus) -> Template {
+    let (sidecars, plain_init): (Vec<_>, Vec<_>) =
+        spec.init_containers.iter().flatten().partition(|init| init.restart_policy.as_deref() == Some("Always"));
+    let all = spec.containers.iter().map(|spec| (spec, false)).chain(sidecars.into_iter().map(|spec| (spec, true)));
+    let plain_init = plain_init.iter().map(|init| init.resources.as_ref().map(quantity::resources).unwrap_or_default());
+    Template {
+        containers: all.map(|(spec, sidecar)| container(spec, sidecar, status)).collect(),
+        plain_init: plain_init.map(|sizes| sizes.defaulted()).collect(),
+        uses_gpu: placement::uses_gpu(spec),
+        sized_as_a_whole: spec.resources.as_ref().is_some_and(|whole| !quantity::resources(whole).is_empty()),
+    }
 }
 
 fn container(spec: &core::Container, sidecar: bool, pod: &PodStatus) -> Container {
@@ -251,6 +265,13 @@ mod tests {
         );
         assert_eq!(pod.reserves(Resource::Cpu, |container| container.spec.request(Resource::Cpu)), 400);
         assert_eq!(pod.reserves(Resource::Cpu, |_| 10), 260);
+    }
+
+    #[test]
+    fn the_pods_of_a_rollout_belong_to_it_and_not_to_their_replica_set() {
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "cart-6f7bd", "uid": "r", "controller": true});
+        let meta = json!({"namespace": "shop", "labels": {ROLLOUT_HASH: "6f7bd"}, "ownerReferences": [owner]});
+        assert_eq!(workload_of(&serde_json::from_value(meta).unwrap()).unwrap().to_string(), "shop/rollout/cart");
     }
 
     #[test]

@@ -31,6 +31,7 @@ impl Learner {
                 send(reply, Ok(Banner { now, paused, is_demo, awaits }));
             }
             Question::Advice(reply) => send(reply, Ok(AdviceList { workloads: report.advice() })),
+            Question::Explanation(id, reply) => send(reply, Ok(report.explain(&id))),
             Question::Capacity(reply) => send(reply, Ok(report.capacity())),
             Question::Workloads(reply) => send(reply, Ok(report.workloads())),
             Question::Policies(reply) => send(reply, Ok(report.policies())),

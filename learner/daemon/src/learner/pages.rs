@@ -33,7 +33,7 @@ async fn write(client: &Client, change: Change) -> Result<(), Error> {
 impl Learner {
     pub(super) fn detail(&mut self, id: WorkloadId, container: usize, span: Duration, now: Time, reply: Reply<Detail>) {
         let Some(view) = self.engine.report().workload(&id) else {
-            return drop(reply.send(Err(Refusal::NotFound(format!("{id} has no pod on a node")))));
+            return drop(reply.send(Err(Refusal::NotFound(format!("there is no workload {id}")))));
         };
         let (step, patch) =
             (self.engine.settings().step, patch::documents(&patch::sizes(&view.advice)).unwrap_or_default());

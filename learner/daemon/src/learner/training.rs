@@ -29,7 +29,7 @@ fn retrain(database: &Path, current: &Forecaster, seed: u64, now: Time) -> Resul
         for resource in RESOURCES {
             // Only one is in memory at a time. One that cannot be read teaches nothing.
             let columns = iter::once_with(move || reader.columns(slice::from_ref(series), times, resource));
-            let values = columns.flatten().flatten().flat_map(|column| column.values);
+            let values = columns.flatten().flatten().flat_map(|column| Vec::from(column.values));
             history.push((resource, times.iter().zip(values).filter_map(|(at, value)| Some((*at, f64::from(value?))))));
         }
     }

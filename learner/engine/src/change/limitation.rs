@@ -16,6 +16,7 @@ pub struct Note {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Limitation {
     WouldRestart,
+    LowerBound,
     UpperBound,
     LimitRangeMinimum,
     LimitRangeRatio,
@@ -31,26 +32,30 @@ pub enum Limitation {
 
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (field, resource) = (self.field, self.field.resource());
-        let (wanted, granted) = (show(resource, self.wanted), show(resource, self.granted));
+        write!(f, "{}: {}", self.container, self.limitation.describe(self.field, self.wanted, self.granted))
+    }
+}
+
+impl Limitation {
+    pub fn describe(self, field: Field, wanted: u64, granted: u64) -> String {
+        let resource = field.resource();
+        let (wanted, granted) = (show(resource, wanted), show(resource, granted));
         let (stays, needs) =
             (format!("its {field} stays at {granted}, because"), format!("needs a {field} of {wanted}, for which"));
-        write!(f, "{}: ", self.container)?;
-        match self.limitation {
-            Limitation::WouldRestart => write!(f, "its resizePolicy would restart it, so its {resource} is left alone"),
-            Limitation::UpperBound => {
-                write!(f, "the bound of {granted} is too low for the {field} of {wanted} that it needs")
-            }
-            Limitation::LimitRangeMinimum => write!(f, "a LimitRange keeps its {field} at {granted}"),
-            Limitation::LimitRangeRatio => write!(f, "a LimitRange's ratio keeps its {field} at {granted}"),
-            Limitation::ResourceQuota => write!(f, "{needs} a ResourceQuota has no room"),
-            Limitation::NodeRoom => write!(f, "{needs} the node has no room"),
-            Limitation::NodeQuota => write!(f, "{needs} the node's quota has no room"),
-            Limitation::OldKubernetes => write!(f, "{stays} Kubernetes 1.33 cannot lower it"),
-            Limitation::SizedItself => write!(f, "{stays} it has sized itself by that limit"),
-            Limitation::Holds(held) => write!(f, "{stays} it holds {held}"),
-            Limitation::UsesWithCache(usage) => write!(f, "{stays} with its cache it uses {usage}"),
-            Limitation::UnknownUse => write!(f, "{stays} its memory use is unknown"),
+        match self {
+            Self::WouldRestart => format!("its resizePolicy would restart it, so its {resource} is left alone"),
+            Self::LowerBound => format!("its policy's bounds keep its {field} at {granted}"),
+            Self::UpperBound => format!("the bound of {granted} is too low for the {field} of {wanted} that it needs"),
+            Self::LimitRangeMinimum => format!("a LimitRange keeps its {field} at {granted}"),
+            Self::LimitRangeRatio => format!("a LimitRange's ratio keeps its {field} at {granted}"),
+            Self::ResourceQuota => format!("{needs} a ResourceQuota has no room"),
+            Self::NodeRoom => format!("{needs} the node has no room"),
+            Self::NodeQuota => format!("{needs} the node's quota has no room"),
+            Self::OldKubernetes => format!("{stays} Kubernetes 1.33 cannot lower it"),
+            Self::SizedItself => format!("{stays} it has sized itself by that limit"),
+            Self::Holds(held) => format!("{stays} it holds {held}"),
+            Self::UsesWithCache(usage) => format!("{stays} with its cache it uses {usage}"),
+            Self::UnknownUse => format!("{stays} its memory use is unknown"),
         }
     }
 }

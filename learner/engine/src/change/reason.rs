@@ -4,9 +4,13 @@ use super::PowerReason;
 use crate::{
     resources::{Field, PerResource, RESOURCES, show},
     view::{Cause, Predictor},
+    words,
 };
 use std::{fmt, time::Duration};
-use trimtab_common::{remedy::Action, units::Resource};
+use trimtab_common::{
+    remedy::Action,
+    units::{Bytes, Resource},
+};
 use trimtab_scaling::autoscaler::DecidedBy;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,11 +19,15 @@ pub enum Reason {
     NoLongerManaged,
     QuotaEnded,
     ReplicasNoLongerWanted,
-    Rescued,
+    Rescued {
+        held: Bytes,
+    },
     /// What happened, as it is stored.
     Harm(String),
     KilledAfterCut,
-    Killed,
+    Killed {
+        kills: u32,
+    },
     NoRoomForResize,
     LimitNotApplied,
     Starting,
@@ -44,6 +52,7 @@ pub enum Reason {
         is_rate: bool,
     },
     History {
+        uses: Vec<Use>,
         observed: Duration,
         within_node_quota: bool,
         is_young: bool,
@@ -62,6 +71,17 @@ pub enum Reason {
     Power(PowerReason),
     NewPod,
     Restart(WaitsForRestart),
+}
+
+/// What one container makes of one resource, in the resource's own unit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Use {
+    pub container: String,
+    pub resource: Resource,
+    pub peak: u64,
+    /// The request that the next minutes call for.
+    pub needed: u64,
+    pub requested: u64,
 }
 
 /// The predicted harm of each action.
@@ -86,9 +106,9 @@ impl Reason {
             Self::RevertRequested | Self::NoLongerManaged | Self::QuotaEnded | Self::ReplicasNoLongerWanted => {
                 Cause::Revert
             }
-            Self::Rescued => Cause::Rescue,
+            Self::Rescued { .. } => Cause::Rescue,
             Self::Harm(_) | Self::KilledAfterCut => Cause::Rollback,
-            Self::Killed => Cause::Kill,
+            Self::Killed { .. } => Cause::Kill,
             Self::NoRoomForResize | Self::LimitNotApplied => Cause::Withdrawal,
             Self::Starting => Cause::Start,
             Self::Plan(_) | Self::WorkloadQuota { .. } | Self::NodeQuota { .. } | Self::Policies => Cause::Quota,
@@ -114,10 +134,12 @@ impl fmt::Display for Reason {
             Self::NoLongerManaged => write!(f, "no policy in Enforce mode manages this any more"),
             Self::QuotaEnded => write!(f, "no policy asks for this quota any more"),
             Self::ReplicasNoLongerWanted => write!(f, "no quota or graph calls for these replicas any more"),
-            Self::Rescued => write!(f, "the agent raised the memory limit to prevent an OOM kill"),
+            Self::Rescued { held } => {
+                write!(f, "the agent raised the memory limit to prevent an OOM kill, at {held} held")
+            }
             Self::Harm(text) | Self::Plan(text) => write!(f, "{text}"),
             Self::KilledAfterCut => write!(f, "a container was OOM-killed after a cut"),
-            Self::Killed => write!(f, "a container was OOM-killed at its memory limit"),
+            Self::Killed { kills } => write!(f, "a container was OOM-killed at its memory limit, {kills} times so far"),
             Self::NoRoomForResize => write!(f, "the node has no room for the larger request"),
             Self::LimitNotApplied => write!(f, "the lower memory limit was not applied"),
             Self::Starting => write!(f, "a container is starting, which takes more CPU than running"),
@@ -142,10 +164,11 @@ impl fmt::Display for Reason {
                     None => write!(f, ", at an unknown load"),
                 }
             }
-            Self::History { observed, within_node_quota, is_young } => {
+            Self::History { uses, observed, within_node_quota, is_young } => {
                 let within = if *within_node_quota { ", within its node's CPU quota" } else { "" };
                 let so_far = if *is_young { "; cuts deepen as history comes to cover a day" } else { "" };
-                write!(f, "right-sized from {} min of history{within}{so_far}", observed.as_secs() / 60)
+                let uses: Vec<_> = uses.iter().map(ToString::to_string).collect();
+                write!(f, "right-sized from {} of history{within}: {}{so_far}", words::span(*observed), uses.join("; "))
             }
             Self::NodeFull { node, resource } => write!(f, "{node} has run out of {resource}"),
             Self::TooFar { latency, limit } => {
@@ -156,6 +179,14 @@ impl fmt::Display for Reason {
             Self::NewPod => write!(f, "sized as it was created, with extra CPU for its start"),
             Self::Restart(waits) => write!(f, "{waits}"),
         }
+    }
+}
+
+impl fmt::Display for Use {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [peak, needed, requested] = [self.peak, self.needed, self.requested].map(|it| show(self.resource, it));
+        let Self { container, resource, .. } = self;
+        write!(f, "{container} used at most {peak} of {resource}, needs {needed} now, and requested {requested}")
     }
 }
 

@@ -7,6 +7,8 @@ use crate::resources::{Bounds, PerResource, Resources};
 pub struct Limits {
     /// For each container.
     pub bounds: PerResource<Bounds>,
+    /// For the sum of a pod's containers.
+    pub pod_max: PerResource<Option<u64>>,
     /// How many times its request a limit may be.
     pub ratio: PerResource<Option<f64>>,
     /// How much more all pods together may have.
@@ -29,6 +31,7 @@ impl Limits {
     pub fn and(self, other: &Self) -> Self {
         Self {
             bounds: PerResource::from_fn(|resource| self.bounds[resource].within(other.bounds[resource])),
+            pod_max: PerResource::from_fn(|resource| least(self.pod_max[resource], other.pod_max[resource])),
             ratio: PerResource::from_fn(|resource| least(self.ratio[resource], other.ratio[resource])),
             left: Resources::from_fn(|field| least(self.left.get(field), other.left.get(field))),
         }

@@ -1,7 +1,7 @@
 //! What owns pods, and what sets their number.
 
-use super::Labels;
-use crate::resources::PerResource;
+use super::{Container, Labels};
+use crate::resources::{PerResource, Resources};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -14,15 +14,20 @@ pub struct WorkloadId {
 }
 
 impl WorkloadId {
-    /// The kinds whose pods come and go under one lasting name.
-    pub const SIZED_KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
+    /// The kinds that have a pod template, and whose pods come and go under one lasting name.
+    pub const KINDS: [&str; 5] = ["Deployment", "StatefulSet", "DaemonSet", "Rollout", "CronJob"];
 
     pub fn is_job(&self) -> bool {
         matches!(self.kind.as_str(), "Job" | "CronJob")
     }
 
-    pub fn is_sized_kind(&self) -> bool {
-        Self::SIZED_KINDS.contains(&self.kind.as_str())
+    pub fn is_lasting(&self) -> bool {
+        Self::KINDS.contains(&self.kind.as_str())
+    }
+
+    /// Its pods run until they are replaced.
+    pub fn is_service(&self) -> bool {
+        self.is_lasting() && !self.is_job()
     }
 }
 
@@ -42,6 +47,7 @@ pub struct Workload {
     pub version: String,
     /// Of its pod template.
     pub pod_labels: Labels,
+    pub template: Option<Template>,
     /// `None` where the count is not the user's to set, as in a DaemonSet.
     pub replicas: Option<u32>,
     pub scaled: Option<Scaled>,
@@ -49,6 +55,16 @@ pub struct Workload {
     pub scaled_by: Option<String>,
     /// Its strategy is Recreate.
     pub one_at_a_time: bool,
+}
+
+/// What a workload declares of its pods, before any webhook has seen them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Template {
+    /// With native sidecars.
+    pub containers: Vec<Container>,
+    pub plain_init: Vec<Resources>,
+    pub uses_gpu: bool,
+    pub sized_as_a_whole: bool,
 }
 
 /// The note that a workload carries while Trimtab has changed its replicas.

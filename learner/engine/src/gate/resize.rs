@@ -13,7 +13,7 @@ use super::consent;
 use crate::{
     ResizeSupport,
     change::{Limitation, Note, Refusal},
-    resources::{Field, RESOURCES, Resources, Sizes},
+    resources::{Field, RESOURCES, Resources, Sizes, keep_burstable},
     view::{Cause, ContainerView, PodView},
 };
 use room::Room;
@@ -70,7 +70,8 @@ pub fn shape(pod: &PodView<'_>, cause: Cause, proposed: &Sizes) -> Result<Shaped
     for (container, size) in pod.containers.iter().zip(&mut sizes) {
         *size = shaper.carry_rescue(container, *size)?;
     }
-    keep_burstable(pod, &mut sizes);
+    let before: Vec<_> = pod.containers.iter().map(|container| container.spec).collect();
+    keep_burstable(&before, &mut sizes, &pod.plain_init);
     let changes = pod.containers.iter().zip(sizes).map(|(it, size)| (it.name.clone(), size.unlike(&it.spec)));
     Ok(Shaped { sizes: changes.filter(|(_, change)| !change.is_empty()).collect(), notes: shaper.notes })
 }
@@ -208,21 +209,6 @@ impl Shaper<'_> {
 
     fn note(&mut self, container: &ContainerView<'_>, field: Field, wanted: u64, granted: u64, limitation: Limitation) {
         self.notes.push(Note { container: container.name.clone(), field, wanted, granted, limitation });
-    }
-}
-
-/// The API server refuses a resize that changes the QoS class, so one request stays just under its limit.
-fn keep_burstable(pod: &PodView<'_>, sizes: &mut [Resources]) {
-    if pod.is_guaranteed() || !sizes.iter().chain(&pod.plain_init).all(Resources::is_guaranteed) {
-        return;
-    }
-    for (container, size) in pod.containers.iter().zip(sizes) {
-        for resource in RESOURCES {
-            let (request, limit) = (Field::Request(resource), Field::Limit(resource));
-            if container.spec.get(request) != container.spec.get(limit) {
-                return size.set(request, size.get(limit).map(|limit| limit.saturating_sub(1)));
-            }
-        }
     }
 }
 

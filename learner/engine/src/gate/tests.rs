@@ -31,7 +31,7 @@ fn what_protects_or_gives_back_does_not_wait_for_the_journal() {
     for step in [PowerStep::Enter(PowerState::Waking), PowerStep::Switch { on: true }, PowerStep::Uncordon] {
         assert_eq!(fixture.carry_out(power("b", step), Reason::Power(PowerReason::Forecast)), Ok(()));
     }
-    assert_eq!(fixture.carry_out(resize(MEMORY_LIMIT, 640 * MIB), Reason::Rescued), Ok(()));
+    assert_eq!(fixture.carry_out(resize(MEMORY_LIMIT, 640 * MIB), Reason::Rescued { held: Bytes(0) }), Ok(()));
     assert_eq!(
         fixture.carry_out(Change::Quota { workload: deployment("web"), plan: None }, Reason::QuotaEnded),
         Ok(())

@@ -93,7 +93,7 @@ pub fn waits_for_restart(pod: &PodView<'_>) -> Option<WaitsForRestart> {
             && (spec.memory_limit.is_some() || pod.plan().is_none())
     };
     if !pod.governance.managed
-        || !pod.workload.is_sized_kind()
+        || !pod.workload.is_service()
         || (can_resize_in_place && pod.containers.iter().all(has_every_field))
     {
         return None;

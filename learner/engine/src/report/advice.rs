@@ -1,150 +1,153 @@
-//! Advice for one container, as commands and pages show it.
+//! The adviser's cases, from what the learner knows.
 
 use super::{Reporter, risks};
 use crate::{
-    resources::{PerResource, Resources},
-    view::{self, PodView, SeriesKey, Span},
+    adviser::{Advice, Case, ContainerCase, LeftOut},
+    cluster::{Template, Workload, WorkloadId},
+    resources::{PerResource, Resources, Sizes},
+    view::{PodView, SeriesKey, View},
 };
-use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, fmt, time::Duration};
-use trimtab_common::units::{Bytes, DAY, Millicores, Resource};
-use trimtab_sizing::sizer::Sizer;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Confidence {
-    None,
-    /// Less than a day of history.
-    Provisional,
-    Medium,
-    /// A week or more.
-    High,
-}
-
-impl fmt::Display for Confidence {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
-}
-
-/// One container of one workload, in sizes that can stand in a manifest. CPU is in cores and memory in bytes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Advice {
-    pub name: String,
-    pub cpu_request: Option<f64>,
-    pub memory_request: Option<Bytes>,
-    pub memory_limit: Option<Bytes>,
-    /// The requests for this moment, which a policy in `Enforce` mode follows.
-    pub now: Option<Current>,
-    /// Why any of the three is missing.
-    pub reason: Option<String>,
-    pub confidence: Confidence,
-    pub history_seconds: u64,
-    /// Whether the model or the rule made each forecast.
-    pub basis: PerResource<Option<String>>,
-    /// As declared, before Trimtab changed anything.
-    pub current: Option<Current>,
-    /// Where it runs, if known.
-    pub target: Option<Target>,
-    pub notes: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Current {
-    pub cpu_request: Option<f64>,
-    pub cpu_limit: Option<f64>,
-    pub memory_request: Option<Bytes>,
-    pub memory_limit: Option<Bytes>,
-}
-
-impl From<Resources> for Current {
-    fn from(Resources { cpu_request, cpu_limit, memory_request, memory_limit }: Resources) -> Self {
-        let [cpu_request, cpu_limit] = [cpu_request, cpu_limit].map(|amount| amount.map(Millicores::cores));
-        Self { cpu_request, cpu_limit, memory_request, memory_limit }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Target {
-    pub namespace: String,
-    pub kind: Option<String>,
-    pub workload: String,
-    pub container: String,
-    pub sidecar: bool,
-    /// An autoscaler reads this request, so it is not to be changed.
-    pub autoscaled: PerResource<bool>,
-}
-
-impl Advice {
-    /// A resource's sizer is `None` where there was no source for it at all.
-    pub fn new(name: String, sizers: PerResource<Option<&Sizer>>, sizes: Resources, warm_up: Duration) -> Self {
-        let observed = |resource: Resource| sizers[resource].map(Sizer::observed);
-        let missing = [Resource::Cpu, Resource::Memory].into_iter().filter_map(|resource| match observed(resource) {
-            None => Some(format!("no {resource} history")),
-            Some(time) if time < warm_up => Some(format!(
-                "too little {resource} history: {} s of the {} s needed",
-                time.as_secs(),
-                warm_up.as_secs()
-            )),
-            Some(_) => None,
-        });
-        let reason = missing.collect::<Vec<_>>().join("; ");
-        let history = observed(Resource::Cpu).max(observed(Resource::Memory)).unwrap_or_default();
-        Self {
-            name,
-            cpu_request: sizes.cpu_request.map(Millicores::cores),
-            memory_request: sizes.memory_request,
-            memory_limit: sizes.memory_limit,
-            now: Some(Resources { cpu_limit: None, memory_limit: None, ..view::sizes(sizers, warm_up, Span::Now) })
-                .filter(|now| !now.is_empty())
-                .map(Into::into),
-            reason: (!reason.is_empty()).then_some(reason),
-            confidence: match history {
-                _ if history < warm_up => Confidence::None,
-                _ if history < DAY => Confidence::Provisional,
-                _ if history < 7 * DAY => Confidence::Medium,
-                _ => Confidence::High,
-            },
-            history_seconds: history.as_secs(),
-            basis: PerResource::from_fn(|resource| sizers[resource].map(|sizer| sizer.basis().to_string())),
-            current: None,
-            target: None,
-            notes: Vec::new(),
-        }
-    }
-}
+use std::collections::{BTreeMap, BTreeSet};
 
 impl Reporter<'_> {
-    /// For every container that is running, whatever the policies say.
+    /// For every container that runs or has a history, whether or not a policy acts on it.
     pub fn advice(self) -> Vec<Advice> {
-        advice_for(self.view.pods())
+        let (cluster, adviser) = (&self.view.cluster, Adviser::new(self.view));
+        let ids: BTreeSet<_> =
+            cluster.pods().map(|pod| &pod.workload).chain(cluster.workloads().map(|it| &it.id)).collect();
+        ids.into_iter().flat_map(|id| adviser.advice(id)).collect()
     }
 }
 
-pub fn advice_for<'a>(pods: impl Iterator<Item = PodView<'a>>) -> Vec<Advice> {
-    let mut all = BTreeMap::new();
-    for pod in pods {
-        for container in &pod.containers {
-            let Some(series) = container.series else { continue };
-            let key = SeriesKey::of(&pod, container, pod.node);
-            let sizers = PerResource::from_fn(|resource| Some(&series.sizers[resource]));
-            let sizes = pod.advice(container, Span::Lasting).unwrap_or_default();
-            let target = Target {
-                namespace: key.workload.namespace.clone(),
-                kind: Some(key.workload.kind.clone()),
-                workload: key.workload.name.clone(),
-                container: key.container.clone(),
-                sidecar: container.sidecar,
-                autoscaled: PerResource::from_fn(|resource| pod.autoscaler_on(resource).is_some()),
-            };
-            let advice = Advice {
-                current: Some(container.declared.into()),
-                target: Some(target),
-                notes: [risks::limitations(&pod, container), risks::dangers(&pod, container)].concat(),
-                ..Advice::new(key.to_string(), sizers, sizes, pod.view.settings.warm_up)
-            };
-            all.insert(key, advice);
+#[derive(Clone, Copy)]
+pub struct Adviser<'a> {
+    view: &'a View,
+    /// Of the largest node.
+    most_room: PerResource<u64>,
+}
+
+impl<'a> Adviser<'a> {
+    pub fn new(view: &'a View) -> Self {
+        let most = |resource| view.cluster.nodes().map(|node| node.room().get(resource)).max().unwrap_or(u64::MAX);
+        Self { view, most_room: PerResource::from_fn(most) }
+    }
+
+    pub fn advice(self, id: &WorkloadId) -> Vec<Advice> {
+        // A DaemonSet has a history for each kind of node.
+        let mut by_class = BTreeMap::<_, Vec<_>>::new();
+        for pod in self.view.pods_of(id) {
+            by_class.entry((id.kind == "DaemonSet").then(|| pod.node.class())).or_default().push(pod);
+        }
+        if by_class.is_empty() {
+            return self.view.cluster.workload(id).map(|workload| self.of_idle(workload)).unwrap_or_default();
+        }
+
+        let mut all = Vec::new();
+        for mut pods in by_class.into_values() {
+            pods.sort_by_key(|pod| std::cmp::Reverse(pod.created));
+            let measured = pods[0].containers.iter().filter(|container| container.series.is_some());
+            for (mut advice, container) in self.case_of(&pods[0], &pods).advice().into_iter().zip(measured) {
+                advice.notes.extend(risks::dangers(&pods[0], container));
+                all.push(advice);
+            }
+        }
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all
+    }
+
+    pub fn sizes(self, pod: &PodView<'_>) -> Sizes {
+        let case = self.case_of(pod, &[]);
+        case.containers.iter().map(|it| it.container.name.clone()).zip(case.sizes()).collect()
+    }
+
+    fn case_of<'b>(self, pod: &'b PodView<'b>, replicas: &[PodView<'_>]) -> Case<'b> {
+        let (view, workload) = (pod.view, pod.view.cluster.workload(&pod.workload));
+        let template = workload.and_then(|workload| workload.template.as_ref());
+        let containers = pod.containers.iter().filter_map(|container| {
+            let in_template = template.map(|it| it.containers.iter().find(|it| it.name == container.name));
+            // The pod also has what its namespace's defaults gave it.
+            let added = pod.added(container);
+            let in_pod =
+                Resources::from_fn(|field| container.declared.get(field).filter(|_| added.get(field).is_none()));
+            let same = replicas.iter().flat_map(|pod| &pod.containers).filter(|it| it.name == container.name);
+            let rescued = same.filter_map(|it| {
+                let limit = it.spec.memory_limit.max(it.memory().and_then(|memory| memory.rescued));
+                limit.filter(|_| limit > it.declared.memory_limit)
+            });
+            let is_injected = in_template == Some(None);
+            Some(ContainerCase {
+                name: SeriesKey::of(pod, container, pod.node).to_string(),
+                container: container.object,
+                declared: Some(in_template.flatten().map_or(in_pod, |it| it.spec.defaulted().over(&in_pod))),
+                series: container.series?,
+                rescued: rescued.max(),
+                left_out: if is_injected { Some(LeftOut::Injected) } else { left_out(workload, pod.sized_as_a_whole) },
+            })
+        });
+        Case {
+            workload: &pod.object.workload,
+            containers: containers.collect(),
+            unmeasured: template.map_or(&pod.object.plain_init, |template| &template.plain_init),
+            has_gpu_buffers: pod.has_gpu_buffers(),
+            autoscalers: PerResource::from_fn(|resource| pod.autoscaler_on(resource)),
+            rules: pod.governance.rules,
+            limits: &pod.limits,
+            replicas: workload.and_then(|it| it.replicas).unwrap_or(replicas.len() as u32),
+            room: Some(self.room_for(pod)),
+            settings: &view.settings,
+            now: view.now,
         }
     }
-    all.into_values().collect()
+
+    fn room_for(self, pod: &PodView<'_>) -> PerResource<u64> {
+        if pod.placement.pinned.is_some() || pod.belongs_to_node() {
+            return self.view.cluster.free_on(pod.node) + pod.requests();
+        }
+        // The nodes that it may choose are most likely of one kind.
+        let is_choosy = pod.placement.any_of.iter().any(|selector| !selector.0.is_empty());
+        if is_choosy { pod.node.room().into() } else { self.most_room }
+    }
+
+    /// Such as a CronJob between its runs.
+    fn of_idle(self, workload: &Workload) -> Vec<Advice> {
+        let (view, id) = (self.view, &workload.id);
+        let Some(Template { containers, plain_init, uses_gpu, sized_as_a_whole }) = &workload.template else {
+            return Vec::new();
+        };
+        let containers = containers.iter().filter_map(|container| {
+            let key = SeriesKey { workload: id.clone(), container: container.name.clone(), node_class: None };
+            Some(ContainerCase {
+                name: key.to_string(),
+                container,
+                declared: Some(container.spec.defaulted()),
+                series: view.history.series_at(&key)?,
+                rescued: None,
+                left_out: left_out(Some(workload), *sized_as_a_whole),
+            })
+        });
+
+        let Some(governance) = view.governance_of_next_pod(id) else { return Vec::new() };
+        let case = Case {
+            workload: id,
+            containers: containers.collect(),
+            unmeasured: plain_init,
+            has_gpu_buffers: *uses_gpu,
+            autoscalers: PerResource::from_fn(|resource| view.autoscaler_on(id, resource)),
+            rules: governance.rules,
+            limits: &view.cluster.limits_in(&id.namespace),
+            replicas: 1,
+            room: Some(self.most_room),
+            settings: &view.settings,
+            now: view.now,
+        };
+        case.advice()
+    }
+}
+
+fn left_out(workload: Option<&Workload>, sized_as_a_whole: bool) -> Option<LeftOut> {
+    match workload {
+        Some(workload) if workload.ignored => Some(LeftOut::Ignored),
+        Some(workload) if workload.operated => Some(LeftOut::Operated),
+        _ => sized_as_a_whole.then_some(LeftOut::PodResources),
+    }
 }

@@ -1,7 +1,8 @@
 //! What the dashboard shows beyond `status`.
 
-use super::{Advice, Reporter, Reserved, Totals, advice::advice_for, risks};
+use super::{Explanation, Reporter, Reserved, Totals, advice::Adviser, risks};
 use crate::{
+    adviser::Advice,
     cluster::{Node, Pod, WorkloadId},
     loops::admission,
     policy::{Head, Pause, PolicyStatus, Reference},
@@ -31,10 +32,18 @@ pub struct WorkloadRow {
     pub paused: bool,
 }
 
+impl WorkloadRow {
+    fn empty(id: &WorkloadId) -> Self {
+        let (reserved, used) = (Reserved::default(), Some(Totals::default()));
+        Self { id: id.clone(), pods: 0, reserved, used, policy: None, paused: false }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct WorkloadView {
     pub row: WorkloadRow,
     pub advice: Vec<Advice>,
+    pub explanation: Explanation,
     pub risks: Vec<String>,
     /// Those that name it, and that `resume` would lift.
     pub pauses: Vec<Pause>,
@@ -73,10 +82,30 @@ pub struct PolicyView {
 
 impl Reporter<'_> {
     pub fn workloads(self) -> Vec<WorkloadRow> {
-        rows(self.view.pods(), Reserved::by)
+        let mut rows = rows(self.view.pods(), Adviser::new(self.view), Reserved::by);
+        let idle = self.view.cluster.workloads().filter(|workload| !self.idle_series(&workload.id).is_empty());
+        rows.extend(idle.filter_map(|workload| self.idle_row(&workload.id)));
+        rows
     }
 
-    /// `None` if it has no pod on a node.
+    /// Those of a workload that has a history and no pod, such as a CronJob between its runs.
+    fn idle_series(self, id: &WorkloadId) -> Vec<SeriesKey> {
+        let template = self.view.cluster.workload(id).and_then(|workload| workload.template.as_ref());
+        let Some(template) = template.filter(|_| self.view.cluster.pods_of(id).all(|pod| pod.node.is_empty())) else {
+            return Vec::new();
+        };
+        let key = |name: &String| SeriesKey { workload: id.clone(), container: name.clone(), node_class: None };
+        let keys = template.containers.iter().map(|container| key(&container.name));
+        keys.filter(|key| self.view.history.series_at(key).is_some()).collect()
+    }
+
+    fn idle_row(self, id: &WorkloadId) -> Option<WorkloadRow> {
+        let governance = self.view.governance_of_next_pod(id)?;
+        let policy = governance.policies().next().map(|head| head.name.clone());
+        Some(WorkloadRow { policy, paused: governance.paused, ..WorkloadRow::empty(id) })
+    }
+
+    /// `None` if there is no such workload.
     pub fn workload(self, id: &WorkloadId) -> Option<WorkloadView> {
         let view = self.view;
         let mut risks = BTreeSet::from_iter(Replicas::of(view, id).iter().flat_map(risks::of_workload));
@@ -85,11 +114,14 @@ impl Reporter<'_> {
             risks.extend(admission::waits_for_restart(&pod).map(|why| why.to_string()));
         }
         let names_it = |scope: &Reference| scope.namespace.is_some() && scope.name.is_some() && scope.matches(id);
+        let adviser = Adviser::new(view);
+        let idle = self.idle_series(id).into_iter().map(|key| (key, Trend::default()));
         Some(WorkloadView {
-            row: rows(view.pods_of(id), Reserved::by).pop()?,
-            series: trends(view.pods_of(id)).into_iter().collect(),
+            row: rows(view.pods_of(id), adviser, Reserved::by).pop().or_else(|| self.idle_row(id))?,
+            series: trends(view.pods_of(id)).into_iter().chain(idle).collect(),
             pauses: view.policies.pauses().all().filter(|pause| names_it(&pause.scope)).cloned().collect(),
-            advice: advice_for(view.pods_of(id)),
+            advice: adviser.advice(id),
+            explanation: self.explain(id)?,
             risks: risks.into_iter().collect(),
         })
     }
@@ -131,20 +163,14 @@ fn used_by(pod: &PodView<'_>) -> Option<Totals> {
 
 pub fn rows<'a>(
     pods: impl Iterator<Item = PodView<'a>>,
-    reserved_by: fn(&PodView<'_>) -> Reserved,
+    adviser: Adviser<'_>,
+    reserved_by: fn(&PodView<'_>, Adviser<'_>) -> Reserved,
 ) -> Vec<WorkloadRow> {
     let mut rows = BTreeMap::<&WorkloadId, WorkloadRow>::new();
     for pod in pods {
-        let row = rows.entry(&pod.object.workload).or_insert_with(|| WorkloadRow {
-            id: pod.workload.clone(),
-            pods: 0,
-            reserved: Reserved::default(),
-            used: Some(Totals::default()),
-            policy: None,
-            paused: false,
-        });
+        let row = rows.entry(&pod.object.workload).or_insert_with(|| WorkloadRow::empty(&pod.workload));
         row.pods += 1;
-        row.reserved = row.reserved + reserved_by(&pod);
+        row.reserved = row.reserved + reserved_by(&pod, adviser);
         row.used = row.used.zip(used_by(&pod)).map(|(sum, more)| sum + more);
         row.policy = row.policy.take().or_else(|| Some(pod.governance.policies().next()?.name.clone()));
         row.paused |= pod.governance.paused;

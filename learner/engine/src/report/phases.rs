@@ -1,8 +1,8 @@
 //! The phase of each policy, with its reason, as far as it follows from the policies themselves.
 
 use crate::{
-    policy::{Head, NodePolicy, NodeRule, Phase, Policies, PolicyStatus, Reference, Ruling},
-    resources::RESOURCES,
+    policy::{Head, Manage, NodePolicy, NodeRule, Phase, Policies, PolicyStatus, Reference, Ruling, WorkloadPolicy},
+    resources::{PerResource, RESOURCES},
     view::Cluster,
 };
 use std::{collections::HashMap, fmt::Display};
@@ -16,6 +16,8 @@ struct Tally {
     first_loss: Option<String>,
     /// The first policy that refines this one.
     refined: Option<String>,
+    /// The first workload that it takes out of another's `Enforce`, or that another takes out of its own.
+    released: Option<String>,
 }
 
 impl Tally {
@@ -34,13 +36,14 @@ impl Tally {
     }
 
     /// `unmatched` is why it matches nothing, unless that is no fault.
-    fn status(self, policies: &Policies, head: &Head, unmatched: Option<&str>) -> PolicyStatus {
+    fn status(self, policies: &Policies, head: &Head, unmatched: Option<&str>, has_work: bool) -> PolicyStatus {
         let more = if self.lost > 1 { format!(" (and {} more conflicts)", self.lost - 1) } else { String::new() };
         let conflict = self.first_loss.map(|first| first + &more);
         let paused = policies.pauses().covers_all();
-        let in_force = |phase, text: &str| match &conflict {
-            Some(conflict) => (phase, format!("{text}, except that {conflict}")),
-            None => (phase, text.to_owned()),
+        let in_force = |phase, text: &str| match (&conflict, &self.released) {
+            (Some(conflict), _) => (phase, format!("{text}, except that {conflict}")),
+            (None, Some(released)) => (phase, format!("{text}; {released}")),
+            (None, None) => (phase, text.to_owned()),
         };
         let idle = self.won == 0;
         let (phase, reason) = match (&head.fault, conflict.clone(), self.refined, unmatched) {
@@ -49,7 +52,15 @@ impl Tally {
             (_, _, None, Some(unmatched)) if idle => (Phase::Pending, unmatched.into()),
             _ if !head.enforce => in_force(Phase::Advising, "advice only; set mode: Enforce to act"),
             _ if paused => (Phase::Pending, "Trimtab is paused".into()),
-            (_, _, Some(refined), _) if idle => (Phase::Applied, refined),
+            (_, _, Some(refined), _) if idle => {
+                (Phase::Applied, format!("in force for nothing: {}", self.released.unwrap_or(refined)))
+            }
+            _ if idle => {
+                (Phase::Applied, "in force for nothing: its namespace has no workload that it may manage".into())
+            }
+            _ if !has_work => {
+                (Phase::Applied, "in force for nothing: it has no quota, and may not resize or move".into())
+            }
             _ => in_force(Phase::Applied, "in force"),
         };
         PolicyStatus { conflict, ..PolicyStatus::new(head, phase, reason, self.won) }
@@ -62,7 +73,7 @@ pub fn declared_statuses(policies: &Policies, cluster: &Cluster) -> Vec<PolicySt
     for subject in cluster.subjects() {
         let covering = policies.covering(&subject);
         let ruling = Ruling::among(&covering);
-        for policy in covering {
+        for &policy in &covering {
             let (head, tally) = (&policy.head, tallies.entry(&policy.head.uid).or_default());
             for resource in RESOURCES {
                 ruling.beats(policy, resource).inspect(|winner| tally.lose(&winner.head, head, resource, subject.id));
@@ -77,19 +88,46 @@ pub fn declared_statuses(policies: &Policies, cluster: &Cluster) -> Vec<PolicySt
                 _ => tally.won += 1,
             }
         }
+
+        let Some(main) = ruling.main.map(|main| &main.head).filter(|main| !main.is_enforced()) else { continue };
+        let nodes =
+            cluster.pods_of(subject.id).filter_map(|pod| cluster.node(&pod.node)).filter(|_| !subject.protected);
+        let of_nodes = nodes.filter_map(|node| Some(&policies.node_rule(node).plain?.head));
+        let right_sizers = covering.iter().map(|policy| &policy.head).chain(of_nodes);
+        for other in right_sizers.filter(|it| it.is_enforced() && it.quota == PerResource::default()) {
+            if !other.excludes(subject.id) {
+                let (id, takes) = (subject.id, &mut tallies.entry(&main.uid).or_default().released);
+                takes.get_or_insert_with(|| format!("it takes {id} out of the Enforce of policy {}", other.name));
+                let loses = &mut tallies.entry(&other.uid).or_default().released;
+                loses.get_or_insert_with(|| format!("policy {} refines it for {id}, and only advises", main.name));
+            }
+        }
     }
     let of_workloads = policies.workload_policies().map(|policy| {
         let chooses = policy.target != Reference::default() || !policy.selector.0.is_empty();
         let unmatched = chooses.then_some("it matches no workload that it may manage");
-        tallies.remove(&*policy.head.uid).unwrap_or_default().status(policies, &policy.head, unmatched)
+        let tally = tallies.remove(&*policy.head.uid).unwrap_or_default();
+        tally.status(policies, &policy.head, unmatched, has_work(policy))
     });
-    of_workloads.chain(of_nodes(policies, cluster)).collect()
+    let mut statuses: Vec<_> = of_workloads.collect();
+    statuses.extend(of_nodes(policies, cluster, tallies));
+    statuses
 }
 
-fn of_nodes<'a>(policies: &'a Policies, cluster: &'a Cluster) -> impl Iterator<Item = PolicyStatus> {
+fn has_work(WorkloadPolicy { head, rules, .. }: &WorkloadPolicy) -> bool {
+    let all_off = PerResource::from_fn(|_| Manage::Off);
+    let manages = rules.manage != all_off || rules.manage_containers.values().any(|manage| *manage != all_off);
+    (head.allow.resize && manages) || head.allow.moves || head.quota != PerResource::default()
+}
+
+fn of_nodes<'a>(
+    policies: &'a Policies,
+    cluster: &'a Cluster,
+    mut tallies: HashMap<&'a str, Tally>,
+) -> impl Iterator<Item = PolicyStatus> {
     let rules: Vec<_> = cluster.nodes().map(|node| (node, NodeRule::among(policies.node_policies(), node))).collect();
     policies.node_policies().map(move |policy: &NodePolicy| {
-        let (head, mut tally) = (&policy.head, Tally::default());
+        let (head, mut tally) = (&policy.head, tallies.remove(&*policy.head.uid).unwrap_or_default());
         for (node, rule) in rules.iter().filter(|(node, _)| policy.selects(node)) {
             let claims = RESOURCES
                 .into_iter()
@@ -101,6 +139,6 @@ fn of_nodes<'a>(policies: &'a Policies, cluster: &'a Cluster) -> impl Iterator<I
                 tally.lose(&winner.head, head, resource, format_args!("node {}", node.name));
             }
         }
-        tally.status(policies, head, Some("it matches no node"))
+        tally.status(policies, head, Some("it matches no node"), true)
     })
 }

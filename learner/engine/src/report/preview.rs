@@ -1,6 +1,6 @@
 //! What a policy would do, before it is stored.
 
-use super::{Reserved, Totals, WorkloadRow, dashboard::rows, declared_statuses};
+use super::{Reserved, Totals, WorkloadRow, advice::Adviser, dashboard::rows, declared_statuses};
 use crate::{
     cluster::WorkloadId,
     event::Object,
@@ -46,8 +46,8 @@ pub fn preview(view: &mut View, policy: Object) -> Option<Preview> {
 
     policy.head_mut()?.enforce = true;
     put(view, Some(policy.clone()));
-    let mut workloads =
-        rows(view.pods().filter(|pod| pod.governance.policies().any(|head| head.uid == uid)), as_governed);
+    let governed = view.pods().filter(|pod| pod.governance.policies().any(|head| head.uid == uid));
+    let mut workloads = rows(governed, Adviser::new(view), as_governed);
 
     view.policies.remove(&policy);
     put(view, old);
@@ -71,12 +71,12 @@ fn managed_workloads(view: &View) -> BTreeSet<WorkloadId> {
     view.pods().filter(|pod| pod.governance.managed).map(|pod| pod.workload.clone()).collect()
 }
 
-/// With only the advice that the pod's policy would follow.
-fn as_governed(pod: &PodView<'_>) -> Reserved {
-    Reserved::with_advice(pod, |container, resource| {
+/// With only the changes that the pod's policy allows.
+fn as_governed(pod: &PodView<'_>, adviser: Adviser<'_>) -> Reserved {
+    Reserved::new(pod, adviser, |container, resource| {
         let (field, bounds) = (Field::Request(resource), pod.bounds(resource));
-        let advised = pod.advice(container, Span::Now)?.get(field)?;
+        let needed = pod.needed(container, Span::Now)?.get(field)?;
         pod.is_right_sized(container, field)
-            .then(|| advised.max(bounds.min.unwrap_or(0)).min(bounds.max.unwrap_or(u64::MAX)))
+            .then(|| needed.max(bounds.min.unwrap_or(0)).min(bounds.max.unwrap_or(u64::MAX)))
     })
 }

@@ -21,7 +21,10 @@ pub enum QuotaTrouble {
 
 impl Reporter<'_> {
     pub(super) fn risks_of_pod(self, pod: &PodView<'_>) -> Vec<String> {
-        let mut risks: Vec<_> = pod.containers.iter().flat_map(|container| dangers(pod, container)).collect();
+        let mut risks = Vec::new();
+        for container in &pod.containers {
+            risks.extend(dangers(pod, container).iter().map(|danger| format!("{}: {danger}", container.name)));
+        }
         if pod.governance.right_sized != PerResource::default() && pod.is_resized_in_place() {
             risks.extend(pod.containers.iter().flat_map(|container| limitations(pod, container)));
         }
@@ -145,8 +148,8 @@ fn shortfall(replicas: &Replicas<'_>) -> Option<String> {
     (!plan.in_force).then(|| format!("waiting for {count} replicas to be ready"))
 }
 
-/// Why advice cannot be applied to this container in place.
-pub fn limitations(pod: &PodView<'_>, container: &ContainerView<'_>) -> Vec<String> {
+/// Why this container cannot be right-sized in place.
+fn limitations(pod: &PodView<'_>, container: &ContainerView<'_>) -> Vec<String> {
     let name = &container.name;
     let of_resource = |resource: Resource| {
         if let Some(autoscaler) = pod.autoscaler_on(resource) {
@@ -184,5 +187,5 @@ pub fn dangers(pod: &PodView<'_>, container: &ContainerView<'_>) -> Vec<String> 
         let why = container.series.and_then(|series| series.memo.rolled_back_for.as_deref());
         dangers.push(format!("{}, which was rolled back; no cuts for a day", why.unwrap_or("OOM-killed after a cut")));
     }
-    dangers.into_iter().map(|danger| format!("{}: {danger}", container.name)).collect()
+    dangers
 }

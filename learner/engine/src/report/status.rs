@@ -1,13 +1,13 @@
 //! What `trimtab status` shows: what is saved, and what is at risk.
 
-use super::{GraphStatus, NodeStatus, PowerStatus, Reporter, Retraining, risks};
+use super::{GraphStatus, NodeStatus, PowerStatus, Reporter, Retraining, advice::Adviser, risks};
 use crate::{
     change::Reason,
     cluster::{Node, PowerState, WorkloadId},
     loops::{admission, power, sizing},
     policy::{Pause, PolicyStatus, Revert},
     resources::{Field, PerResource, RESOURCES, show},
-    view::{ContainerView, PodView, Replicas, Span},
+    view::{ContainerView, Counts, PodView, Replicas, Span},
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -49,6 +49,8 @@ pub struct Status {
     pub resizing: usize,
     /// Messages that the learner could not use.
     pub dropped: Dropped,
+    #[serde(default)]
+    pub counts: Counts,
 }
 
 /// Sums of requests over all pods.
@@ -56,7 +58,11 @@ pub struct Status {
 pub struct Reserved {
     pub declared: Totals,
     pub now: Totals,
+    /// With the advice in the manifests.
     pub advised: Totals,
+    /// What `Enforce` would set at this moment.
+    #[serde(default)]
+    pub if_enforced: Totals,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,6 +87,7 @@ impl std::ops::Add for Reserved {
             declared: self.declared + other.declared,
             now: self.now + other.now,
             advised: self.advised + other.advised,
+            if_enforced: self.if_enforced + other.if_enforced,
         }
     }
 }
@@ -151,20 +158,32 @@ impl Finding {
 }
 
 impl Reserved {
-    pub(super) fn by(pod: &PodView<'_>) -> Self {
-        Self::with_advice(pod, |container, resource| pod.advice(container, Span::Now)?.get(Field::Request(resource)))
+    pub(super) fn by(pod: &PodView<'_>, adviser: Adviser<'_>) -> Self {
+        Self::new(pod, adviser, |container, resource| pod.needed(container, Span::Now)?.get(Field::Request(resource)))
     }
 
-    /// A container with no `advice` keeps its request.
-    pub(super) fn with_advice(pod: &PodView<'_>, advice: impl Fn(&ContainerView<'_>, Resource) -> Option<u64>) -> Self {
-        let declared = PerResource::from_fn(|resource| pod.reserves(resource, |it| pod.declared(it).request(resource)));
-        let advised = PerResource::from_fn(|resource| {
-            pod.reserves(resource, |container| {
-                let known = pod.containers.iter().find(|known| known.name == container.name);
-                known.and_then(|known| advice(known, resource)).unwrap_or(container.spec.request(resource))
-            })
-        });
-        Self { declared: declared.into(), now: pod.requests().into(), advised: advised.into() }
+    /// A container for which `enforced` has nothing keeps its request.
+    pub(super) fn new(
+        pod: &PodView<'_>,
+        adviser: Adviser<'_>,
+        enforced: impl Fn(&ContainerView<'_>, Resource) -> Option<u64>,
+    ) -> Self {
+        let sum = |request: &dyn Fn(&ContainerView<'_>, Resource) -> u64| {
+            Totals::from(PerResource::from_fn(|resource| {
+                pod.reserves(resource, |container| {
+                    pod.containers.iter().find(|it| it.name == container.name).map_or(0, |it| request(it, resource))
+                })
+            }))
+        };
+        let advice = adviser.sizes(pod);
+        Self {
+            declared: sum(&|it, resource| it.declared.request(resource)),
+            now: pod.requests().into(),
+            advised: sum(&|it, resource| {
+                advice.get(&it.name).unwrap_or(&it.declared).over(&it.declared).request(resource)
+            }),
+            if_enforced: sum(&|it, resource| enforced(it, resource).unwrap_or(it.spec.request(resource))),
+        }
     }
 }
 
@@ -174,8 +193,9 @@ impl Reporter<'_> {
         let (nodes, of_nodes) = self.nodes();
         let mut risks = BTreeSet::from_iter(of_nodes);
         let (mut reserved, mut managed_pods, mut waiting_for_restart) = (Reserved::default(), 0, Vec::new());
+        let adviser = Adviser::new(view);
         for pod in view.pods() {
-            reserved = reserved + Reserved::by(&pod);
+            reserved = reserved + Reserved::by(&pod, adviser);
             managed_pods += usize::from(pod.governance.managed || pod.governance.under_quota);
             risks.extend(self.risks_of_pod(&pod).into_iter().map(|text| Finding::of_workload(&pod.workload, text)));
             waiting_for_restart
@@ -208,6 +228,7 @@ impl Reporter<'_> {
             risks: risks.into_iter().collect(),
             changed: self.changed(),
             dropped: view.dropped,
+            counts: view.counts,
         }
     }
 

@@ -2,6 +2,8 @@
 
 mod events;
 
+pub use events::{CAPPED, RESCUED};
+
 use super::{THROTTLED, means::Means, memory_trend::MemoryTrend, system::SystemUse};
 use crate::{
     cluster::{Container, Node, Pod},

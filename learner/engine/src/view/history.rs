@@ -50,10 +50,6 @@ pub struct History {
     expired_at: Time,
 }
 
-fn is_one_off(workload: &WorkloadId) -> bool {
-    !workload.is_sized_kind() && workload.kind != "CronJob"
-}
-
 impl History {
     pub fn new(memos: Vec<(SeriesKey, Memo)>, replicas: Vec<(WorkloadId, ReplicaHistory)>, now: Time) -> Self {
         let mut series = IndexMap::default();
@@ -62,7 +58,7 @@ impl History {
             series.insert(key, Series::new(memo, now));
         }
         Self {
-            one_offs: series.keys().filter(|key| is_one_off(&key.workload)).count(),
+            one_offs: series.keys().filter(|key| !key.workload.is_lasting()).count(),
             series,
             replicas: replicas.into_iter().collect(),
             open_since: now,
@@ -79,6 +75,10 @@ impl History {
 
     pub fn series_of(&self, pod: &Pod, container: &Container, node: &Node) -> Option<&Series> {
         self.series.get(&Lookup::of(pod, container, node))
+    }
+
+    pub fn series_at(&self, key: &SeriesKey) -> Option<&Series> {
+        self.series.get(key)
     }
 
     pub fn replicas_of(&self, id: &WorkloadId) -> Option<&ReplicaHistory> {
@@ -113,7 +113,7 @@ impl History {
         if let Some(index) = self.series.get_index_of(&Lookup::of(pod, container, node)) {
             return Some(&mut self.series[index]);
         }
-        let is_one_off = is_one_off(&pod.workload);
+        let is_one_off = !pod.workload.is_lasting();
         if self.series.len() >= MOST_SERIES || (is_one_off && self.one_offs >= MOST_ONE_OFFS) {
             return None;
         }
@@ -130,16 +130,15 @@ impl History {
         }
         self.expired_at = now;
 
-        let kept_for = |workload: &WorkloadId| match is_one_off(workload) {
-            false => settings.retention,
-            true if is_crowded => CROWDED_OUT_AFTER,
-            true if workload.kind == "Pod" => HOUR,
-            true if workload.kind == "Job" => settings.retention.min(2 * DAY),
-            true => settings.retention,
+        let kept_for = |workload: &WorkloadId| match workload.kind.as_str() {
+            _ if is_crowded && !workload.is_lasting() => CROWDED_OUT_AFTER,
+            "Pod" => HOUR,
+            "Job" => settings.retention.min(2 * DAY),
+            _ => settings.retention,
         };
         let gone = self.series.extract_if(.., |key, series| now.since(series.last_seen) > kept_for(&key.workload));
         let gone: Vec<_> = gone.map(|(key, _)| key).collect();
-        self.one_offs -= gone.iter().filter(|key| is_one_off(&key.workload)).count();
+        self.one_offs -= gone.iter().filter(|key| !key.workload.is_lasting()).count();
         Some(gone)
     }
 

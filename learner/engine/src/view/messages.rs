@@ -79,6 +79,8 @@ impl View {
         };
         let agent = self.agents.get_mut(name)?;
         for event in agent.take(report, self.now, self.settings.warm_up, is_cut) {
+            self.counts.rescues += u64::from(event.reason == agent::RESCUED);
+            self.counts.throttles += u64::from(event.reason == agent::CAPPED);
             if let Some(pod) = self.cluster.pod(&event.pod_uid) {
                 effects.push(Effect::pod_event(pod, event.reason, event.note, event.warning));
             }

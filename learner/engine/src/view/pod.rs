@@ -221,7 +221,7 @@ impl<'a> PodView<'a> {
 
     /// The pods of a Job get their size when they are created, and a bare pod only if a policy names it.
     pub fn is_resized_in_place(&self) -> bool {
-        if self.workload.is_sized_kind() {
+        if self.workload.is_service() {
             return true;
         }
         let ruling = self.view.policies.ruling(&self.view.cluster.subject(self.object));
@@ -246,13 +246,8 @@ impl<'a> PodView<'a> {
             && self.autoscaler_on(resource).is_none()
     }
 
-    /// The name of the autoscaler or graph that scales its workload on this resource.
     pub fn autoscaler_on(&self, resource: Resource) -> Option<&'a str> {
-        if let Some(scaler) = self.view.cluster.autoscalers_of(&self.workload).find(|scaler| scaler.on[resource]) {
-            return Some(&scaler.name);
-        }
-        let graph = self.view.policies.graph_of(&self.workload)?;
-        (resource == Resource::Cpu).then_some(&graph.head.name)
+        self.view.autoscaler_on(&self.workload, resource)
     }
 
     /// How high a limit may go, from what was declared: a ceiling that followed the limit would be none.

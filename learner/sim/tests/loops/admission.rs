@@ -65,7 +65,7 @@ fn a_new_pod_of_a_cron_job_gets_what_earlier_ones_used_and_is_then_left_alone() 
     let mut sim = Simulation::new(vec![job], vec![enforce()]);
     sim.run(30 * MINUTE);
     let size = sim.engine.admit(&template).unwrap().sizes["app"];
-    assert!((300..400).contains(&size.request(Resource::Cpu)) && size.memory_request < mib(120), "{size:?}");
+    assert!((300..400).contains(&size.request(Resource::Cpu)) && size.memory_request < mib(140), "{size:?}");
     assert_eq!(sim.operations, 0);
 }
 

@@ -2,7 +2,7 @@
 
 use crate::helpers::*;
 use jiff::{civil::Weekday, tz::TimeZone};
-use trimtab_engine::{Shipped, report::Advice};
+use trimtab_engine::{Shipped, adviser::Advice};
 
 fn advice(sim: &Simulation) -> Advice {
     sim.engine.report().advice().remove(0)

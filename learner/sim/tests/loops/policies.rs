@@ -146,11 +146,11 @@ fn a_preview_warns_of_workloads_that_lose_their_policy_and_promises_only_what_is
     sim.fast_forward(HOUR);
     sim.remove(pause(None));
     let advising = sim.engine.preview(policy(|it| it.head.enforce = false)).unwrap();
-    assert!(advising.released == 1 && advising.reserved.advised.cpu < 0.2, "{advising:?}");
+    assert!(advising.released == 1 && advising.reserved.if_enforced.cpu < 0.2, "{advising:?}");
     let bounded = policy(|it| (it.rules.manage.memory, it.rules.bounds.cpu.min) = (Manage::Off, Some(300)));
     let bounded = sim.engine.preview(bounded).unwrap();
     assert_eq!(
-        (bounded.released, bounded.reserved.advised.cpu, bounded.reserved.advised.memory),
+        (bounded.released, bounded.reserved.if_enforced.cpu, bounded.reserved.if_enforced.memory),
         (0, 0.3, Bytes::mib(512))
     );
 }

@@ -68,7 +68,10 @@ fn fifty_kills_under_a_bound_leave_the_advice_finite_and_the_bound_named() {
     assert!(sim.world.tally.oom_kills >= 50);
     assert_eq!(sim.spec("cart").memory_limit, mib(256));
     let advice = sim.engine.report().advice();
-    assert!((mib(300)..=mib(512)).contains(&advice[0].memory_limit), "{advice:?}");
+    assert!(
+        advice[0].memory_limit == mib(256) && advice[0].notes.concat().contains("limit of 512.0 MiB"),
+        "{advice:?}"
+    );
     sim.assert_at_risk("the bound of 256.0 MiB on its memory limit is too low");
 }
 

@@ -48,6 +48,14 @@ impl Vpa {
         Self { resource, weights: Vec::new(), aged_at: None, peaks: VecDeque::new(), days, refresh, size: None }
     }
 
+    /// Its size right after the last of these samples.
+    pub fn once(resource: Resource, samples: &[(Time, f64)]) -> Option<f64> {
+        let (mut vpa, (last, earlier)) = (Self::new(resource), samples.split_last()?);
+        earlier.iter().for_each(|(at, value)| _ = vpa.observe(*at, *value));
+        vpa.refresh.fired = None;
+        vpa.observe(last.0, last.1)
+    }
+
     pub fn observe(&mut self, at: Time, value: f64) -> Option<f64> {
         let refresh = self.refresh.due(at);
         match self.resource {
@@ -123,6 +131,12 @@ pub struct Krr {
 impl Krr {
     pub fn new(resource: Resource) -> Self {
         Self { resource, samples: VecDeque::new(), refresh: Timer::new(DAY), size: None }
+    }
+
+    /// Its size right after the last of these samples.
+    pub fn once(resource: Resource, samples: &[(Time, f64)]) -> Option<f64> {
+        let (last, earlier) = samples.split_last()?;
+        Self { samples: earlier.iter().copied().collect(), ..Self::new(resource) }.observe(last.0, last.1)
     }
 
     pub fn observe(&mut self, at: Time, value: f64) -> Option<f64> {

@@ -39,7 +39,7 @@ impl Tally {
         let (mut last_day, mut last_overrun_day) = (None, None);
         let mut scored = None;
         let mut previous = first.checked_sub(1).and_then(|row| *sizes.get(row)?);
-        for ((&at, &value), &size) in trace.times.iter().zip(&column.values).zip(sizes).skip(first) {
+        for ((&at, value), &size) in trace.times.iter().zip(column.values.iter()).zip(sizes).skip(first) {
             let Some((value, size)) = usable(value).zip(size) else { continue };
             let day = at.since(start).as_secs() / DAY.as_secs();
             self.used += value.min(size);

@@ -32,6 +32,10 @@ impl Limit {
         self.size
     }
 
+    pub fn peak(&self) -> f64 {
+        self.peak
+    }
+
     pub fn observe(&mut self, at: Time, value: f64) {
         self.peak = self.peaks.push(at.floor_to(HOUR), value);
     }

@@ -38,6 +38,10 @@ impl Request {
         Self { resource, size: None, risk: None, regret: [0.0; 2], streak: 0.0, raised_for: 0.0 }
     }
 
+    pub fn resource(&self) -> Resource {
+        self.resource
+    }
+
     pub fn terms(&self) -> &'static Terms {
         Terms::of(self.resource)
     }

@@ -9,7 +9,7 @@ use super::{
     timeline, write,
 };
 use std::{borrow::Cow, collections::HashMap, mem::discriminant};
-use trimtab_sizing::trace::{Column, Trace};
+use trimtab_sizing::trace::{Column, Trace, Values};
 
 pub struct Table<'a> {
     layout: &'a Layout,
@@ -46,7 +46,7 @@ impl<'a> Table<'a> {
             if let Some(earlier) = positions.insert(name, position) {
                 return Err(Cause::SameName(earlier + 1, position + 1, quoted(name)).on(layout.line));
             }
-            let column = Column { name: name.to_owned(), values: Vec::new() };
+            let column = Column { name: name.to_owned(), values: Values::default() };
             workloads.push(Workload { position, column, factor, undecided: Vec::new(), word: None });
         }
         Ok(Self {
@@ -82,7 +82,7 @@ impl<'a> Table<'a> {
                 Ok(Some(reading)) => {
                     let reading = favour_point(reading, cell.text, self.layout);
                     let value = self.decimal.note(reading, cell)?.unwrap_or_else(|| {
-                        let row = workload.column.values.len() as u32;
+                        let row = workload.column.values.iter().len() as u32;
                         workload.undecided.push((row, reading.under(Decimal::Comma) as f32));
                         reading.under(Decimal::Point)
                     });
@@ -122,7 +122,7 @@ impl<'a> Table<'a> {
 
     pub fn finish(self) -> Result<Trace, Problem> {
         let (decimal, date_order) = (self.decimal.settle()?, self.date_order.settle()?);
-        let has_samples = |column: &Column| column.values.iter().any(Option::is_some);
+        let has_samples = |column: &Column| column.values.iter().any(|value| value.is_some());
         let mut columns = Vec::new();
         let mut first_word = None;
         for Workload { mut column, undecided, word, .. } in self.workloads {
@@ -134,9 +134,9 @@ impl<'a> Table<'a> {
                 continue;
             }
             if decimal == Decimal::Comma {
-                undecided.into_iter().for_each(|(row, value)| column.values[row as usize] = Some(value));
+                undecided.into_iter().for_each(|(row, value)| column.values.set(row as usize, Some(value)));
             }
-            column.values.shrink_to_fit();
+            column.values.crop(0..self.stamps.len());
             columns.push(column);
         }
         if !columns.iter().any(has_samples) {
@@ -174,7 +174,7 @@ fn favour_point(reading: Reading<Decimal>, text: &str, layout: &Layout) -> Readi
 fn refuse_unitless_memory(columns: &[Column], lines: &[u64]) -> Result<(), Problem> {
     let cells = || {
         columns.iter().flat_map(|column| {
-            column.values.iter().zip(lines).filter_map(move |(value, line)| Some((column, (*value)?, *line)))
+            column.values.iter().zip(lines).filter_map(move |(value, line)| Some((column, value?, *line)))
         })
     };
     if cells().all(|(_, value, _)| value < 1024.0)

@@ -67,7 +67,7 @@ pub fn order(mut trace: Trace, lines: &[u64]) -> Result<Trace, Problem> {
     let moments: Vec<&[usize]> = rows.chunk_by(|a, b| trace.times[*a] == trace.times[*b]).collect();
     for column in &mut trace.columns {
         let join = |rows: &&[usize]| {
-            let mut samples = rows.iter().filter_map(|row| Some((column.values[*row]?, lines[*row])));
+            let mut samples = rows.iter().filter_map(|row| Some((column.values.get(*row)?, lines[*row])));
             let Some((first, first_line)) = samples.next() else { return Ok(None) };
             match samples.find(|(value, _)| *value != first) {
                 None => Ok(Some(first)),

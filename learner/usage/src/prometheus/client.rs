@@ -1,20 +1,47 @@
 //! Prometheus's HTTP API, with bounds on time and size.
 
 use super::PrometheusError;
-use reqwest::{StatusCode, Url};
+use reqwest::{
+    StatusCode, Url,
+    header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER},
+    redirect::Policy,
+};
 use serde::{Deserialize, Deserializer, de};
-use std::{collections::HashMap, error::Error, ops::RangeInclusive, time::Duration};
-use trimtab_common::units::Time;
+use std::{
+    collections::HashMap,
+    error::Error,
+    ops::RangeInclusive,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+use trimtab_common::units::{Millicores, Resource, Time};
 
 /// A little over Prometheus's own two minutes, so that its message arrives first.
 const TIMEOUT: Duration = Duration::from_secs(130);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
+/// The wait before the first of these doubles each time.
+const RETRIES: u32 = 4;
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// How Prometheus, Thanos, Mimir and VictoriaMetrics say that a query reads too much, in lower case.
+const TOO_MUCH: [&str; 10] = [
+    "too many",
+    "too large",
+    "too long",
+    "exceed",
+    "limit",
+    "cannot select more",
+    "not enough memory",
+    "exhausted",
+    "timed out",
+    "timeout",
+];
 
 #[derive(Debug, Deserialize)]
 pub struct Series {
     metric: HashMap<String, String>,
     /// Of an instant query.
-    pub value: Option<Point>,
+    value: Option<Point>,
     /// Of a range query.
     #[serde(default)]
     pub values: Vec<Point>,
@@ -24,6 +51,24 @@ impl Series {
     /// As in PromQL, a missing label is an empty one.
     pub fn label(&self, name: &str) -> &str {
         self.metric.get(name).map_or("", String::as_str)
+    }
+
+    /// The label as its exporter meant it, also if the scrape has one of that name too.
+    pub fn exported(&self, name: &str) -> &str {
+        self.metric.get(&format!("exported_{name}")).map_or_else(|| self.label(name), String::as_str)
+    }
+
+    pub fn amount(&self) -> Option<f64> {
+        self.value?.1
+    }
+
+    /// In millicores or bytes, if this label names CPU or memory.
+    pub fn size(&self, label: &str) -> Option<(Resource, u64)> {
+        match self.exported(label) {
+            "cpu" => Some((Resource::Cpu, Millicores::from_cores(self.amount()?).0)),
+            "memory" => Some((Resource::Memory, self.amount()? as u64)),
+            _ => None,
+        }
     }
 }
 
@@ -37,9 +82,12 @@ fn amount<'de, D: Deserializer<'de>>(json: D) -> Result<Option<f64>, D::Error> {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Answer {
     data: Option<Data>,
     error: Option<String>,
+    warnings: Option<Vec<String>>,
+    is_partial: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -51,13 +99,48 @@ pub struct Client {
     http: reqwest::Client,
     base: Url,
     token: Option<String>,
+    retries: u32,
+    has_answered: AtomicBool,
+}
+
+struct Failure {
+    error: PrometheusError,
+    /// If it may pass: how long the server has asked to be left alone.
+    wait: Option<Duration>,
 }
 
 impl Client {
-    pub fn new(url: &str, token: Option<&str>) -> Result<Self, PrometheusError> {
+    /// Each header is `NAME: VALUE`.
+    pub fn new(url: &str, token: Option<&str>, headers: &[String]) -> Result<Self, PrometheusError> {
         let base = base(url).map_err(PrometheusError::Url)?;
-        let http = crate::http_client().map_err(|error| unreachable(&base, error))?;
-        Ok(Self { http, base, token: token.map(|token| token.trim().to_owned()) })
+        let mut all = HeaderMap::new();
+        for (text, number) in headers.iter().zip(1..) {
+            let (name, value) = header(text).ok_or(PrometheusError::Header(number))?;
+            all.append(name, value);
+        }
+        // Whatever the headers hold must not follow a redirect to another host.
+        let host = base.host_str().map(str::to_owned).filter(|_| !headers.is_empty());
+        let http = crate::http_client_with(|builder| {
+            let host = host.clone();
+            let redirects = Policy::custom(move |attempt| {
+                let is_elsewhere = host.is_some() && attempt.url().host_str() != host.as_deref();
+                if is_elsewhere { attempt.stop() } else { Policy::default().redirect(attempt) }
+            });
+            builder.default_headers(all.clone()).redirect(redirects)
+        });
+        let http = http.map_err(|error| unreachable(&base, error))?;
+        Ok(Self {
+            http,
+            base,
+            token: token.map(|token| token.trim().to_owned()),
+            retries: 0,
+            has_answered: AtomicBool::new(false),
+        })
+    }
+
+    /// It tries again after an error that may pass.
+    pub fn patient(self) -> Self {
+        Self { retries: RETRIES, ..self }
     }
 
     pub async fn instant(&self, query: &str, at: Time) -> Result<Vec<Series>, PrometheusError> {
@@ -74,21 +157,54 @@ impl Client {
     }
 
     async fn get(&self, endpoint: &str, query: &str, times: &[(&str, i64)]) -> Result<Vec<Series>, PrometheusError> {
+        let mut tries = 0;
+        loop {
+            match self.get_once(endpoint, query, times).await {
+                Ok(series) => return Ok(series),
+                Err(Failure { wait: Some(asked), .. }) if tries < self.retries => {
+                    tokio::time::sleep((FIRST_WAIT * 2_u32.pow(tries)).max(asked.min(LONGEST_WAIT))).await;
+                    tries += 1;
+                }
+                Err(failure) => return Err(failure.error),
+            }
+        }
+    }
+
+    async fn get_once(&self, endpoint: &str, query: &str, times: &[(&str, i64)]) -> Result<Vec<Series>, Failure> {
         let mut url = if self.token.is_some() { without_user(&self.base) } else { self.base.clone() };
         url.set_path(&format!("{}/api/v1/{endpoint}", self.base.path().trim_end_matches('/')));
         let mut request = self.http.get(url).timeout(TIMEOUT).query(&[("query", query)]).query(times);
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
         }
-        let mut response = request.send().await.map_err(|error| unreachable(&self.base, error))?;
+
+        let broken = |error: reqwest::Error| {
+            if error.is_timeout() && !error.is_connect() {
+                return Failure { error: self.too_much("no answer in time".into()), wait: None };
+            }
+            // A wrong address is told at once.
+            let may_pass = !error.is_connect() || self.has_answered.load(Ordering::Relaxed);
+            Failure { error: unreachable(&self.base, error), wait: may_pass.then_some(Duration::ZERO) }
+        };
+        let mut response = request.send().await.map_err(broken)?;
+        self.has_answered.store(true, Ordering::Relaxed);
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| unreachable(&self.base, error))? {
+        while let Some(chunk) = response.chunk().await.map_err(broken)? {
             if body.len() + chunk.len() > MAX_ANSWER_BYTES {
-                return Err(self.too_much(format!("an answer of over {} MiB", MAX_ANSWER_BYTES >> 20)));
+                let error = self.too_much(format!("an answer of over {} MiB", MAX_ANSWER_BYTES >> 20));
+                return Err(Failure { error, wait: None });
             }
             body.extend_from_slice(&chunk);
         }
-        self.interpret(response.status(), &body)
+
+        let code = response.status();
+        self.interpret(code, &body).map_err(|error| {
+            let is_busy = code.is_server_error() || code == StatusCode::TOO_MANY_REQUESTS;
+            let may_pass = matches!(error, PrometheusError::Partial { .. })
+                || (is_busy && matches!(error, PrometheusError::Failed { .. }));
+            let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            Failure { error, wait: may_pass.then(|| Duration::from_secs(asked.unwrap_or(0))) }
+        })
     }
 
     fn interpret(&self, code: StatusCode, body: &[u8]) -> Result<Vec<Series>, PrometheusError> {
@@ -96,18 +212,25 @@ impl Client {
         if matches!(code, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
             return Err(PrometheusError::Denied { url, status });
         }
-        match serde_json::from_slice(body) {
-            Ok(Answer { error: Some(error), .. }) => {
-                let message: String = error.chars().filter(|c| !c.is_control()).take(300).collect();
-                let overloaded = ["too many samples", "timed out"].iter().any(|sign| message.contains(sign));
-                Err(if overloaded { self.too_much(message) } else { PrometheusError::Failed { url, message } })
+
+        let message = match serde_json::from_slice(body) {
+            Ok(Answer { error: Some(error), .. }) => one_line(&error),
+            Ok(Answer { data: Some(data), warnings, is_partial, .. }) if code.is_success() => {
+                // Prometheus also has advice on the query itself.
+                let warning = warnings.into_iter().flatten().find(|warning| !warning.starts_with("PromQL "));
+                let warning = warning.or((is_partial == Some(true)).then(|| "a storage node is missing".into()));
+                return warning
+                    .map_or(Ok(data.result), |it| Err(PrometheusError::Partial { url, warning: one_line(&it) }));
             }
-            Ok(Answer { data: Some(data), .. }) if code.is_success() => Ok(data.result),
-            _ if code.is_server_error() || code == StatusCode::TOO_MANY_REQUESTS => {
-                Err(PrometheusError::Failed { url, message: status })
+            _ if code.is_server_error() || matches!(code.as_u16(), 413 | 422 | 429) => {
+                one_line(&format!("{status} {}", String::from_utf8_lossy(body)))
             }
-            _ => Err(PrometheusError::NotPrometheus { url, status }),
-        }
+            _ => return Err(PrometheusError::NotPrometheus { url, status }),
+        };
+
+        let lower = message.to_lowercase();
+        let is_too_much = code != StatusCode::TOO_MANY_REQUESTS && TOO_MUCH.iter().any(|sign| lower.contains(sign));
+        Err(if is_too_much { self.too_much(message) } else { PrometheusError::Failed { url, message } })
     }
 
     pub fn too_much(&self, cause: String) -> PrometheusError {
@@ -117,6 +240,17 @@ impl Client {
     pub fn shown(&self) -> String {
         shown(&self.base)
     }
+}
+
+fn header(text: &str) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = text.split_once(':')?;
+    let mut value = HeaderValue::from_str(value.trim()).ok()?;
+    value.set_sensitive(true);
+    Some((name.trim().parse().ok()?, value))
+}
+
+fn one_line(text: &str) -> String {
+    text.trim().chars().filter(|c| !c.is_control()).take(300).collect()
 }
 
 /// The URL that `/api/v1` goes after. An error never quotes `text`, in which a password cannot be told apart.

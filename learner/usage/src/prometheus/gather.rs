@@ -1,107 +1,184 @@
 //! Folds the series of pods into one column per workload container.
 
-use super::{Current, Fetched, client::Series, owners::Owners};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use trimtab_common::units::{Bytes, Millicores, Resource, Time};
-use trimtab_sizing::trace::{Column, Trace};
+use super::{
+    client::Series,
+    labels::{self, Clusters, Labels, PodContainer},
+    owners::Owners,
+};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use trimtab_common::units::{Bytes, Resource, Time};
+use trimtab_engine::resources::{PerResource, RESOURCES};
+use trimtab_sizing::trace::{Column, Trace, Values};
 
-type Columns = BTreeMap<String, Vec<Option<f32>>>;
+/// Of each container, the latest pods with each kind of trouble. Older ones would add nothing.
+const MOST_TROUBLES: usize = 4;
 
-#[derive(Default)]
 pub struct Gathered {
     pub owners: Owners,
-    times: Vec<Time>,
+    pub clusters: Clusters,
+    /// By the name of its column.
+    pub containers: BTreeMap<String, Container>,
+    pub times: Vec<Time>,
     step: u64,
-    cpu: Columns,
-    memory: Columns,
-    kinds: BTreeMap<String, BTreeSet<String>>,
-    /// Each pod's container: its column, and the last row in which it ran.
-    seen: HashMap<[String; 3], (String, usize)>,
+    labels: Labels,
+}
+
+#[derive(Default)]
+pub struct Container {
+    values: PerResource<Option<Values>>,
+    /// For each kind of workload that has had this name, the pod that ran last. An unknown kind is empty.
+    pub last_runs: BTreeMap<String, Run>,
+    pub held: Option<Bytes>,
+    /// Newest first. The amount is a count, or a share of periods.
+    pub kills: Vec<Trouble>,
+    pub throttling: Vec<Trouble>,
+}
+
+/// The later one is the greater, and of two that ran to the end, the one that began later.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Run {
+    pub last: Time,
+    first: Time,
+    pub pod: String,
+}
+
+pub struct Trouble {
+    pub pod: String,
+    pub at: Time,
+    pub amount: f64,
 }
 
 impl Gathered {
     /// `times` are `step` seconds apart.
-    pub fn new(times: Vec<Time>, step: u64) -> Self {
-        Self { times, step, ..Self::default() }
+    pub fn new(times: Vec<Time>, step: u64, labels: Labels) -> Self {
+        Self {
+            owners: Owners::default(),
+            clusters: Clusters::default(),
+            containers: BTreeMap::new(),
+            times,
+            step,
+            labels,
+        }
     }
 
-    /// The size of the larger trace.
+    /// The size of a trace.
     pub fn cells(&self) -> usize {
-        self.cpu.len().max(self.memory.len()) * self.times.len()
+        self.containers.len() * self.times.len()
     }
 
-    pub fn add(&mut self, resource: Resource, series: &[Series]) {
+    /// The nearest row, because query front ends move the start to a multiple of the step.
+    fn row(&self, seconds: f64) -> usize {
+        ((seconds - self.times[0].0 as f64) / self.step as f64).round() as usize
+    }
+
+    fn container(&mut self, [namespace, pod, container]: &PodContainer, first: Time, last: Time) -> &mut Container {
+        let workload = self.owners.workload(namespace, pod);
+        let found = self.containers.entry(format!("{namespace}/{}/{container}", workload.name)).or_default();
+        let run = Run { last, first, pod: pod.clone() };
+        let latest = found.last_runs.entry(workload.kind.unwrap_or_default().into()).or_insert_with(|| run.clone());
+        *latest = run.max(latest.clone());
+        found
+    }
+
+    /// Of a container that has had samples.
+    fn known(&mut self, [namespace, pod, container]: &PodContainer) -> Option<&mut Container> {
+        self.containers.get_mut(&format!("{namespace}/{}/{container}", self.owners.workload(namespace, pod).name))
+    }
+
+    /// A counter that fell at one of `glitches` may have leapt in the step before, so neither step counts.
+    pub fn add_usage(&mut self, resource: Resource, series: &[Series], glitches: &[Series]) {
+        let mut spoilt = HashMap::<_, HashSet<_>>::new();
+        for series in glitches {
+            let rows = series.values.iter().map(|point| self.row(point.0)).flat_map(|row| [row.saturating_sub(1), row]);
+            spoilt.entry(self.labels.read(series)).or_default().extend(rows);
+        }
+
         let rows = self.times.len();
-        let first = self.times.first().map_or(0.0, |time| time.0 as f64);
         for series in series {
             // The caller gives up at this size, so the rest need not be held.
             if self.cells() > crate::MAX_CELLS {
                 return;
             }
-            let key @ [namespace, pod, container] = &container(series);
-            let workload = self.owners.workload(namespace, pod);
-            let name = format!("{namespace}/{}/{container}", workload.name);
-            // The nearest row, because query front ends move the start to a multiple of the step.
-            let samples: Vec<_> = (series.values.iter())
-                .filter_map(|point| Some((((point.0 - first) / self.step as f64).round() as usize, point.1? as f32)))
-                .filter(|(row, _)| *row < rows)
-                .collect();
-            let Some((last, _)) = samples.last().copied() else { continue };
+            self.clusters.note(series);
+            let key = self.labels.read(series);
+            let spoilt = spoilt.get(&key);
+            let samples = series.values.iter().filter_map(|point| Some((self.row(point.0), point.1? as f32)));
+            let samples: Vec<_> =
+                samples.filter(|(row, _)| *row < rows && spoilt.is_none_or(|rows| !rows.contains(row))).collect();
+            let Some((first, last)) = samples.first().zip(samples.last()) else { continue };
 
-            let columns = if resource == Resource::Cpu { &mut self.cpu } else { &mut self.memory };
-            let values = columns.entry(name.clone()).or_insert_with(|| vec![None; rows]);
+            let container = self.container(&key, self.times[first.0], self.times[last.0]);
+            let values = container.values[resource].get_or_insert_with(|| Values::missing(rows));
             for (row, value) in samples {
-                values[row] = Some(values[row].map_or(value, |other| other.max(value)));
+                values.set(row, Some(values.get(row).map_or(value, |other| other.max(value))));
             }
-            self.kinds.entry(name.clone()).or_default().extend(workload.kind.map(str::to_owned));
-            let seen = self.seen.entry(key.clone()).or_insert((name, last));
-            seen.1 = seen.1.max(last);
         }
     }
 
-    pub fn finish(self, requests: &[Series], limits: &[Series]) -> Fetched {
-        let current = self.current(requests, limits);
-        // Two kinds under one name are two workloads, and a patch must not go to the wrong one.
-        let kinds = self.kinds.into_iter().filter(|(_, kinds)| kinds.len() == 1);
-        let kinds = kinds.filter_map(|(name, mut kinds)| Some((name, kinds.pop_first()?)));
-        let kinds = kinds.filter(|(_, kind)| matches!(kind.as_str(), "Deployment" | "StatefulSet" | "DaemonSet"));
-        let (cpu, memory) = (trace(&self.times, self.cpu), trace(&self.times, self.memory));
-        Fetched { cpu, memory, current, kinds: kinds.collect() }
-    }
-
-    /// The sizes of each workload's pod that ran last: finished pods stay listed, with the sizes of their day.
-    fn current(&self, requests: &[Series], limits: &[Series]) -> BTreeMap<String, Current> {
-        let mut pods: HashMap<_, Current> = HashMap::new();
-        for (is_limit, series) in requests.iter().map(|s| (false, s)).chain(limits.iter().map(|s| (true, s))) {
-            let value = series.value.and_then(|point| point.1);
-            let bytes = value.map(|bytes| Bytes(bytes as u64));
-            let sizes = pods.entry(container(series)).or_default();
-            match (series.label("resource"), is_limit) {
-                ("cpu", false) => sizes.cpu_request = value.map(Millicores::from_cores),
-                ("memory", false) => sizes.memory_request = bytes,
-                ("memory", true) => sizes.memory_limit = bytes,
-                _ => {}
+    pub fn add_held(&mut self, series: &[Series]) {
+        for series in series {
+            if let Some(container) = self.known(&self.labels.read(series)) {
+                container.held = container.held.max(series.amount().map(|bytes| Bytes(bytes as u64)));
             }
         }
-        let mut latest = BTreeMap::new();
-        for (key, (name, row)) in &self.seen {
-            let candidate = (*row, pods.get(key).copied());
-            let best = latest.entry(name).or_insert(candidate);
-            *best = candidate.max(*best);
+    }
+
+    /// `killed` have an OOM kill as their last end, which may be an earlier one if they have no `restarts`.
+    pub fn add_kills(&mut self, at: Time, killed: &[Series], restarts: &[Series], events: &[Series]) {
+        let restarts: HashMap<_, _> =
+            restarts.iter().map(|series| (labels::of_state(series), series.amount())).collect();
+        let mut counts: BTreeMap<_, _> =
+            events.iter().map(|series| (self.labels.read(series), series.amount())).collect();
+        for key in killed.iter().map(labels::of_state) {
+            let count = counts.entry(key.clone()).or_default();
+            *count = restarts.get(&key).copied().flatten().or(*count);
         }
-        latest.into_iter().filter_map(|(name, (_, sizes))| Some((name.clone(), sizes?))).collect()
+
+        for (key, count) in counts {
+            // It may have died before any sample.
+            let container = match self.known(&key) {
+                Some(container) => container,
+                None => self.container(&key, at, at),
+            };
+            note(&mut container.kills, &key, at, count.unwrap_or(0.0), |sum, more| sum + more);
+        }
+    }
+
+    pub fn add_throttling(&mut self, at: Time, series: &[Series]) {
+        for series in series {
+            let key = self.labels.read(series);
+            if let Some((container, share)) = self.known(&key).zip(series.amount()) {
+                note(&mut container.throttling, &key, at, share.min(1.0), f64::max);
+            }
+        }
+    }
+
+    /// Each starts at its first sample and ends at its last, since the span asked for often exceeds what is kept.
+    pub fn into_traces(self) -> PerResource<Trace> {
+        let mut traces = PerResource::<Trace>::default();
+        for (name, mut container) in self.containers {
+            for resource in RESOURCES {
+                let column = container.values[resource].take().map(|values| Column { name: name.clone(), values });
+                traces[resource].columns.extend(column);
+            }
+        }
+
+        for resource in RESOURCES {
+            let Trace { times, columns } = &mut traces[resource];
+            let start = columns.iter().filter_map(|it| it.values.iter().position(|value| value.is_some())).min();
+            let end = columns.iter().filter_map(|it| it.values.iter().rposition(|value| value.is_some())).max();
+            let Some((start, end)) = start.zip(end) else { continue };
+            *times = self.times[start..=end].into();
+            columns.iter_mut().for_each(|column| column.values.crop(start..end + 1));
+        }
+        traces
     }
 }
 
-fn container(series: &Series) -> [String; 3] {
-    ["namespace", "pod", "container"].map(|label| series.label(label).to_owned())
-}
-
-/// Starts at the first sample and ends at the last, since the span asked for often exceeds what Prometheus keeps.
-fn trace(times: &[Time], columns: Columns) -> Trace {
-    let start = columns.values().filter_map(|values| values.iter().position(Option::is_some)).min();
-    let end = columns.values().filter_map(|values| values.iter().rposition(Option::is_some)).max();
-    let Some((start, end)) = start.zip(end) else { return Trace::default() };
-    let columns = columns.into_iter().map(|(name, values)| Column { name, values: values[start..=end].to_vec() });
-    Trace { times: times[start..=end].to_vec(), columns: columns.collect() }
+fn note(troubles: &mut Vec<Trouble>, [_, pod, _]: &PodContainer, at: Time, amount: f64, join: fn(f64, f64) -> f64) {
+    if let Some(known) = troubles.iter_mut().find(|known| known.pod == *pod) {
+        known.amount = join(known.amount, amount);
+    } else if troubles.len() < MOST_TROUBLES {
+        troubles.push(Trouble { pod: pod.clone(), at, amount });
+    }
 }

@@ -22,8 +22,8 @@ pub struct Owners(HashMap<[String; 3], [String; 2]>);
 impl Owners {
     pub fn learn(&mut self, kind: &str, label: &str, series: &[Series]) {
         for series in series {
-            let object = [kind, series.label("namespace"), series.label(label)].map(str::to_owned);
-            self.0.entry(object).or_insert_with(|| ["owner_kind", "owner_name"].map(|l| series.label(l).to_owned()));
+            let object = [kind, series.exported("namespace"), series.exported(label)].map(str::to_owned);
+            self.0.entry(object).or_insert_with(|| ["owner_kind", "owner_name"].map(|l| series.exported(l).to_owned()));
         }
     }
 

@@ -50,6 +50,7 @@ fn bars(title: &str, status: &Status, capacity: &Capacity, of: fn(Totals) -> f64
         ("Declared", reserved.declared),
         ("Reserved now", reserved.now),
         ("Advised", reserved.advised),
+        ("If enforced now", reserved.if_enforced),
         ("Used", capacity.used),
     ];
     let most =

@@ -34,7 +34,7 @@ fn quota(title: &str, name: &str, by: &str, amount: &str, example: &str) -> Mark
 
 fn form(draft: &Draft) -> Markup {
     let is_old = draft.generation.is_some();
-    let kinds: Vec<_> = [("", "Any")].into_iter().chain(WorkloadId::SIZED_KINDS.map(|kind| (kind, kind))).collect();
+    let kinds: Vec<_> = [("", "Any")].into_iter().chain(WorkloadId::KINDS.map(|kind| (kind, kind))).collect();
     let allowed = [
         ("resize", draft.resize, "Resize pods in place"),
         ("moves", draft.moves, "Move pods"),
@@ -64,9 +64,9 @@ fn effect(preview: &Preview, manifest: &Value) -> Markup {
     let rows = html! { @for row in &preview.workloads { tr {
         th scope="row" { (words::workload(&row.id)) }
         td.number { (or_dash(row.used.map(|used| cores(used.cpu)))) }
-        td.number { (cores(row.reserved.now.cpu)) " → " (cores(row.reserved.advised.cpu)) }
+        td.number { (cores(row.reserved.now.cpu)) " → " (cores(row.reserved.if_enforced.cpu)) }
         td.number { (or_dash(row.used.map(|used| used.memory))) }
-        td.number { (row.reserved.now.memory) " → " (row.reserved.advised.memory) }
+        td.number { (row.reserved.now.memory) " → " (row.reserved.if_enforced.memory) }
     } } };
     let share = |resource: &str| spec["quota"][resource]["ofUsage"].as_f64();
     html! {
@@ -80,7 +80,7 @@ fn effect(preview: &Preview, manifest: &Value) -> Markup {
         @if preview.count > 0 {
             p {
                 "Enforced, it manages " (count(preview.count, "workload")) ". They reserve " (both(reserved.now)) " and use " (both(preview.used))
-                "; right-sized, they would reserve " strong { (both(reserved.advised)) } ". "
+                "; right-sized, they would reserve " strong { (both(reserved.if_enforced)) } ". "
                 @if let Some(share) = share("cpu") { "Their CPU would be held to about " (cores(preview.used.cpu * share)) ". " }
                 @if let Some(share) = share("memory") { "Their memory would be held to about " (preview.used.memory.times(share)) ", but never below what they hold. " }
                 @for (resource, name) in [("cpu", "CPU"), ("memory", "memory")] {

@@ -22,12 +22,7 @@ pub fn count(count: usize, noun: &str) -> String {
 }
 
 pub fn span(seconds: u64) -> String {
-    match seconds {
-        0..90 => format!("{seconds} s"),
-        90..5400 => format!("{} min", seconds / 60),
-        5400..172_800 => format!("{} h", (seconds + 1800) / 3600),
-        _ => format!("{} days", seconds / 86_400),
-    }
+    trimtab_engine::words::span(std::time::Duration::from_secs(seconds))
 }
 
 /// An age needs no time zone, and is as true of the demo's clock.

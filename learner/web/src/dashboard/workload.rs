@@ -4,7 +4,7 @@ use super::{
     frame::{self, Page, Trouble},
     journal,
     session::{Posted, Visitor},
-    words::{self, both, cores, count, or_dash},
+    words::{self, both, count},
 };
 use crate::{Change, Detail, Draft, Question};
 use axum::{
@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use trimtab_common::units::{HOUR, Resource, Time};
 use trimtab_engine::{
+    adviser::Advice,
     cluster::WorkloadId,
     policy::{Pause, Reference, Revert},
-    report::Advice,
     view::Trend,
 };
 
@@ -86,13 +86,14 @@ fn charts(detail: &Detail, now: Time) -> Markup {
     }
 }
 
+fn container(advice: &Advice) -> &str {
+    advice.name.rsplit('/').next().unwrap_or_default()
+}
+
 fn advice(advice: &Advice) -> Markup {
-    let current = advice.current.unwrap_or_default();
     html! { tr {
-        th scope="row" { (advice.name.rsplit('/').next().unwrap_or_default()) }
-        td.number { (or_dash(current.cpu_request.map(cores))) " → " (or_dash(advice.cpu_request.map(cores))) }
-        td.number { (or_dash(current.memory_request)) " → " (or_dash(advice.memory_request)) }
-        td.number { (or_dash(current.memory_limit)) " → " (or_dash(advice.memory_limit)) }
+        th scope="row" { (container(advice)) }
+        @for (field, _) in Advice::COLUMNS { td.number { (advice.cell(field)) } }
         td { (advice.reason.clone().unwrap_or_else(|| format!("{}, from {}", advice.confidence, words::span(advice.history_seconds)))) }
     } }
 }
@@ -138,6 +139,7 @@ pub async fn page(
                     None => span.badge { "Advice only" },
                 }
             }
+            @for text in view.explanation.governed.iter().chain(&view.explanation.agent).take(frame::ROWS) { p.quiet { (text) } }
             @if !view.risks.is_empty() { ul.findings { @for risk in view.risks.iter().take(frame::ROWS) { li { (risk) } } } }
             (actions(&visitor, &detail))
         }
@@ -153,7 +155,10 @@ pub async fn page(
         #charts data-live { (charts(&detail, now)) }
         h2 { "Advice for its manifest" }
         #advice data-live {
-            (frame::table("Advice", frame::columns(&["Container", "#CPU request", "#Memory request", "#Memory limit", "Confidence"]), html! { @for it in &view.advice { (advice(it)) } }))
+            (frame::table("Advice", frame::columns(&["Container", "#CPU request", "#CPU limit", "#Memory request", "#Memory limit", "Confidence"]), html! { @for it in &view.advice { (advice(it)) } }))
+            @for it in &view.advice { p.quiet {
+                (container(it)) ": " @for text in it.why.iter().chain(&it.notes).chain(&it.why_no_patch()) { (words::sentence(text)) " " }
+            } }
             @if !detail.patch.trim().is_empty() { (frame::copyable("patch", &detail.patch)) }
         }
         h2 { "Changes" }

@@ -1,30 +1,53 @@
-//! Advice for a repository: a Kustomize component, and Helm values.
+//! Advice for a repository: a Kustomize component, and Helm values, as files of their own.
 
 use crate::files::{Kind, write};
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::Path,
 };
-use trimtab_cluster::patch::{self, Containers};
-use trimtab_cluster::requirements;
-use trimtab_engine::{cluster::WorkloadId, report::Advice};
+use trimtab_cluster::{
+    patch::{self, Containers},
+    quantity::requirements,
+};
+use trimtab_engine::{adviser::Advice, cluster::WorkloadId};
 
 pub const KUSTOMIZATION: &str = "kustomization.yaml";
 
+/// What the patches assume, and what they leave out.
+pub fn caveats(workloads: &[Advice]) -> Vec<String> {
+    let mut caveats = Vec::new();
+    let patched = || workloads.iter().filter(|advice| advice.left_out.is_none());
+    let guessed = patched().filter(|advice| advice.target_or_guess().kind.is_none()).count();
+    if guessed > 0 {
+        caveats.push(format!(
+            "The history does not give the kind of {guessed} workloads; their patches assume a Deployment."
+        ));
+    }
+    if patched().any(|advice| advice.current.is_none()) {
+        caveats.push(
+            "The history does not say what is declared, so check the requests against it, or use --write.".into(),
+        );
+    }
+    caveats.extend(workloads.iter().filter_map(|advice| Some(format!("{}: {}", advice.name, advice.why_no_patch()?))));
+    caveats
+}
+
 /// Each patch names its target, so that one for a workload that is not in the build does no harm.
 pub fn kustomize(folder: &Path, all: &BTreeMap<WorkloadId, Containers>) -> Result<()> {
-    let patch = |(id, containers): (&WorkloadId, &Containers)| -> Result<Value> {
-        // Kustomize reads the name as a pattern, and manifests often leave the namespace to the overlay.
+    let mut patches = Vec::new();
+    for (id, containers) in all {
+        // Kustomize reads these as patterns. A manifest that leaves its namespace to the overlay is in `default` so far.
         let mut target = json!({"kind": id.kind, "name": id.name.replace('.', "\\.")});
         if all.keys().any(|other| other != id && (&other.kind, &other.name) == (&id.kind, &id.name)) {
             target["namespace"] = json!(id.namespace);
+        } else if !id.namespace.is_empty() {
+            target["namespace"] = json!(format!("{}|default", id.namespace));
         }
-        Ok(json!({"target": target, "patch": serde_saphyr::to_string(&patch::document(id, containers))?}))
-    };
-    let patches = all.iter().map(patch).collect::<Result<Vec<_>>>()?;
+        patches.push(json!({"target": target, "patch": serde_saphyr::to_string(&patch::document(id, containers))?}));
+    }
     let component = json!({"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component", "patches": patches});
     for name in ["kustomization.yml", "Kustomization"] {
         // Kustomize refuses a folder with two of them.

@@ -7,10 +7,10 @@ use crate::{
     resources::{MEMORY_LIMIT, Resources},
     view::{Cause, ContainerView, PodView},
 };
+use trimtab_sizing::sizer::LIMIT_HEADROOM;
 
-/// A lowered memory limit leaves this much over what is held, which keeps it clear of the next rescue.
-const HEADROOM: f64 = 1.4;
-/// And this much over the use with cache. Otherwise the kubelet would put the cut off, and every later resize with it.
+/// A lowered limit leaves this much over the use with cache. Otherwise the kubelet would put the cut off, and every later
+/// resize with it.
 const CACHE_HEADROOM: f64 = 1.1;
 
 /// Not even to undo something.
@@ -25,7 +25,7 @@ pub fn above_use(change: &FieldChange<'_>) -> Option<Granted> {
 
     let Some(memory) = change.container.memory() else { return stays(Limitation::UnknownUse) };
     let held = memory.held.max(memory.held_peak);
-    if held.times(HEADROOM).0 > change.wanted {
+    if held.times(LIMIT_HEADROOM).0 > change.wanted {
         return stays(Limitation::Holds(held));
     }
     if memory.usage.times(CACHE_HEADROOM).0 > change.wanted {

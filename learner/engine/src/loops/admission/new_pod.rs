@@ -59,7 +59,7 @@ fn on_roomiest_node<'a>(view: &'a View, pod: &'a Pod) -> Option<PodView<'a>> {
 pub fn wanted(pod: &PodView<'_>) -> Option<Sizes> {
     let can_follow = pod.view.settings.resize != ResizeSupport::None && pod.is_resized_in_place();
     pod.changes(|container| {
-        let advice = pod.advice(container, if can_follow { Span::Now } else { Span::Lasting })?;
+        let advice = pod.needed(container, if can_follow { Span::Now } else { Span::Lasting })?;
         let mut size = Resources::default();
         for field in RESOURCES.map(Field::Request).into_iter().filter(|field| pod.is_right_sized(container, *field)) {
             size.set(field, advice.get(field).map(|advised| advised.max(pod.least_so_far(container, field))));
@@ -92,7 +92,7 @@ fn memory_limit(pod: &PodView<'_>, container: &ContainerView<'_>, advised: Optio
         }
         _ => return by_kills,
     };
-    let needed = Bytes((series.sizers.memory.lasting_request().unwrap_or(0.0) * 1.5) as u64).ceil_to(Bytes::mib(1));
+    let needed = Bytes((series.sizers.memory.daily_request().unwrap_or(0.0) * 1.5) as u64).ceil_to(Bytes::mib(1));
     let floor = Floor::at(series.memo.limit_floors.memory, pod.view.now).map(Bytes);
     Some(wanted.max(needed)).max(floor).max(by_kills)
 }

@@ -1,10 +1,10 @@
-//! Moves requests, and limits where asked, to the advice.
+//! Moves requests, and limits where asked, to what is needed now.
 
 use super::Wanted;
 use crate::{
-    change::Reason,
-    resources::{Field, MEMORY_LIMIT, PerResource, Resources},
-    view::{ContainerView, LEAST_CPU, LEEWAY, PodView, Span},
+    change::{Reason, Use},
+    resources::{Field, MEMORY_LIMIT, PerResource, RESOURCES, Resources, Sizes},
+    view::{ContainerView, LEAST_CPU, LEEWAY, PodView, Span, amount},
 };
 use trimtab_common::units::{Bytes, Resource};
 
@@ -25,23 +25,44 @@ pub fn right_size(pod: &PodView<'_>) -> Option<Wanted> {
         if now.since(container.running.as_ref()?.since) < settings.settle() {
             return None;
         }
-        let advice = pod.advice(container, Span::Now)?;
-        Some(Resources::from_fn(|field| wanted(pod, container, field, advice.get(field)?)))
+        let needed = pod.needed(container, Span::Now)?;
+        Some(Resources::from_fn(|field| wanted(pod, container, field, needed.get(field)?)))
     })?;
 
     let observed =
         pod.containers.iter().filter_map(|container| Some(container.series?.observed())).min().unwrap_or_default();
     let (within_node_quota, is_young) = (cpu_share(pod).is_some(), observed < settings.full_cuts_after);
-    Some((sizes, Reason::History { observed, within_node_quota, is_young }))
+    let uses = uses(pod, &sizes);
+    Some((sizes, Reason::History { uses, observed, within_node_quota, is_young }))
 }
 
-fn wanted(pod: &PodView<'_>, container: &ContainerView<'_>, field: Field, advised: u64) -> Option<u64> {
+/// Of each resource that `sizes` would change.
+fn uses(pod: &PodView<'_>, sizes: &Sizes) -> Vec<Use> {
+    let mut uses = Vec::new();
+    for container in &pod.containers {
+        let Some((change, series)) = sizes.get(&container.name).zip(container.series) else { continue };
+        for resource in RESOURCES {
+            if change.fields().any(|(field, _)| field.resource() == resource) {
+                uses.push(Use {
+                    container: container.name.clone(),
+                    resource,
+                    peak: amount(resource, series.sizers[resource].peak()),
+                    needed: pod.needed(container, Span::Now).unwrap_or_default().request(resource),
+                    requested: container.spec.request(resource),
+                });
+            }
+        }
+    }
+    uses
+}
+
+fn wanted(pod: &PodView<'_>, container: &ContainerView<'_>, field: Field, needed: u64) -> Option<u64> {
     let current = container.spec.get(field)?;
     if !pod.is_right_sized(container, field) {
         return None;
     }
 
-    let mut wanted = advised.max(pod.least_so_far(container, field).min(current));
+    let mut wanted = needed.max(pod.least_so_far(container, field).min(current));
     if let Some(cap) = pod.share(container).and_then(|share| share.get(Field::Limit(field.resource()))) {
         wanted = wanted.min(cap);
     }
@@ -52,7 +73,7 @@ fn wanted(pod: &PodView<'_>, container: &ContainerView<'_>, field: Field, advise
     if wanted < current {
         return Some(wanted.max(lowest(pod, container, field)?).min(current));
     }
-    // Young advice is generous for lack of knowledge. Until then a rescue meets any real need.
+    // A young limit is generous for lack of knowledge. Until then a rescue meets any real need.
     if field == MEMORY_LIMIT && container.series?.learned < pod.governance.rules.lower_limits_after {
         return None;
     }

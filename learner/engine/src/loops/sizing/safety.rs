@@ -57,7 +57,9 @@ pub fn keep_rescue(pod: &PodView<'_>) -> Option<Wanted> {
         let rescued = container.memory()?.rescued?;
         (Some(rescued) > container.spec.memory_limit && pod.may_rescue(container)).then(|| memory_limit(rescued))
     })?;
-    Some((sizes, Reason::Rescued))
+    let rescued = pod.containers.iter().filter(|container| sizes.contains_key(&container.name));
+    let held = rescued.filter_map(|container| Some(container.memory()?.held)).max()?;
+    Some((sizes, Reason::Rescued { held }))
 }
 
 /// Takes back every cut, in all replicas, once one of them is harmed under a cut.
@@ -81,7 +83,8 @@ pub fn answer_kills(pod: &PodView<'_>) -> Option<Wanted> {
         let is_worth_it = raised == wanted.min(ceiling) || raised > limit.times(1.25);
         (raised > limit && is_worth_it && pod.may_rescue(container)).then(|| memory_limit(raised))
     })?;
-    Some((sizes, Reason::Killed))
+    let kills = pod.containers.iter().filter_map(|container| Some(container.series?.memo.kills)).max()?;
+    Some((sizes, Reason::Killed { kills }))
 }
 
 /// Takes back a resize of ours that the kubelet does not apply. It would hold up every later one.

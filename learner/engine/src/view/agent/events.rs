@@ -8,7 +8,8 @@ use trimtab_common::{
 
 const REPEATS_AFTER: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 /// Each of these is told.
-const RESCUED: &str = "MemoryRescued";
+pub const RESCUED: &str = "MemoryRescued";
+pub const CAPPED: &str = "CPUCapped";
 
 pub struct AgentEvent {
     pub pod_uid: String,
@@ -46,7 +47,7 @@ fn changes(before: &ContainerReport, after: &ContainerReport) -> Vec<AgentEvent>
         events.push(AgentEvent { pod_uid: after.pod_uid.clone(), reason, note: format!("{name}: {note}"), warning });
     };
     match (before.cpu.and_then(|cpu| cpu.cap), after.cpu.map(|cpu| cpu.cap)) {
-        (None, Some(Some(cap))) => add("CPUCapped", false, format!("capped at {cap} for a CPU quota")),
+        (None, Some(Some(cap))) => add(CAPPED, false, format!("capped at {cap} for a CPU quota")),
         (Some(_), Some(None)) => add("CPUReleased", false, "no longer capped for a CPU quota".into()),
         _ => {}
     }

@@ -64,6 +64,18 @@ impl Memo {
         self.new_image_at = self.new_image_at.map(|at| at.min(now));
     }
 
+    /// Of OOM kills at a limit that was declared.
+    pub fn note_kills(&mut self, count: u32, limit: Option<Bytes>, at: Time) {
+        (self.kills, self.last_kill) = (self.kills.saturating_add(count), Some(at));
+        if let Some(limit) = limit {
+            lift(&mut self.wanted_by_kills, limit.0.saturating_mul(2), at + FLOOR_LASTS, at);
+        }
+    }
+
+    pub fn note_throttling(&mut self, limit: Millicores, at: Time) {
+        lift(&mut self.limit_floors.cpu, limit.times(1.5).0, at + FLOOR_LASTS, at);
+    }
+
     /// What its pods are to carry, for a learner that lacks this memo. `None` if nothing is banned.
     pub(crate) fn ban(&self, now: Time) -> Option<CutBan> {
         let until = self.rolled_back_until.filter(|until| now < *until);
@@ -195,7 +207,6 @@ impl Evidence<'_> {
 
     fn of_kill(&self, kill: &Kill, limit: Option<Bytes>, memo: &mut Memo) {
         let (now, declared) = (self.now, self.pod.declared(self.container));
-        (memo.kills, memo.last_kill) = (memo.kills.saturating_add(1), Some(now));
         // A low request is a suspect too: it ranks a container first when the node runs out.
         if limit < declared.memory_limit || self.container.spec.memory_request < declared.memory_request {
             (memo.rolled_back_until, memo.rolled_back_for) = (Some(now + DAY), None);
@@ -203,12 +214,13 @@ impl Evidence<'_> {
         match limit.zip(declared.memory_limit) {
             Some((limit, declared)) if limit < declared => {
                 lift(&mut memo.limit_floors.memory, declared.0, now + BLAME_LASTS, now);
+                memo.note_kills(1, None, now);
             }
             Some((limit, _)) => {
                 memo.killed_at_start = kill.at.since(kill.run.since) < 2 * MINUTE;
-                lift(&mut memo.wanted_by_kills, limit.0.saturating_mul(2), now + FLOOR_LASTS, now);
+                memo.note_kills(1, Some(limit), now);
             }
-            None => {}
+            None => memo.note_kills(1, None, now),
         }
     }
 
@@ -220,7 +232,7 @@ impl Evidence<'_> {
             && by_own_limit.is_some_and(|cpu| cpu.throttled > THROTTLED)
             && steady
         {
-            lift(&mut memo.limit_floors.cpu, limit.times(1.5).0, self.now + FLOOR_LASTS, self.now);
+            memo.note_throttling(limit, self.now);
         }
     }
 

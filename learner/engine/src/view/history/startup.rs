@@ -76,7 +76,7 @@ impl Startups {
         }
 
         let startup = self.runs.entry(run.id.clone()).or_insert_with(|| {
-            let usual = history.lasting_request().filter(|_| history.observed() > age).map(Millicores::from_cores);
+            let usual = history.daily_request().filter(|_| history.observed() > age).map(Millicores::from_cores);
             Startup {
                 since: run.since,
                 usual,
