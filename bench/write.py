@@ -78,7 +78,7 @@ def measure(trimtab: str, manifest: Path, lay_out: Callable[[Path, Path], list[s
     changed, again = (json.loads(run(*advise))["write"]["changed"] for _ in range(2))
     built = run(*build)
     run("kubectl", "apply", "--dry-run=server", "--filename=-", given=built)
-    sized = sum(it.get("resources", {}).get("requests", {}).get("cpu") == "38m" for _, it in containers_of(objects_of(built)))
+    sized = sum(it.get("resources", {}).get("requests", {}).get("cpu") == "37m" for _, it in containers_of(objects_of(built)))
     diff = list(difflib.unified_diff(before, lines_of(folder), n=0))[2:]
     others = [line for line in diff if line[0] in "+-" and not RESOURCE_LINE.match(line)]
 

@@ -72,7 +72,7 @@ fn on_sunday_night_advice_covers_monday_and_a_column_that_ended_gets_no_patch() 
     });
     folder.write("office.csv", &format!("time,shop/office/app,shop/old/app\n{}", rows.collect::<String>()));
     let patch: Value = serde_saphyr::from_str(&folder.run("advise --cpu office.csv -o patch")).unwrap();
-    assert_eq!(patch["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"], "1125m");
+    assert_eq!(patch["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"], "1120m");
 }
 
 #[test]

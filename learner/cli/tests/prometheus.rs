@@ -58,8 +58,8 @@ impl Advice {
 }
 
 /// Those of [`app`] on less than a week, and on more.
-const YOUNG: &str = "256m 248Mi - 512Mi";
-const OLD: &str = "256m 248Mi - 280Mi";
+const YOUNG: &str = "254m 248Mi - 512Mi";
+const OLD: &str = "254m 248Mi - 280Mi";
 
 fn app() -> Container {
     Container::new("app")
@@ -77,6 +77,9 @@ fn kills_raise_a_limit_once_and_other_deaths_do_not() {
         let pod = history.workload("Deployment", name, &[container]);
         history.deaths(&pod, reason, -5 * HOUR..0);
     }
+    let labels =
+        format!(r#"pod="{}",container="app",reason="OOMKilled""#, history.workload("Deployment", "once", &[app()]));
+    history.add("kube_pod_container_status_last_terminated_reason", &labels, history.span.clone(), |_| 1.0);
     let small = Container { limits: [None, Some(256.0 * MIB)], ..app() };
     let pod = history.pod("Deployment", "mended", -8 * DAY..-2 * DAY, &[small]);
     history.deaths(&pod, "OOMKilled", -3 * DAY..-2 * DAY);
@@ -84,11 +87,11 @@ fn kills_raise_a_limit_once_and_other_deaths_do_not() {
     history.state("kube_deployment_created", r#"deployment="mended""#, 1.0);
 
     let advice = Advice::of(&history, &[]);
-    assert_eq!(advice.sizes("bursts"), "256m 400Mi - 1024Mi");
+    assert_eq!(advice.sizes("bursts"), "254m 400Mi - 1024Mi");
     assert!(advice.says("bursts", "OOM-killed 4 times"), "{}", advice.get("bursts"));
-    assert_eq!(advice.sizes("crashes"), OLD);
+    assert_eq!([advice.sizes("crashes"), advice.sizes("once")], [OLD, YOUNG]);
     assert_eq!(advice.sizes("stillborn"), "- 400Mi - 1024Mi");
-    assert_eq!(advice.sizes("mended"), "256m 400Mi - 512Mi");
+    assert_eq!(advice.sizes("mended"), "254m 400Mi - 512Mi");
 }
 
 #[test]
@@ -102,11 +105,16 @@ fn a_jvm_a_cache_and_a_guaranteed_pod_keep_what_they_need() {
     history.workload("StatefulSet", "db", &[Container { requests: sizes, limits: sizes, ..app() }]);
     history.workload("Deployment", "blind", &[Container { uses: Some([0.2, 0.0]), ..app() }]);
 
+    history.workload("Deployment", "still", &[Container { uses: Some([0.0, 200.0 * MIB]), ..app() }]);
+    let labels = format!(r#"pod="{}",container="app""#, history.workload("Deployment", "glitch", &[app()]));
+    history.add("container_memory_working_set_bytes", &labels, -HOUR..300 - HOUR, |_| 1e13);
+
     let advice = Advice::of(&history, &[]);
+    assert_eq!([advice.sizes("still"), advice.sizes("glitch")], ["- 248Mi - 280Mi", OLD]);
     assert_eq!(advice.sizes("java"), YOUNG);
-    assert_eq!(advice.sizes("cache"), "256m 400Mi - 512Mi");
+    assert_eq!(advice.sizes("cache"), "254m 400Mi - 512Mi");
     assert_eq!(advice.sizes("db"), "1000m 280Mi 1000m 280Mi");
-    assert_eq!(advice.sizes("blind"), "256m - - -");
+    assert_eq!(advice.sizes("blind"), "254m - - -");
     assert!(advice.says("blind", "no memory controller"));
 }
 
@@ -135,7 +143,7 @@ fn glitches_short_runs_and_throttling_do_not_distort_cpu() {
         (&json!("batch/v1"), &json!("CronJob"))
     );
     assert_eq!(advice.sizes("capped"), "200m 248Mi 200m -");
-    assert_eq!(advice.sizes("starved"), "391m 248Mi 391m -");
+    assert_eq!(advice.sizes("starved"), "388m 248Mi 388m -");
 }
 
 #[test]
@@ -224,7 +232,7 @@ fn tenants_caps_and_passing_errors_give_the_same_advice_and_a_partial_answer_non
     };
 
     let whole = stdout(&mut through(|_, _, _| None));
-    assert!(whole.contains("256m"));
+    assert!(whole.contains("254m"));
     for refuse in [
         |_, _, head: &str| (!head.contains("x-scope-orgid: orchard")).then_some((401, "no org id")),
         |_, hours, _: &str| (hours > 6.0).then_some((413, "")),
@@ -233,7 +241,10 @@ fn tenants_caps_and_passing_errors_give_the_same_advice_and_a_partial_answer_non
             (hours > 6.0).then_some((422, r#"{"error":"the query exceeded the maximum number of chunks"}"#))
         },
         |number, _, _: &str| {
-            [(0, (502, "")), (5, (429, "too many requests"))].iter().find(|it| it.0 == number).map(|it| it.1)
+            [(0, (504, "")), (1, (502, "")), (5, (429, "too many requests"))]
+                .iter()
+                .find(|it| it.0 == number)
+                .map(|it| it.1)
         },
         |number, _, _: &str| (number == 6).then_some((200, r#"{"data":{"result":[]},"isPartial":true}"#)),
     ] {

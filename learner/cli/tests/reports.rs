@@ -30,7 +30,7 @@ fn the_report_replays_the_advice_loads_nothing_and_keeps_markup_as_text() {
     trimtab(folder.path(), "advise --cpu in.csv --report r.html");
     let report = fs::read_to_string(folder.path().join("r.html")).unwrap();
     assert!(
-        report.contains("Taken halfway and left in force") && report.contains("<td class=\"number\">480m</td>"),
+        report.contains("Taken halfway and left in force") && report.contains("<td class=\"number\">476m</td>"),
         "{report}"
     );
     assert!(report.contains("<svg") && report.matches("&lt;script&gt;").count() >= 3);

@@ -12,7 +12,7 @@ const DECLARED: &str = "
             limits: {memory: 512Mi}";
 
 fn resized(text: &str) -> String {
-    text.replace("'1'", "'256m'").replace("400Mi", "248Mi")
+    text.replace("'1'", "'254m'").replace("400Mi", "248Mi")
 }
 
 #[test]
@@ -24,16 +24,16 @@ fn only_sizes_change_and_a_second_run_changes_nothing() {
 
     let diff = repository.write(&["--dry-run"]);
     assert!(
-        diff.starts_with("--- a/apps/all.yaml\n") && diff.contains("\n+              cpu: '256m'  # a guess\n"),
+        diff.starts_with("--- a/apps/all.yaml\n") && diff.contains("\n+              cpu: '254m'  # a guess\n"),
         "{diff}"
     );
     assert!(repository.get("apps/all.yaml").starts_with(&cart));
 
     let summary = repository.write(&[]);
-    let added = "          resources:\n            requests:\n              cpu: 256m\n              memory: 248Mi\n";
+    let added = "          resources:\n            requests:\n              cpu: 254m\n              memory: 248Mi\n";
     assert_eq!(repository.get("apps/all.yaml"), format!("{}---\n{bare}{added}", resized(&cart)));
     assert!(
-        summary.contains("| shop/cart/app | 1000m → **256m** |") && summary.contains("used at most 200m"),
+        summary.contains("| shop/cart/app | 1000m → **254m** |") && summary.contains("used at most 200m"),
         "{summary}"
     );
     assert!(summary.contains("shop/lost/app: nothing here declares its workload"), "{summary}");

@@ -46,10 +46,10 @@ fn each_overlay_gets_its_own_size_where_it_declares_one_or_else_in_a_new_patch()
 
     repository.write(&[]);
     let all = ["merged", "listed", "plain", "other"].map(|overlay| built(&repository, overlay).remove(0));
-    assert_eq!(all, ["256m", "65m", "128m", "1"]);
+    assert_eq!(all, ["254m", "64m", "126m", "1"]);
     assert!(
-        repository.get("merged/size.yaml").contains("256m")
-            && repository.get("listed/kustomization.yaml").contains("value: 65m")
+        repository.get("merged/size.yaml").contains("254m")
+            && repository.get("listed/kustomization.yaml").contains("value: 64m")
     );
     assert_eq!(repository.write(&["--dry-run"]), "");
 }
@@ -57,11 +57,11 @@ fn each_overlay_gets_its_own_size_where_it_declares_one_or_else_in_a_new_patch()
 #[test]
 #[ignore = "needs the lab's control plane"]
 fn a_base_is_edited_for_its_only_overlay_but_never_outside_the_folder() {
-    for (folder, in_base) in [("", "256m"), ("shop", "1")] {
+    for (folder, in_base) in [("", "254m"), ("shop", "1")] {
         let repository = with_base(&[("shop/web/app", 0.2)]);
         repository.put("shop/kustomization.yaml", "namespace: shop\nresources: [../base]\n");
         repository.write_within(folder, &[]);
-        assert_eq!([built(&repository, "shop"), built(&repository, "base")], [["256m"], [in_base]]);
+        assert_eq!([built(&repository, "shop"), built(&repository, "base")], [["254m"], [in_base]]);
     }
 }
 
@@ -75,9 +75,9 @@ fn a_stock_chart_is_edited_at_the_key_that_it_reads() {
     repository.put("web/values.yaml", &values);
 
     repository.write(&[]);
-    let set = "\nresources:\n  requests:\n    cpu: 256m\n    memory: 248Mi\n";
+    let set = "\nresources:\n  requests:\n    cpu: 254m\n    memory: 248Mi\n";
     assert_eq!(repository.get("web/values.yaml"), values.replace("\nresources: {}\n", set));
-    assert_eq!(requests(Command::new("helm").args(["template", "front"]).arg(repository.path("web"))), ["256m"]);
+    assert_eq!(requests(Command::new("helm").args(["template", "front"]).arg(repository.path("web"))), ["254m"]);
     assert_eq!(repository.write(&["--dry-run"]), "");
 }
 
@@ -98,6 +98,6 @@ fn a_release_of_a_chart_at_hand_gets_values_of_its_own_and_a_size_that_no_key_se
 
     assert!(repository.write(&[]).contains("shop/fixed/app: in the chart chart, no key of the values has an effect"));
     let values =
-        "  values:\n    backend:\n      sizes:\n        requests:\n          cpu: 256m\n          memory: 248Mi\n";
+        "  values:\n    backend:\n      sizes:\n        requests:\n          cpu: 254m\n          memory: 248Mi\n";
     assert_eq!(repository.get("release.yaml"), format!("{release}{values}"));
 }

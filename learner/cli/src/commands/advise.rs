@@ -1,7 +1,9 @@
 //! `trimtab advise`: sizes from history. It changes nothing in a cluster.
 
+mod entry;
 mod git;
 mod offline;
+mod replay;
 mod report;
 mod summary;
 
@@ -121,10 +123,10 @@ async fn of_learner(source: &Source, folder: Option<&Path>) -> Result<Advised> {
 }
 
 fn of_history(source: &Source, usage: &Usage, model: &Forecaster, folder: Option<&Path>) -> Result<Advised> {
-    let mut entries = offline::entries(usage);
-    entries.retain(|entry| source.selection().selects(entry.name()));
-    let gone: Vec<_> = entries.extract_if(.., |entry| entry.is_gone()).collect();
-    let names: Vec<_> = gone.iter().take(20).map(offline::Entry::name).collect();
+    let mut entries = entry::entries(usage);
+    entries.retain(|entry| source.selection().selects(entry.name));
+    let gone: Vec<_> = entries.extract_if(.., |entry| entry.facts.exists == Some(false)).collect();
+    let names: Vec<_> = gone.iter().take(20).map(|entry| entry.name).collect();
     let more = if gone.len() > names.len() { format!(" and {} more", gone.len() - names.len()) } else { String::new() };
     let note =
         (!gone.is_empty()).then(|| format!("These no longer exist, and get no advice: {}{more}.", names.join(", ")));

@@ -22,7 +22,7 @@ fn declare_template(fixture: &mut Fixture) {
 #[test]
 fn requests_follow_use_and_a_memory_limit_falls_only_on_a_week_of_history() {
     let [young, old] = [2 * DAY, 7 * DAY].map(|span| advice(&learned(span)).remove(0));
-    assert_eq!((young.cpu_request, young.memory_request), (Some(0.14), Some(Bytes::mib(69))));
+    assert_eq!((young.cpu_request, young.memory_request), (Some(0.138), Some(Bytes::mib(69))));
     assert_eq!((young.cpu_limit, young.memory_limit), (Some(1.0), Some(Bytes::mib(512))));
     assert!(says(&young, "only on 7 days"), "{young:?}");
     assert!((Some(Bytes::mib(70))..Some(Bytes::mib(80))).contains(&old.memory_limit), "{old:?}");

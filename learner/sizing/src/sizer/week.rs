@@ -11,7 +11,7 @@ const DAYS: usize = 8;
 const ORDINARY_SHARE: f32 = 0.9;
 /// Headroom grows with the square root of use, since a small workload's safety costs a node little. For CPU this is
 /// what one core gets, and none gets more.
-const CPU_HEADROOM: f64 = 0.125;
+const CPU_HEADROOM: f64 = 0.12;
 const MEMORY_MARGIN: f64 = 1.1;
 const MEMORY_HEADROOM: f64 = 0.06;
 const GIB: f64 = 1_073_741_824.0;

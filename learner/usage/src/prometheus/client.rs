@@ -159,14 +159,16 @@ impl Client {
     async fn get(&self, endpoint: &str, query: &str, times: &[(&str, i64)]) -> Result<Vec<Series>, PrometheusError> {
         let mut tries = 0;
         loop {
-            match self.get_once(endpoint, query, times).await {
+            let Failure { error, wait } = match self.get_once(endpoint, query, times).await {
                 Ok(series) => return Ok(series),
-                Err(Failure { wait: Some(asked), .. }) if tries < self.retries => {
-                    tokio::time::sleep((FIRST_WAIT * 2_u32.pow(tries)).max(asked.min(LONGEST_WAIT))).await;
-                    tries += 1;
-                }
-                Err(failure) => return Err(failure.error),
-            }
+                Err(failure) => failure,
+            };
+            // A proxy's time-out may be an accident, but hardly twice.
+            let most =
+                if matches!(error, PrometheusError::TooMuch { .. }) { self.retries.min(1) } else { self.retries };
+            let Some(asked) = wait.filter(|_| tries < most) else { return Err(error) };
+            tokio::time::sleep((FIRST_WAIT * 2_u32.pow(tries)).max(asked.min(LONGEST_WAIT))).await;
+            tries += 1;
         }
     }
 
@@ -200,8 +202,7 @@ impl Client {
         let code = response.status();
         self.interpret(code, &body).map_err(|error| {
             let is_busy = code.is_server_error() || code == StatusCode::TOO_MANY_REQUESTS;
-            let may_pass = matches!(error, PrometheusError::Partial { .. })
-                || (is_busy && matches!(error, PrometheusError::Failed { .. }));
+            let may_pass = is_busy || matches!(error, PrometheusError::Partial { .. });
             let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
             Failure { error, wait: may_pass.then(|| Duration::from_secs(asked.unwrap_or(0))) }
         })

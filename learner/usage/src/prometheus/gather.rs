@@ -177,6 +177,10 @@ impl Gathered {
 
 fn note(troubles: &mut Vec<Trouble>, [_, pod, _]: &PodContainer, at: Time, amount: f64, join: fn(f64, f64) -> f64) {
     if let Some(known) = troubles.iter_mut().find(|known| known.pod == *pod) {
+        // A pod goes on showing its last kill, long after the restart.
+        if known.amount == 0.0 {
+            known.at = at;
+        }
         known.amount = join(known.amount, amount);
     } else if troubles.len() < MOST_TROUBLES {
         troubles.push(Trouble { pod: pod.clone(), at, amount });

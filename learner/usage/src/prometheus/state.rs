@@ -40,8 +40,8 @@ pub struct Facts {
     pub role: Role,
     /// In the pod that ran last.
     pub declared: Option<Resources>,
-    /// Of that pod's other init containers.
-    pub plain_init: Vec<Resources>,
+    /// The sizes of that pod's other init containers.
+    pub unmeasured: Vec<Resources>,
     pub image: String,
     /// It exports a JVM's metrics.
     pub is_jvm: bool,
@@ -140,7 +140,7 @@ fn facts(
             role => role,
         },
         declared: spec.filter(|_| pods.has_sizes).map(|spec| spec.sizes),
-        plain_init: pod
+        unmeasured: pod
             .iter()
             .flat_map(|pod| pod.iter())
             .filter(|(other, it)| it.role == Role::Init && *other != name)

@@ -1,12 +1,13 @@
 //! The adviser's cases, from a history that the learner has not seen.
 
+use super::{entry::Entry, replay};
 use crate::{output, source::Usage};
 use anyhow::Result;
 use rayon::prelude::*;
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 use trimtab_common::{
     forecast::Forecaster,
-    units::{Bytes, HOUR, Millicores, Resource, Time},
+    units::{Resource, Time},
 };
 use trimtab_engine::{
     Settings,
@@ -14,12 +15,10 @@ use trimtab_engine::{
     cluster::{Autoscaler, Container, Limits, WorkloadId},
     event::Object,
     policy::Rules,
-    resources::{Floor, PerResource, RESOURCES, Resources},
-    view::{Memo, Series},
+    resources::{PerResource, RESOURCES, Resources},
 };
 use trimtab_repository::Repository;
-use trimtab_sizing::trace::Column;
-use trimtab_usage::prometheus::{Facts, Role, State};
+use trimtab_usage::prometheus::Role;
 
 /// The sidecars that well-known webhooks add. Only a manifest could tell of others.
 const INJECTED: [&str; 17] = [
@@ -58,83 +57,6 @@ const JVM_IMAGES: [&str; 14] = [
     "tomcat",
     "zookeeper",
 ];
-
-/// One container of the history.
-pub struct Entry<'a> {
-    name: &'a str,
-    pub target: Target,
-    columns: PerResource<Option<&'a Column>>,
-    facts: Facts,
-    is_in_manifest: bool,
-}
-
-/// In the order of the columns. Prometheus also knows of containers that died before any sample.
-pub fn entries(usage: &Usage) -> Vec<Entry<'_>> {
-    let (mut entries, mut positions) = (Vec::new(), BTreeMap::new());
-    let known = usage.state.iter().flat_map(|state| state.containers.keys()).map(|name| (name, None));
-    let columns = RESOURCES
-        .into_iter()
-        .flat_map(|it| usage.traces[it].columns.iter().map(move |column| (&column.name, Some((it, column)))));
-    for (name, column) in known.chain(columns) {
-        let position = *positions.entry(name).or_insert(entries.len());
-        if position == entries.len() {
-            let facts = usage.state.as_ref().and_then(|state| state.containers.get(name)).cloned().unwrap_or_default();
-            let (target, columns) = (target(name, &facts), PerResource::default());
-            entries.push(Entry { name, target, columns, facts, is_in_manifest: false });
-        }
-        if let Some((resource, column)) = column {
-            entries[position].columns[resource] = Some(column);
-        }
-    }
-    entries
-}
-
-/// Only a name such as `shop/cart/app` says where it runs. The learner's may end in `@` and a kind of node.
-fn target(name: &str, facts: &Facts) -> Target {
-    let [namespace, workload, container] = match name.split('/').collect::<Vec<_>>()[..] {
-        [namespace, workload, container] => [namespace, workload, container.split('@').next().unwrap_or(container)],
-        _ => ["", name, name],
-    }
-    .map(String::from);
-    Target {
-        namespace,
-        kind: facts.kind.clone(),
-        workload,
-        container,
-        sidecar: facts.role == Role::Sidecar,
-        ..Target::default()
-    }
-}
-
-impl Entry<'_> {
-    pub fn name(&self) -> &str {
-        self.name
-    }
-
-    pub fn is_gone(&self) -> bool {
-        self.facts.exists == Some(false)
-    }
-
-    /// Fills in what the history does not say.
-    pub fn add_manifest(&mut self, repository: &Repository) {
-        let Some((workload, container)) = repository.find(&self.target) else { return };
-        let facts = &mut self.facts;
-        self.is_in_manifest = true;
-        self.target.kind = self.target.kind.take().or(workload.kind.clone());
-        facts.uses_gpu |= workload.template.uses_gpu;
-        if let Some(spec) = workload.template.containers.iter().find(|spec| spec.name == container.name) {
-            facts.is_jvm |= spec.follows_limit;
-            facts.image.clone_from(&spec.tag);
-        }
-        if facts.declared.is_none() {
-            facts.declared = Some(container.sizes.defaulted());
-            facts.role = if container.sidecar { Role::Sidecar } else { Role::Main };
-            let others = workload.containers.iter().filter(|other| other.name != container.name);
-            facts.plain_init =
-                others.map(|other| other.sizes.defaulted()).chain(workload.template.plain_init.clone()).collect();
-        }
-    }
-}
 
 pub struct Adviser<'a> {
     usage: &'a Usage,
@@ -192,7 +114,11 @@ impl<'a> Adviser<'a> {
                 && (id.kind.is_empty() || it.target.kind == id.kind)
         });
 
-        let learned: Vec<_> = entries.iter().map(|entry| (self.container(entry), self.series(entry))).collect();
+        let room = self.usage.state.as_ref().and_then(|state| state.largest_node);
+        let learned: Vec<_> = entries
+            .iter()
+            .map(|entry| (self.container(entry), replay::series(entry, room, self.model, self.now)))
+            .collect();
         let containers = entries.iter().zip(&learned).map(|(entry, (container, series))| ContainerCase {
             name: entry.name.into(),
             container,
@@ -204,31 +130,29 @@ impl<'a> Adviser<'a> {
         let case = Case {
             workload: id,
             containers: containers.collect(),
-            unmeasured: &entries.iter().flat_map(|entry| entry.facts.plain_init.clone()).collect::<Vec<Resources>>(),
+            unmeasured: &entries.iter().flat_map(|entry| entry.facts.unmeasured.clone()).collect::<Vec<Resources>>(),
             has_gpu_buffers: entries.iter().any(|entry| entry.facts.uses_gpu),
             autoscalers: PerResource::from_fn(|it| Some(scalers.clone().find(|scaler| scaler.on[it])?.name.as_str())),
             rules: &Rules::default(),
             limits: &limits.fold(Limits::default(), |all, (_, more)| all.and(more)),
             replicas: entries[0].facts.replicas.unwrap_or(1),
-            room: self.state().and_then(|state| state.largest_node),
+            room,
             settings: &self.settings,
             now: self.now,
         };
 
         let mut all = case.advice();
         for (advice, entry) in all.iter_mut().zip(entries) {
-            let values = || entry.columns.memory.iter().flat_map(|column| column.values.iter().flatten());
-            if values().next().is_some() && values().all(|bytes| bytes == 0.0) {
+            if entry.reads_zero(Resource::Cpu) {
+                advice.notes.push("its cpu is left alone: it reads zero throughout, so it may not be measured".into());
+            }
+            if entry.reads_zero(Resource::Memory) {
                 advice
                     .notes
                     .push("its memory is left alone: it reads zero, as on a node with no memory controller".into());
             }
         }
         all
-    }
-
-    fn state(&self) -> Option<&State> {
-        self.usage.state.as_ref()
     }
 
     fn container(&self, entry: &Entry<'_>) -> Container {
@@ -254,84 +178,10 @@ impl<'a> Adviser<'a> {
         if entry.facts.has_two_kinds {
             return Some(LeftOut::TwoKinds);
         }
-        if entry.facts.exists.is_none() && !entry.is_in_manifest && self.has_stopped(entry) {
+        if entry.facts.exists.is_none() && !entry.is_in_manifest && entry.has_stopped() {
             return Some(LeftOut::Stopped);
         }
         // The pods of a Deployment would have told by their names.
-        (self.state().is_some() && entry.target.kind.is_none()).then_some(LeftOut::UnknownKind)
+        (self.usage.state.is_some() && entry.target.kind.is_none()).then_some(LeftOut::UnknownKind)
     }
-
-    /// It has been silent for twice as long as ever before.
-    fn has_stopped(&self, entry: &Entry<'_>) -> bool {
-        RESOURCES.into_iter().all(|resource| {
-            let (trace, Some(column)) = (&self.usage.traces[resource], entry.columns[resource]) else { return true };
-            let times = || trace.samples(column).map(|(at, _)| at);
-            let longest_gap = times().zip(times().skip(1)).map(|(at, next)| next.since(at)).max().unwrap_or_default();
-            let silence = times().last().zip(trace.times.last()).map(|(last, end)| end.since(last));
-            silence.is_none_or(|silence| silence > HOUR.max(2 * longest_gap))
-        })
-    }
-
-    /// What the learner would have made of the same time.
-    fn series(&self, entry: &Entry<'_>) -> Series {
-        let mut series = Series::new(self.memo(&entry.facts), self.now);
-        let samples = |resource: Resource| {
-            let trace = &self.usage.traces[resource];
-            entry.columns[resource].into_iter().flat_map(|column| trace.samples(column))
-        };
-        let is_possible = |resource: Resource, amount: f64| {
-            let unit = if resource == Resource::Cpu { 1000.0 } else { 1.0 };
-            self.state()
-                .and_then(|state| state.largest_node)
-                .is_none_or(|node| amount * unit <= 1.25 * node[resource] as f64)
-        };
-
-        // No process runs in zero bytes: it is not running, or not measured.
-        let is_measured = samples(Resource::Memory).any(|(_, bytes)| bytes > 0.0);
-        let absent: Vec<_> =
-            samples(Resource::Memory).filter(|(_, bytes)| *bytes == 0.0 && is_measured).map(|(at, _)| at).collect();
-        let withheld = throttled_share(&entry.facts);
-        for (at, cores) in samples(Resource::Cpu).filter(|(_, cores)| is_possible(Resource::Cpu, *cores)) {
-            if cores > 0.0 || absent.binary_search(&at).is_err() {
-                series.sizers.cpu.observe(at, cores * (1.0 + withheld), Some(self.model));
-            }
-        }
-
-        // As in a report, cache counts up to a quarter of what is held. The rest only keeps sizes from being cut.
-        let (counted, mut peak) = (entry.facts.held.map_or(f64::MAX, |held| held.times(1.25).0 as f64), 0.0_f64);
-        for (at, bytes) in
-            samples(Resource::Memory).filter(|(_, bytes)| *bytes > 0.0 && is_possible(Resource::Memory, *bytes))
-        {
-            series.sizers.memory.observe(at, bytes.min(counted), Some(self.model));
-            peak = peak.max(bytes);
-        }
-        series.memo.active_cache =
-            (peak > counted).then(|| self.lasting(Bytes((peak - counted) as u64).ceil_to(Bytes::mib(1)).0));
-        series.learned = series.sizers.memory.observed();
-        series
-    }
-
-    fn lasting(&self, amount: u64) -> Floor {
-        Floor { amount, until: self.now + Duration::from_secs(1) }
-    }
-
-    fn memo(&self, facts: &Facts) -> Memo {
-        let mut memo = Memo::default();
-        for (at, count, limit) in &facts.kills {
-            memo.note_kills(*count, *limit, *at);
-        }
-        // However long ago they were, the limit that ended them is not cut again.
-        let ended_them = facts.kills.iter().filter_map(|(.., limit)| *limit).max().map(|limit| limit.times(2.0));
-        memo.limit_floors.memory = ended_them.map(|limit| self.lasting(limit.0));
-        for (at, _, limit) in &facts.throttling {
-            memo.note_throttling(*limit, *at);
-        }
-        memo
-    }
-}
-
-/// Under its present limit. Its demand is so much more than its use.
-fn throttled_share(facts: &Facts) -> f64 {
-    let limit = facts.declared.and_then(|declared| declared.cpu_limit).unwrap_or(Millicores(u64::MAX));
-    facts.throttling.iter().filter(|(.., then)| *then >= limit).map(|(_, share, _)| *share).fold(0.0, f64::max)
 }
