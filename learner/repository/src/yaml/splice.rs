@@ -6,7 +6,6 @@ use std::ops::Range;
 
 pub struct Editor<'a> {
     text: &'a str,
-    newline: &'static str,
     /// Of the document that is being edited.
     indent: usize,
     is_json: bool,
@@ -22,8 +21,7 @@ struct Context<'a> {
 
 impl<'a> Editor<'a> {
     pub fn new(text: &'a str) -> Self {
-        let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
-        Self { text, newline, indent: 2, is_json: false, splices: Vec::new() }
+        Self { text, indent: 2, is_json: false, splices: Vec::new() }
     }
 
     pub fn document(&mut self, root: &Node, wanted: &Value) -> Option<()> {
@@ -103,7 +101,8 @@ impl<'a> Editor<'a> {
         }
         let line_start = self.line_start(last_key.span.start);
         let before = &self.text[line_start..last_key.span.start];
-        let separator = if before.trim().is_empty() { format!(",{}{before}", self.newline) } else { ", ".into() };
+        let separator =
+            if before.trim().is_empty() { format!(",{}{before}", self.newline(line_start)) } else { ", ".into() };
         for (name, value) in &added {
             self.splices.push((last.span.end..last.span.end, format!("{separator}{}", self.flow_entry(name, value)?)));
         }
@@ -146,11 +145,17 @@ impl<'a> Editor<'a> {
     /// Below the line that `position` is on.
     fn insert_lines(&mut self, position: usize, lines: &[String]) {
         let end = self.text[position..].find(['\r', '\n']).map_or(self.text.len(), |at| position + at);
-        self.splices.push((end..end, lines.iter().map(|line| format!("{}{line}", self.newline)).collect()));
+        let newline = self.newline(self.line_start(end));
+        self.splices.push((end..end, lines.iter().map(|line| format!("{newline}{line}")).collect()));
+    }
+
+    /// What ends the line before the one that starts here.
+    fn newline(&self, line_start: usize) -> &'static str {
+        ["\r\n", "\r"].into_iter().find(|end| self.text[..line_start].ends_with(end)).unwrap_or("\n")
     }
 
     fn line_start(&self, position: usize) -> usize {
-        self.text[..position].rfind(['\n', '\u{feff}']).map_or(0, |at| self.text.ceil_char_boundary(at + 1))
+        self.text[..position].rfind(['\r', '\n', '\u{feff}']).map_or(0, |at| self.text.ceil_char_boundary(at + 1))
     }
 
     fn column(&self, node: &Node) -> usize {

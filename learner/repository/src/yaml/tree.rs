@@ -184,7 +184,7 @@ impl Builder<'_> {
             return None;
         }
 
-        let next_line = self.text[key.span.end..].find('\n').map(|at| key.span.end + at + 1);
+        let next_line = self.text[key.span.end..].find(['\r', '\n']).map(|at| key.span.end + at + 1);
         let lines = next_line.filter(|start| *start < value.span.end).map(|start| start..value.span.end);
         let in_place = lines.and_then(|lines| only(parse_part(self.text, lines, depth + 1).ok()?));
         let quoted = || Node { span: value.span.clone(), content: Content::Quoted(read.clone()) };

@@ -100,8 +100,8 @@ impl Queries {
         let (counter, window) = (self.cadvisor(CPU), self.window());
         let slow = window + SLOW_SCRAPES_SECONDS;
         let of_one_scrape = format!("irate({counter}[{slow}s]) and count_over_time({counter}[{}s])", self.step);
-        // Some cAdvisors count each core apart.
-        self.by_container(&format!("sum without (cpu) (deriv({counter}[{window}s]) or ({of_one_scrape}))"))
+        // For one scrape, VictoriaMetrics gives a slope of zero. Some cAdvisors count each core apart.
+        self.by_container(&format!("sum without (cpu) (deriv({counter}[{window}s]) > 0 or ({of_one_scrape}))"))
     }
 
     /// The steps in or before which a counter of CPU fell.
