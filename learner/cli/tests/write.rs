@@ -61,6 +61,16 @@ fn what_is_close_young_or_no_quantity_is_left_and_listed() {
 }
 
 #[test]
+fn a_file_shows_no_kills_so_it_raises_a_limit_but_never_lowers_one() {
+    let repository = Repository::with_hours(&[("shop/roomy/app", 0.2), ("shop/tight/app", 0.2)], 8 * 24);
+    repository.put("roomy.yaml", &deployment("roomy", DECLARED));
+    repository.put("tight.yaml", &deployment("tight", "\n          resources: {limits: {memory: 210Mi}}"));
+    repository.write(&[]);
+    assert_eq!(repository.get("roomy.yaml"), resized(&deployment("roomy", DECLARED)));
+    assert!(repository.get("tight.yaml").contains("{limits: {memory: 280Mi}, requests: {cpu: 254m, memory: 248Mi}}"));
+}
+
+#[test]
 fn the_manifests_supply_the_limits_autoscalers_and_ranges_that_a_file_lacks() {
     let repository = Repository::new(&[("shop/capped/app", 0.2), ("shop/scaled/app", 0.2), ("shop/tiny/app", 0.01)]);
     let others = "apiVersion: autoscaling/v1\nkind: HorizontalPodAutoscaler\nmetadata: {name: a}\n\
@@ -88,6 +98,17 @@ fn a_manifest_for_two_namespaces_does_for_the_larger_and_one_of_two_clusters_is_
     assert!(repository.write(&[]).contains("both east/web.yaml and west/web.yaml declare it"));
     assert_eq!(repository.get("cart.yaml"), resized(&deployment("cart", DECLARED)));
     assert_eq!(repository.get("east/web.yaml"), deployment("web", DECLARED));
+}
+
+#[test]
+fn a_rollout_is_sized_in_its_own_template_or_in_the_one_that_it_refers_to() {
+    let repository = Repository::new(&[("shop/canary/app", 0.2), ("shop/green/app", 0.2)]);
+    let rollout = deployment("canary", DECLARED).replace("kind: Deployment", "kind: Rollout");
+    let referring = "kind: Rollout\nmetadata: {name: green}\nspec: {selector: {}, workloadRef: {name: web}}\n";
+    let all = [rollout, referring.into(), deployment("web", DECLARED)].join("---\n");
+    repository.put("all.yaml", &all);
+    repository.write(&[]);
+    assert_eq!(repository.get("all.yaml"), resized(&all));
 }
 
 #[test]

@@ -35,6 +35,7 @@ pub enum Patch {
 #[derive(Clone)]
 pub struct Overlay {
     pub kustomization: Address,
+    pub kind: String,
     pub name: String,
     pub namespace: Option<String>,
 }
@@ -148,8 +149,8 @@ impl Builder<'_> {
         self.open.pop();
 
         for object in &mut objects {
-            let (name, namespace) = (object.name().into(), object.namespace.clone());
-            object.overlay = Some(Overlay { kustomization: root.clone(), name, namespace });
+            let (kind, name, namespace) = (object.kind.clone(), object.name().into(), object.namespace.clone());
+            object.overlay = Some(Overlay { kustomization: root.clone(), kind, name, namespace });
         }
         for path in paths("patchesStrategicMerge") {
             for patch in self.patch_documents(&path) {

@@ -58,7 +58,7 @@ impl Repository {
     pub fn read(folder: &Path, targets: &[Target]) -> Result<Self, Error> {
         let mut files = Files::find(folder)?;
         let objects = kustomize::objects(&mut files).objects;
-        let mut workloads: Vec<_> = objects.iter().filter_map(|object| manifest::workload(&files, object)).collect();
+        let mut workloads = manifest::workloads(&files, &objects);
         let names: BTreeSet<_> = workloads.iter().map(|workload| workload.name.clone()).collect();
         let elsewhere: Vec<_> = targets.iter().filter(|target| !names.contains(&target.workload)).collect();
         workloads.extend(helm::workloads(&mut files, &objects, &elsewhere));

@@ -41,7 +41,28 @@ pub fn template(manifest: &Value) -> Template {
     }
 }
 
-pub fn workload(files: &Files, object: &Object) -> Option<Workload> {
+pub fn workloads(files: &Files, objects: &[Object]) -> Vec<Workload> {
+    let (mut all, mut referred) = (Vec::new(), Vec::new());
+    for object in objects {
+        match files.get(&object.base)["spec"]["workloadRef"]["name"].as_str() {
+            Some(name) if object.kind == "Rollout" => referred.push((object, object.renamed(name))),
+            _ => all.extend(workload(files, object)),
+        }
+    }
+
+    // Such a Rollout runs the template of a Deployment, which itself has no pods.
+    for (rollout, name) in referred {
+        let is_it = |it: &&mut Workload| {
+            it.name == name && it.namespace == rollout.namespace && it.kind.as_deref() == Some("Deployment")
+        };
+        if let Some(workload) = all.iter_mut().find(is_it) {
+            (workload.kind, workload.name) = (Some(rollout.kind.clone()), rollout.name().into());
+        }
+    }
+    all
+}
+
+fn workload(files: &Files, object: &Object) -> Option<Workload> {
     let (base, kind) = (files.get(&object.base), object.kind.as_str());
     // With neither, it is a patch that no kustomization here names.
     let is_whole =

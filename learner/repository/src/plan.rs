@@ -282,14 +282,15 @@ impl<'a> Planner<'a> {
         }
 
         let mut added = BTreeMap::<&Address, usize>::new();
-        for (workload, (Overlay { kustomization, name, namespace }, containers)) in patches {
-            let kind = self.repository.workloads[workload].kind.clone().unwrap_or_default();
+        for (Overlay { kustomization, kind, name, namespace }, containers) in patches.into_values() {
             let mut target = json!({"kind": kind, "name": name.replace('.', "\\.")});
             if let Some(namespace) = namespace {
                 target["namespace"] = json!(namespace);
             }
-            let patch =
-                patch::document(&WorkloadId { namespace: String::new(), kind, name: name.clone() }, &containers);
+            let patch = patch::document(
+                &WorkloadId { namespace: String::new(), kind: kind.clone(), name: name.clone() },
+                &containers,
+            );
 
             let listed = self.repository.files.get(kustomization)["patches"].as_array().map_or(0, Vec::len);
             let index = added.entry(kustomization).and_modify(|index| *index += 1).or_insert(listed);

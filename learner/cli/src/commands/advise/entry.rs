@@ -16,6 +16,8 @@ pub struct Entry<'a> {
     pub target: Target,
     pub facts: Facts,
     pub is_in_manifest: bool,
+    /// Whatever says what is declared would also tell of OOM kills. Usage alone does not.
+    pub would_show_kills: bool,
     traces: &'a PerResource<Trace>,
     columns: PerResource<Option<&'a Column>>,
 }
@@ -50,7 +52,8 @@ impl<'a> Entry<'a> {
         let [namespace, workload, container] = parts.map(String::from);
         let (kind, sidecar) = (facts.kind.clone(), facts.role == Role::Sidecar);
         let target = Target { namespace, kind, workload, container, sidecar, ..Target::default() };
-        Self { name, target, facts, is_in_manifest: false, traces, columns: PerResource::default() }
+        let would_show_kills = facts.declared.is_some();
+        Self { name, target, facts, is_in_manifest: false, would_show_kills, traces, columns: PerResource::default() }
     }
 
     pub fn samples(&self, resource: Resource) -> impl Iterator<Item = (Time, f64)> {

@@ -17,6 +17,10 @@ const MEASURING_ERROR: f64 = 1.25;
 /// `largest_node` is in millicores and bytes.
 pub fn series(entry: &Entry<'_>, largest_node: Option<PerResource<u64>>, model: &Forecaster, now: Time) -> Series {
     let mut series = Series::new(memo(&entry.facts, now), now);
+    if !entry.would_show_kills {
+        let declared = entry.facts.declared.and_then(|declared| declared.memory_limit);
+        series.memo.limit_floors.memory = declared.map(|limit| standing(limit, now));
+    }
     let most = |resource: Resource| largest_node.map_or(f64::MAX, |node| MEASURING_ERROR * node[resource] as f64);
 
     let withheld = throttled_share(&entry.facts);
