@@ -76,7 +76,7 @@ fn every_route_in_the_description_is_served_and_only_health_needs_no_token() {
         assert_eq!(
             status(api.with("authorization", "Bearer secret")),
             match (method.as_str(), route.contains("graphs")) {
-                ("GET", false) if !route.ends_with("preview") => 200,
+                ("GET", false) if !route.ends_with("preview") && !route.ends_with("explanation") => 200,
                 ("GET", true) => 404,
                 _ => 400,
             },
