@@ -552,7 +552,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Holds the pods of each selected node to a quota.
+        description: Protects each selected node, or holds its pods to a quota.
         properties:
           spec:
             description: How Trimtab treats the pods of some nodes.
@@ -746,6 +746,24 @@ spec:
                 description: Where policies overlap the higher wins, then the older.
                 format: int32
                 type: integer
+              protect:
+                description: >-
+                  Keeps each node from running out of memory, at last by ending the container
+                  that takes it. `{}` turns it on.
+                nullable: true
+                properties:
+                  reserve:
+                    description: >-
+                      The memory that k3s and the node's other services keep, such as 600Mi. Left
+                      out, it is measured.
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be an amount of memory of 1Mi or more, such as 512Mi or 6Gi
+                      rule: >-
+                        isQuantity(string(self)) && (string(self) == '0' ||
+                        !quantity(string(self)).isLessThan(quantity('1Mi')))
+                type: object
               quota:
                 description: >-
                   For each workload, or for all managed pods of each node together. Left out,

@@ -11,5 +11,5 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     {
         assert!(text.contains(&number.to_string()));
     }
-    _ = (parse::sum(values), parse::pressure(text));
+    _ = (parse::sum(values), parse::pressure(text), parse::waited(text), parse::available(text));
 });

@@ -4,7 +4,9 @@
 //! of an enum, and a reader that does not know it drops that message.
 
 mod backfill;
+mod briefing;
 mod details;
+mod intervention;
 mod orders;
 mod report;
 mod short;
@@ -12,8 +14,10 @@ mod survey;
 mod votes;
 
 pub use backfill::{Usage, UsageSummary};
+pub use briefing::{Briefing, ContainerMemory, DeclaredCpu, DeclaredRequest, GuardedPod, PodMemory, Protection};
 pub use details::{CacheUse, ContainerDetails, Details, Services};
-pub use orders::{Ceiling, ContainerOrder, DeclaredCpu, DeclaredRequest, Orders, Probe, Specialists};
+pub use intervention::{Danger, Intervention, Measure, MemoryFigures, Shortage};
+pub use orders::{Ceiling, ContainerOrder, Orders, Probe, Specialists};
 pub use report::{
     ContainerReport, CpuReport, Latency, MemoryReport, MissingFeature, NodeReport, Obstacle, Report, Sensors,
     TrialScore,
@@ -61,10 +65,14 @@ pub enum Message {
     ShutDown,
     CannotShutDown,
     Details(Details),
-    DeclaredCpu(DeclaredCpu),
+    Briefing(Briefing),
     ShortReport(ShortReport),
     /// Asks for a report at once, with the name of every container.
     ResendNames,
+    /// Oldest first. Also with none in it, it asks for [`Self::Journalled`], which shows that a learner is there.
+    Interventions(Vec<Intervention>),
+    /// The learner has the interventions up to this number.
+    Journalled(u32),
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
@@ -108,7 +116,8 @@ impl Message {
             | Self::Distances(_)
             | Self::CannotShutDown
             | Self::Details(_)
-            | Self::ShortReport(_) => Channel::Reports,
+            | Self::ShortReport(_)
+            | Self::Interventions(_) => Channel::Reports,
             Self::Online { .. } | Self::Offline => Channel::Presence,
             Self::Orders(_) => Channel::Orders,
             Self::Forecaster(_) => Channel::Model,
@@ -119,8 +128,9 @@ impl Message {
             | Self::Actor(_)
             | Self::Survey(_)
             | Self::ShutDown
-            | Self::DeclaredCpu(_)
-            | Self::ResendNames => Channel::Requests,
+            | Self::Briefing(_)
+            | Self::ResendNames
+            | Self::Journalled(_) => Channel::Requests,
         }
     }
 

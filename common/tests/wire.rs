@@ -132,16 +132,49 @@ fn messages() -> Vec<Message> {
         Message::CannotShutDown,
         Message::Details(Details {
             services: Some(Services { held: Bytes(1), code: Bytes(2) }),
-            containers: vec![ContainerDetails { id: "c".into(), jvm: true, cache: CacheUse::Disposable }],
-            declared_cpu: 3,
+            containers: vec![ContainerDetails {
+                id: "c".into(),
+                jvm: true,
+                cache: CacheUse::Disposable,
+                slowed: Some(Shortage::OwnQuota),
+            }],
+            briefing: 3,
         }),
-        Message::DeclaredCpu(DeclaredCpu(vec![DeclaredRequest {
-            pod_uid: "p".into(),
-            name: "a".into(),
-            request: Millicores(100),
-        }])),
+        Message::Briefing(Briefing {
+            declared_cpu: DeclaredCpu(vec![DeclaredRequest {
+                pod_uid: "p".into(),
+                name: "a".into(),
+                request: Millicores(100),
+            }]),
+            protection: Some(Protection { enforce: true, reserve: Some(Bytes(1)) }),
+            memory: vec![PodMemory {
+                pod_uid: "p".into(),
+                priority: -1,
+                is_system: true,
+                is_spared: false,
+                is_leaving: true,
+                containers: vec![("a".into(), ContainerMemory { floor: Bytes(2), request: Bytes(3), usual: Bytes(4) })],
+            }],
+            guarded: vec![GuardedPod {
+                pod_uid: "p".into(),
+                usual_latency: Some(std::time::Duration::from_secs(5)),
+                tolerated: 0.5,
+                minds_throttling: true,
+                cpu_limits: vec![("a".into(), Some(Millicores(6)))],
+            }],
+        }),
         Message::ShortReport(Names::default().shorten(report)),
         Message::ResendNames,
+        Message::Interventions(vec![Intervention {
+            number: 1,
+            age_seconds: 2,
+            pod_uid: "p".into(),
+            container: "a".into(),
+            measure: Measure::Ended(Danger::Stalling),
+            is_advice: true,
+            figures: MemoryFigures { held: Bytes(3), request: Bytes(4), usual: Bytes(5), spare: Bytes(6) },
+        }]),
+        Message::Journalled(7),
     ]
 }
 
@@ -194,7 +227,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_truncated_message_is_refused(which in 0..20usize, cut in any::<prop::sample::Index>()) {
+    fn a_truncated_message_is_refused(which in 0..22usize, cut in any::<prop::sample::Index>()) {
         let message = &messages()[which];
         let bytes = message.encode();
         prop_assert!(Message::decode(message.channel(), &bytes[..cut.index(bytes.len())]).is_err());

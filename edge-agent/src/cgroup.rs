@@ -1,13 +1,15 @@
 //! Containers' cgroups, on v1 and v2. A file that is absent or has vanished is unknown, not an error.
 
 mod dir;
+mod handle;
 mod layout;
-mod parse;
+pub mod parse;
 mod v1;
 mod v2;
 
-pub use dir::FileWrite;
-pub use layout::{Found, Tree};
+pub use dir::{FileWrite, read_file};
+pub use handle::Handle;
+pub use layout::{Found, SERVICES, Tree};
 
 use dir::Dir;
 use trimtab_agent_core::{CacheStat, Reading, Write};
@@ -31,12 +33,7 @@ pub enum Cgroup {
 
 impl Cgroup {
     pub fn read(&self, found: &Found, depth: Depth) -> Reading {
-        let mut reading = Reading {
-            id: found.id.clone(),
-            pod_uid: found.pod_uid.clone(),
-            name: found.name.clone(),
-            ..Reading::default()
-        };
+        let mut reading = found.names();
         match self {
             Self::V1(cgroup) => cgroup.read(depth, &mut reading),
             Self::V2(cgroup) => cgroup.read(depth, &mut reading),
@@ -94,7 +91,7 @@ impl Cgroup {
             Self::V1(cgroup) => cgroup.read_memory_stat()?,
             Self::V2(cgroup) => cgroup.read_memory_stat()?,
         };
-        Some(Services { held: stat.held, code: stat.mapped_file })
+        Some(Services { held: stat.held, code: stat.code() })
     }
 }
 
@@ -102,7 +99,15 @@ struct MemoryStat {
     held: Bytes,
     inactive_file: Bytes,
     mapped_file: Bytes,
+    shared: Bytes,
     cache: CacheStat,
+}
+
+impl MemoryStat {
+    /// The kernel counts shared memory as a mapped file, but it is held.
+    fn code(&self) -> Bytes {
+        self.mapped_file - self.shared
+    }
 }
 
 /// Zero where this kernel has no such count.

@@ -4,13 +4,16 @@ use crate::{
     cgroup::{Depth, Found},
     config::Config,
     enrolment::{self, Enrolment},
+    floors::FloorKeeper,
     host::Host,
     node::{self, Node},
-    probe, shutdown,
+    probe,
+    sentinel::{Ending, Sentinel},
+    shutdown,
     state::StateDir,
     survey,
     systemd::{Record, Systemd},
-    wake::{Waker, Woken},
+    wake::{Subject, Waker, Woken},
     watchdog::{Heartbeat, Watchdog},
 };
 use anyhow::{Context, Result};
@@ -20,7 +23,7 @@ use tokio::{
     task::JoinSet,
     time::{Instant, MissedTickBehavior},
 };
-use trimtab_agent_core::{Agent, Effect, Reading, Stored, Write};
+use trimtab_agent_core::{Agent, Effect, Limit, Reading, Stored, Watchlist, Write, is_marked};
 use trimtab_common::{
     topic::Channel,
     wire::{self, Message, Names},
@@ -50,6 +53,9 @@ struct Daemon<'a> {
     heartbeat: Heartbeat,
     watched: bool,
     systemd: Record,
+    floors: FloorKeeper,
+    /// Started when the node is first to be protected.
+    sentinel: Option<Result<Sentinel>>,
     /// The IDs of the containers that the agent may write to, as of the last scan.
     managed: BTreeSet<String>,
     /// State that the disk refused. Until it is stored there are no brakes, as the watchdog would miss them.
@@ -87,6 +93,8 @@ pub async fn run(config: &Config) -> Result<()> {
         heartbeat: Heartbeat::to(Watchdog::of(config))?,
         watched: false,
         systemd: Record::of(Systemd::of(config)),
+        floors: FloorKeeper::default(),
+        sentinel: None,
         managed: BTreeSet::new(),
         unstored: None,
         sandboxes: BTreeSet::new(),
@@ -189,6 +197,7 @@ impl Daemon<'_> {
             drop(std::fs::remove_file(self.state.release_request()));
             tracing::info!("released; waiting for new orders");
         }
+        self.take_endings();
         let (agent, now) = (&self.agent, node::since_boot());
         let reports = agent.will_report(now);
         if reports {
@@ -197,9 +206,9 @@ impl Daemon<'_> {
         if reports || agent.has_ceiling() {
             self.node.read_sensors();
         }
-        let depth = |found: &Found| match agent.acts_on(&found.id, &found.pod_uid, found.name.as_deref()) {
-            true => Some(Depth::Full),
-            false => (!self.sandboxes.contains(&found.id)).then_some(Depth::Usage),
+        let depth = |found: &Found| {
+            let acts_on_it = agent.acts_on(&found.id, &found.pod_uid, found.name.as_deref());
+            (!self.sandboxes.contains(&found.id)).then_some(if acts_on_it { Depth::Full } else { Depth::Usage })
         };
         let readings = self.host.read_cheaply(depth, |found| reports || agent.may_change(&found.id, &found.pod_uid));
         self.step(Agent::handle_tick, now, &readings);
@@ -211,6 +220,34 @@ impl Daemon<'_> {
             running.filter(|probe| self.probing.insert(probe.pod_uid.clone())).cloned()
         {
             self.probes.spawn(async move { (pod_uid, probe::time(address, &path).await) });
+        }
+    }
+
+    fn take_endings(&mut self) {
+        let Some(Ok(sentinel)) = &self.sentinel else { return };
+        for Ending { watched, danger, figures, outcome } in sentinel.endings() {
+            let container = &watched.container;
+            match &outcome {
+                Some(Err(error)) => {
+                    tracing::error!(container = container.id, %error, "cannot end it to save the node");
+                    continue;
+                }
+                Some(Ok(())) => {
+                    tracing::warn!(container = container.id, held = %figures.held, "ended to save the node")
+                }
+                None => {}
+            }
+            self.agent.handle_ending(node::since_boot(), container, danger, outcome.is_none(), figures);
+        }
+    }
+
+    fn watch(&mut self, watchlist: Option<Watchlist>) {
+        if watchlist.is_some() && self.sentinel.is_none() {
+            let started = Sentinel::start(&self.config.root, &self.host);
+            self.sentinel = Some(started.inspect_err(|error| tracing::error!("no container can be ended: {error:#}")));
+        }
+        if let Some(Ok(sentinel)) = &mut self.sentinel {
+            sentinel.watch(&self.host, watchlist);
         }
     }
 
@@ -227,6 +264,9 @@ impl Daemon<'_> {
         if woken.tree_changed {
             self.next_scan = Instant::now();
             self.changing_until = self.next_scan + RESCAN_AFTER_CHANGE;
+        }
+        if woken.floors_changed {
+            self.floors.restore(&self.host);
         }
         let readings = self.host.read(|found| woken.containers.contains(&found.id).then_some(Depth::Memory));
         if !readings.is_empty() {
@@ -269,14 +309,20 @@ impl Daemon<'_> {
 
         if Instant::now() >= self.next_details {
             self.host.find_jvms(&self.config.root, |found| !self.sandboxes.contains(&found.id));
-            self.node.set_services(self.host.read_services());
+            self.node.set_services(self.host.services().and_then(|services| services.read_services()));
             self.next_details = Instant::now() + RESCAN_EVERY;
         }
 
-        let (mut managed, mut events) = (BTreeSet::new(), Vec::new());
+        let mut watches: Vec<_> =
+            self.floors.files(&self.host).into_iter().map(|file| (file, Subject::Floor)).collect();
+        let mut managed = BTreeSet::new();
         for (found, cgroup) in self.host.containers().filter(|(found, _)| self.acts_on(found)) {
-            managed.insert(found.id.clone());
-            events.extend(cgroup.files_to_watch().into_iter().map(|file| (found.id.clone(), file)));
+            if !self.sandboxes.contains(&found.id) {
+                managed.insert(found.id.clone());
+                watches.extend(
+                    cgroup.files_to_watch().into_iter().map(|file| (file, Subject::Container(found.id.clone()))),
+                );
+            }
         }
         self.managed = managed;
         // Until the kubelet has made its folders there is nothing to watch.
@@ -289,7 +335,10 @@ impl Daemon<'_> {
             RESCAN_EVERY
         };
         self.next_scan = now + pause;
-        self.waker.watch(folders, events.into_iter());
+        watches.extend(folders.into_iter().map(|folder| (folder, Subject::Folder)));
+        self.waker.watch(watches);
+        // One may have been undone before it was watched.
+        self.floors.restore(&self.host);
 
         let readings = self.host.read(|found| (!self.sandboxes.contains(&found.id)).then_some(Depth::Full));
         self.node.set_lacks(node::lacks(&self.config.root, self.host.tree.is_v2(), &readings));
@@ -309,9 +358,9 @@ impl Daemon<'_> {
                     self.unstored = self.state.store(&stored).inspect_err(complain).is_err().then_some(stored);
                 }
                 Effect::PersistModels(message) => drop(self.state.store_models(&message).inspect_err(complain)),
-                // A cap carries its own mark, so `release` finds it without the ledger. A brake does not.
-                Effect::Write(_, write @ Write::MemoryHigh { .. })
-                    if self.unstored.is_some() && write != Write::LIFT_BRAKE => {}
+                // `release` finds what carries a mark without the ledger. The brake of a rescue has none.
+                Effect::Write(_, Write::MemoryHigh { to: Limit::At(brake), .. })
+                    if self.unstored.is_some() && !is_marked(brake) => {}
                 Effect::Write(id, write) => {
                     if self.systemd.write(&mut self.host, &id, write, || _ = self.heartbeat.beat())
                         && let Write::MemoryMax(limit) = write
@@ -319,6 +368,12 @@ impl Daemon<'_> {
                         tracing::info!(container = id, %limit, "memory limit set");
                     }
                 }
+                Effect::Floors(floors) => {
+                    if self.floors.set(&self.host, floors) {
+                        self.next_scan = Instant::now();
+                    }
+                }
+                Effect::Watch(watchlist) => self.watch(watchlist),
                 Effect::Survey(_) if !self.survey.is_empty() => {}
                 Effect::Survey(addresses) => drop(self.survey.spawn(survey::distances(addresses))),
                 Effect::ShutDown if !self.shutdown.is_empty() => {}

@@ -21,6 +21,10 @@ pub fn print(root: &Path, format: Format) -> Result<()> {
     if sensors.throttled == Some(true) {
         findings.push(("the board is slowing its CPU", "cool it better, or set a ceiling in a NodePolicy".into()));
     }
+    if !host.tree.is_v2() {
+        let problem = "no cgroup v2, so `protect` sets no floors, and can end only a container that goes on growing";
+        findings.push((problem, kernel.fix(MissingFeature::Brake)));
+    }
     // The chart's agent does not see the host's /run; its watchdog does.
     if root.join("run").exists() && !readings.is_empty() {
         if host.has_unit(&readings[0].id) && !systemd::socket_under(root).exists() {

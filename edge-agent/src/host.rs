@@ -14,7 +14,6 @@ use std::{
     thread::{self, JoinHandle},
 };
 use trimtab_agent_core::{Memory, Reading, Write};
-use trimtab_common::wire::Services;
 
 /// Writes that reclaim memory at the same time. One that finds no room is asked for again later.
 const MOST_BLOCKING: usize = 8;
@@ -63,11 +62,10 @@ impl Host {
         self.jvms.extend(jvm::among(root, &unknown));
     }
 
-    pub fn read_services(&self) -> Option<Services> {
-        if self.containers().any(|(found, _)| found.is_inside_a_service()) {
-            return None;
-        }
-        self.tree.open_services().read_services()
+    /// The cgroup of the host's own services, unless the pods are inside it.
+    pub fn services(&self) -> Option<Cgroup> {
+        let is_apart = !self.containers().any(|(found, _)| found.is_inside_a_service());
+        is_apart.then(|| self.tree.open_services())
     }
 
     /// Whether systemd manages this container's cgroup.

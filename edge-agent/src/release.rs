@@ -4,6 +4,7 @@ use crate::{
     Format,
     cgroup::Depth,
     config::Config,
+    floors::FloorKeeper,
     host::Host,
     state::StateDir,
     systemd::{Record, Systemd},
@@ -35,6 +36,7 @@ pub fn run(config: &Config, format: Format) -> Result<()> {
     for effect in agent.handle_release(Duration::ZERO, &NodeReading::default(), &readings) {
         match effect {
             Effect::Write(id, write) => refused += usize::from(!systemd.write(&mut host, &id, write, || {})),
+            Effect::Floors(floors) => _ = FloorKeeper::default().set(&host, floors),
             // Keeping the ledger lets a second try, as root, finish the job.
             Effect::Persist(stored) if refused == 0 => state.store(&stored)?,
             _ => {}

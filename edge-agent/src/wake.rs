@@ -1,4 +1,4 @@
-//! Wakes the daemon between ticks: when a container meets its brake, when its brake or limit is written, and when cgroups come or go.
+//! Wakes the daemon between ticks: when a container meets its brake, when its brake, its limit or a floor is written, and when cgroups come or go.
 
 use futures::{FutureExt, StreamExt};
 use inotify::{EventStream, Inotify, WatchDescriptor, WatchMask};
@@ -13,12 +13,20 @@ pub struct Woken {
     /// Containers with a watched file that changed. That is a reason to look, not evidence of need.
     pub containers: BTreeSet<String>,
     pub tree_changed: bool,
+    pub floors_changed: bool,
+}
+
+pub enum Subject {
+    /// One in which cgroups come and go.
+    Folder,
+    /// By its ID.
+    Container(String),
+    Floor,
 }
 
 pub struct Waker {
     events: EventStream<Vec<u8>>,
-    /// The container whose file each watch is on, or `None` for a folder.
-    watches: HashMap<WatchDescriptor, Option<String>>,
+    watches: HashMap<WatchDescriptor, Subject>,
 }
 
 impl Waker {
@@ -27,11 +35,14 @@ impl Waker {
     }
 
     /// Replaces what is watched. A watch that cannot be had is no loss: the next report finds the same.
-    pub fn watch(&mut self, folders: Vec<PathBuf>, events: impl Iterator<Item = (String, PathBuf)>) {
+    pub fn watch(&mut self, wanted: Vec<(PathBuf, Subject)>) {
         let mut kernel = self.events.watches();
-        let folders = folders.into_iter().map(|path| (path, WatchMask::CREATE | WatchMask::DELETE, None));
-        let wanted = folders.chain(events.map(|(id, path)| (path, WatchMask::MODIFY, Some(id))));
-        let watches = wanted.filter_map(|(path, mask, id)| Some((kernel.add(path, mask).ok()?, id))).collect();
+        let watches = wanted.into_iter().filter_map(|(path, subject)| {
+            let is_folder = matches!(subject, Subject::Folder);
+            let mask = if is_folder { WatchMask::CREATE | WatchMask::DELETE } else { WatchMask::MODIFY };
+            Some((kernel.add(path, mask).ok()?, subject))
+        });
+        let watches = watches.collect();
         for (watch, _) in std::mem::replace(&mut self.watches, watches) {
             if !self.watches.contains_key(&watch) {
                 drop(kernel.remove(watch));
@@ -45,8 +56,9 @@ impl Waker {
         let mut event = self.events.next().await;
         while let Some(Ok(found)) = event {
             match self.watches.get(&found.wd) {
-                Some(Some(id)) => drop(woken.containers.insert(id.clone())),
-                Some(None) => woken.tree_changed = true,
+                Some(Subject::Container(id)) => drop(woken.containers.insert(id.clone())),
+                Some(Subject::Folder) => woken.tree_changed = true,
+                Some(Subject::Floor) => woken.floors_changed = true,
                 None => {}
             }
             event = self.events.next().now_or_never().flatten();

@@ -23,7 +23,7 @@ use std::{
     },
     time::{Duration, Instant},
 };
-use trimtab_agent_core::{Limit, Memory, Write, brake_under};
+use trimtab_agent_core::{Limit, Memory, Write, brake_under, is_marked};
 
 /// Leaves time to clear within 5 s of the last heartbeat.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -108,7 +108,7 @@ impl Watchdog {
         for reading in host.read(|_| Some(Depth::Memory)) {
             let Some(Memory { high: Some(high @ Limit::At(_)), max, .. }) = reading.memory else { continue };
             // Should the ledger be lost, a brake of ours still shows by its level.
-            if listed.contains(&reading.id) || high == max.map(brake_under) {
+            if listed.contains(&reading.id) || high == max.map(brake_under) || high.finite().is_some_and(is_marked) {
                 host.write(&reading.id, Write::LIFT_BRAKE);
                 tracing::warn!(container = reading.id, "the agent is silent; brake cleared");
             }

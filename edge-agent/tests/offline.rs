@@ -150,7 +150,7 @@ fn a_file_of_the_users_in_the_state_folder_is_left_alone() {
 #[test]
 fn a_starting_pod_has_the_weight_of_its_declared_request_until_the_agent_stops() {
     let node = Node::new(Host::v2(Driver::Cgroupfs));
-    let declared = r#"{"declared_cpu": [{"pod_uid": "pod-a", "name": "app", "request": 1000}],"#;
+    let declared = r#"{"briefing": {"declared_cpu": [{"pod_uid": "pod-a", "name": "app", "request": 1000}], "memory": [], "guarded": []},"#;
     node.host.store_state(&STATE_V1.replacen('{', declared, 1));
     node.app.set("../cpu.weight", 1);
     let mut agent = node.start();
@@ -161,4 +161,31 @@ fn a_starting_pod_has_the_weight_of_its_declared_request_until_the_agent_stops()
     node.wait_for("../cpu.weight", "40");
     assert!(agent.end("TERM").success());
     assert_eq!(node.app.get("../cpu.weight"), "4");
+}
+
+#[test]
+fn floors_are_kept_against_systemd_and_released_even_after_a_crash() {
+    let node = Node::new(Host::v2(Driver::Systemd));
+    let briefing = r#"{"briefing": {"declared_cpu": [], "guarded": [], "protection": {"enforce": true, "reserve": 314572800},
+        "memory": [{"pod_uid": "pod-a", "priority": 0, "is_system": false, "is_spared": false, "is_leaving": false,
+            "containers": [["app", {"floor": 50331648, "request": 50331648, "usual": 0}]]}]},"#;
+    node.host.store_state(&STATE_V1.replacen('{', briefing, 1));
+    let files = [
+        "memory.low",
+        "../memory.low",
+        "../../memory.low",
+        "../../../memory.low",
+        "../../../../system.slice/memory.min",
+    ];
+    files.iter().for_each(|file| node.app.set(file, 0));
+    let mebibytes = || files.map(|file| node.app.get(file).parse::<u64>().unwrap_or(0) / MIB);
+
+    let mut agent = node.start();
+    eventually(mebibytes, |floors| *floors == [48, 48, 28, 28, 300]);
+    fs::write(node.app.path(files[2]), "0").unwrap();
+    eventually(mebibytes, |floors| floors[2] == 28);
+
+    agent.end("KILL");
+    stdout(node.host.command().arg("release"));
+    assert_eq!(mebibytes(), [0; 5]);
 }

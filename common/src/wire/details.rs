@@ -1,5 +1,6 @@
 //! What an agent knows beyond its reports. It changes slowly, so it is sent when it does, and once a minute.
 
+use super::Shortage;
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -9,8 +10,8 @@ pub struct Details {
     pub services: Option<Services>,
     /// Only those of which there is something to say.
     pub containers: Vec<ContainerDetails>,
-    /// [`super::DeclaredCpu::id`] of the list in use.
-    pub declared_cpu: u32,
+    /// [`super::Briefing::id`] of the one in use.
+    pub briefing: u32,
 }
 
 /// The host's own services, such as k3s and containerd.
@@ -27,6 +28,8 @@ pub struct ContainerDetails {
     /// One of its processes is a Java virtual machine.
     pub jvm: bool,
     pub cache: CacheUse,
+    /// The agent holds back its growth.
+    pub slowed: Option<Shortage>,
 }
 
 /// What the kernel's reclaim has shown about a container's page cache.

@@ -85,35 +85,3 @@ pub struct ContainerOrder {
     /// Cache above this is reclaimed.
     pub memory_cap: Option<Bytes>,
 }
-
-/// The CPU that a node's containers request in their manifests, where that was cut. They get as much while they start.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct DeclaredCpu(pub Vec<DeclaredRequest>);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DeclaredRequest {
-    pub pod_uid: String,
-    pub name: String,
-    pub request: Millicores,
-}
-
-impl DeclaredCpu {
-    pub fn of_container(&self, pod_uid: &str, name: &str) -> Option<Millicores> {
-        self.0.iter().find(|it| it.pod_uid == pod_uid && it.name == name).map(|it| it.request)
-    }
-
-    pub fn of_pod(&self, pod_uid: &str) -> Option<Millicores> {
-        self.0.iter().filter(|it| it.pod_uid == pod_uid).map(|it| it.request).reduce(|sum, request| sum + request)
-    }
-
-    /// Tells one list from another. That of an empty one is 0.
-    pub fn id(&self) -> u32 {
-        let mut hasher = crc32fast::Hasher::new();
-        for DeclaredRequest { pod_uid, name, request } in &self.0 {
-            hasher.update(pod_uid.as_bytes());
-            hasher.update(name.as_bytes());
-            hasher.update(&request.0.to_le_bytes());
-        }
-        hasher.finalize()
-    }
-}

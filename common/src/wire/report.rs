@@ -79,6 +79,16 @@ pub struct ContainerReport {
     pub memory: Option<MemoryReport>,
 }
 
+impl ContainerReport {
+    /// How many times longer its work takes for throttling and pressure. Throttling shows at most a doubling.
+    pub fn slowdown(&self) -> f64 {
+        let stalled = |thousandths: Option<u16>| 1.0 / (1.0 - f64::from(thousandths.unwrap_or(0).min(900)) / 1000.0);
+        let by_cpu =
+            self.cpu.map_or(1.0, |cpu| (cpu.demand.0 as f64 / cpu.usage.0.max(1) as f64).max(stalled(cpu.pressure)));
+        by_cpu * stalled(self.memory.and_then(|memory| memory.pressure))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CpuReport {
     pub usage: Millicores,
@@ -159,9 +169,11 @@ impl MissingFeature {
         match self {
             Self::MemoryController => "no memory controller, so memory is not measured",
             Self::CpuBandwidth => "no cpu.max, so CPU quotas are not held",
-            Self::Pressure => "no pressure figures, so harm shows only as throttling",
-            Self::Brake => "no memory brake, so a fast-growing pod may outrun its rescue",
-            Self::Reclaim => "no memory.reclaim, so a memory quota is only reported",
+            Self::Pressure => "no pressure figures, so harm shows only as throttling, and a stall only as refaults",
+            Self::Brake => {
+                "no memory brake, so a fast-growing pod may outrun its rescue, and a leak is not slowed before it is ended"
+            }
+            Self::Reclaim => "no memory.reclaim, so no cache is taken for a memory quota",
         }
     }
 }

@@ -1,16 +1,21 @@
 //! Joins orders, readings and the parts that act on them.
 
+mod memory;
+mod reports;
+
 use crate::{
-    Effect, Ledger, Limit, Models, NodeReading, Reading, Stored, Write,
+    Effect, Floors, Ledger, Models, NodeReading, Reading, Stored, Write,
     backlog::Backlog,
     boost::{self, Boosts},
     cache::CacheWatch,
     ceiling::CeilingController,
+    guard::Guard,
+    interventions::Record,
     latency::Probes,
     meter::Meter,
     orders::{order_for, order_of, orders_of_pod, sort, worth_storing},
+    protect::{Growth, Slowing},
     quota::{self, CpuQuota, Member},
-    reclaim,
     rescue::{Budget, RescuePass, RescueState},
     trial::Trial,
     voter::Voter,
@@ -23,16 +28,14 @@ use trimtab_common::{
     forecast::Forecaster,
     topic::Channel,
     units::{Bytes, Millicores},
-    wire::{
-        CacheUse, ContainerDetails, ContainerOrder, ContainerReport, CpuReport, DeclaredCpu, Details, Dropped,
-        MOST_USERS, MemoryReport, Message, MissingFeature, NodeReport, Orders, Probe, Report, WireError,
-    },
+    wire::{Briefing, ContainerOrder, Details, Dropped, MOST_USERS, Message, Orders, Probe, Shortage, WireError},
 };
 
-const RECLAIM_EVERY: Duration = Duration::from_secs(10);
+/// On a protected node a node-critical pod, as the agent is, has the CPU weight of at least this request.
+const CRITICAL_CPU: Millicores = Millicores(250);
+const NODE_CRITICAL: i32 = 2_000_001_000;
 /// While a probed pod is throttled, so that harm is known within seconds.
 const FREQUENT_REPORT_EVERY: Duration = Duration::from_secs(4);
-const DETAILS_EVERY: Duration = Duration::from_secs(60);
 
 /// All times are since some fixed moment on a monotonic clock: a board's wall clock can jump by weeks.
 #[derive(Debug)]
@@ -44,6 +47,7 @@ pub struct Agent {
     cpu_quota: CpuQuota,
     boosts: Boosts,
     ceiling: CeilingController,
+    guard: Guard,
     /// The daemon carries it over from the last run.
     pub backlog: Backlog,
     /// How much of it the learner has asked for.
@@ -54,7 +58,11 @@ pub struct Agent {
     last_report: Option<Duration>,
     last_details: Option<(Duration, Details)>,
     reports_often: bool,
+    last_tick: Duration,
     last_reclaim: Option<Duration>,
+    /// The daemon has floors and a watchlist of ours.
+    is_protecting: bool,
+    has_unstored_interventions: bool,
     report_due: bool,
     reapplied: u64,
     dropped: Dropped,
@@ -69,6 +77,15 @@ struct Tracked {
     under_quota: bool,
     oom_kills: u64,
     reclaimed: Bytes,
+    growth: Growth,
+    /// Where a brake stands in the way of its growth. In `Advise` mode, where one would.
+    slowing: Option<Slowing>,
+    /// It has got there.
+    slowed: Option<Shortage>,
+    /// Since when it has held more than its brake allows, for want of its node's memory.
+    past_brake_since: Option<Duration>,
+    /// When each kind of measure was last recorded for it.
+    recorded: memory::Recorded,
 }
 
 impl Tracked {
@@ -103,6 +120,7 @@ impl Agent {
             cpu_quota: CpuQuota::default(),
             boosts: Boosts::default(),
             ceiling: CeilingController::default(),
+            guard: Guard::default(),
             backlog: Backlog::default(),
             recalled: None,
             trial: None,
@@ -111,7 +129,10 @@ impl Agent {
             last_report: None,
             last_details: None,
             reports_often: false,
+            last_tick: Duration::ZERO,
             last_reclaim: None,
+            is_protecting: false,
+            has_unstored_interventions: false,
             report_due: false,
             reapplied: 0,
             dropped: Dropped::default(),
@@ -121,8 +142,12 @@ impl Agent {
     /// Whether the agent may write to this container, and so must read back what it would write.
     pub fn acts_on(&self, id: &str, pod_uid: &str, name: Option<&str>) -> bool {
         // A pod's weight is written through any of its containers, but not through its sandbox, which has no name.
-        let may_boost = self.boosts.covers(pod_uid) || self.stored.declared_cpu.of_pod(pod_uid).is_some();
+        let may_boost = self.boosts.covers(pod_uid) || self.stored.briefing.declared_cpu.of_pod(pod_uid).is_some();
         order_for(&self.stored.orders, id, pod_uid, name).is_some()
+            || self.is_protecting
+            || self.protection().is_some()
+            || self.guard.has_lifted(pod_uid)
+            || self.containers.get(id).is_some_and(|tracked| tracked.slowing.is_some())
             || self.stored.ledger.mentions(id)
             || (may_boost && name.is_some())
     }
@@ -162,7 +187,8 @@ impl Agent {
     pub fn handle_message(&mut self, channel: Channel, payload: &[u8]) -> Result<Option<Effect>, WireError> {
         let effect = Message::decode(channel, payload).and_then(|message| match message {
             Message::Orders(orders) => Ok(self.take_orders(orders)),
-            Message::DeclaredCpu(declared) => Ok(self.take_declared_cpu(declared)),
+            Message::Briefing(briefing) => Ok(self.take_briefing(briefing)),
+            Message::Journalled(number) => Ok(self.take_answer(number)),
             Message::Recall { seconds } => {
                 // The learner may be a new one, which has no details yet.
                 self.last_details = None;
@@ -202,16 +228,27 @@ impl Agent {
         changed.then(|| Effect::Persist(self.stored.clone()))
     }
 
-    fn take_declared_cpu(&mut self, declared: DeclaredCpu) -> Option<Effect> {
-        if declared == self.stored.declared_cpu {
+    fn take_briefing(&mut self, briefing: Briefing) -> Option<Effect> {
+        if briefing == self.stored.briefing {
             return None;
         }
-        self.stored.declared_cpu = declared;
+        self.stored.briefing = briefing;
         Some(Effect::Persist(self.stored.clone()))
+    }
+
+    fn take_answer(&mut self, number: u32) -> Option<Effect> {
+        self.guard.take_answer(self.last_tick);
+        self.stored.interventions.drop_through(number).then(|| Effect::Persist(self.stored.clone()))
+    }
+
+    fn record(&mut self, now: Duration, record: Record<'_>) {
+        self.stored.interventions.add(now, record);
+        (self.report_due, self.has_unstored_interventions) = (true, true);
     }
 
     /// The regular step, with a reading of every container on the node.
     pub fn handle_tick(&mut self, now: Duration, node: &NodeReading, readings: &[Reading]) -> Vec<Effect> {
+        self.last_tick = now;
         let present: BTreeSet<_> = readings.iter().map(|reading| &reading.id).collect();
         self.containers.retain(|id, _| present.contains(id));
         for reading in readings {
@@ -223,6 +260,7 @@ impl Agent {
             tracked.first_seen.get_or_insert(now);
             if let Some(memory) = reading.memory {
                 tracked.cache.observe(now, memory);
+                tracked.growth.observe(now, memory.held);
             }
         }
         let used =
@@ -231,13 +269,14 @@ impl Agent {
         if let Some((trial, current)) = self.trial.as_mut().zip(self.models.forecaster.as_ref()) {
             trial.observe(current, self.containers.iter().filter_map(|(id, it)| Some((id, it.meter.usage()?))));
         }
-        let mut effects = self.step(|agent, plan| {
+        let mut effects = self.protect(now, node, readings);
+        effects.extend(self.step(|agent, plan| {
             plan.ledger.retain(|id| agent.containers.contains_key(id));
             agent.rescue(now, node, readings, plan);
             agent.boost(now, readings, plan);
             agent.enforce_cpu_quota(now, readings, plan);
-            agent.enforce_memory_quota(now, node, readings, plan);
-        });
+            agent.reclaim(now, node, readings, plan);
+        }));
         let last_report = *self.last_report.get_or_insert(now);
         let probed = |reading: &&Reading| self.probes().iter().any(|probe| probe.pod_uid == reading.pod_uid);
         self.reports_often =
@@ -246,11 +285,11 @@ impl Agent {
         let recalled = self.recalled.take().map(|span| self.backlog.recall(now, span));
         effects.extend(recalled.map(|summaries| Effect::Publish(Message::Backfill(summaries))));
         if now > last_report && self.will_report(now) {
-            effects.extend(self.new_details(now, node, readings).map(|it| Effect::Publish(Message::Details(it))));
-            let report = self.report(now - last_report, node, readings);
-            self.backlog.add(now, &report);
-            effects.push(Effect::Publish(Message::Report(report)));
+            effects.extend(self.publish(now, now - last_report, node, readings));
             (self.last_report, self.report_due) = (Some(now), false);
+        }
+        if std::mem::take(&mut self.has_unstored_interventions) {
+            effects.push(Effect::Persist(self.stored.clone()));
         }
         effects
     }
@@ -272,15 +311,18 @@ impl Agent {
     /// Undoes every write that can be undone safely. The orders stay for the next start.
     pub fn handle_stop(&mut self, now: Duration, node: &NodeReading, readings: &[Reading]) -> Vec<Effect> {
         let orders = std::mem::take(&mut self.stored.orders);
-        let declared_cpu = std::mem::take(&mut self.stored.declared_cpu);
+        let briefing = std::mem::take(&mut self.stored.briefing);
+        for tracked in self.containers.values_mut() {
+            (tracked.slowing, tracked.slowed) = (None, None);
+        }
         let mut effects = self.step(|agent, plan| {
             agent.rescue(now, node, readings, plan);
             agent.boost(now, readings, plan);
             agent.enforce_cpu_quota(now, readings, plan);
         });
-        (self.stored.orders, self.stored.declared_cpu) = (orders, declared_cpu);
+        (self.stored.orders, self.stored.briefing) = (orders, briefing);
         effects.retain(|effect| matches!(effect, Effect::Write(..)));
-        effects.push(Effect::Persist(self.stored.clone()));
+        effects.extend([Effect::Watch(None), Effect::Floors(Floors::default()), Effect::Persist(self.stored.clone())]);
         effects
     }
 
@@ -318,21 +360,35 @@ impl Agent {
         let held_under_quota = self.containers.values().filter(|t| t.under_quota).map(|t| t.rescue.held).sum();
         let left_of_quota = self.stored.orders.memory_quota.map(|quota| quota - held_under_quota);
         let mut pass = RescuePass::new(now, node, Budget::new(node, promised, left_of_quota));
+        let is_enforced = self.protection().is_some_and(|protection| protection.enforce);
         for reading in readings {
             let tracked = self.containers.entry(reading.id.clone()).or_default();
+            let slowing = tracked.slowing.filter(|it| node.may_brake && (is_enforced || it.shortage != Shortage::Node));
             let before = (tracked.rescue.obstacle, tracked.oom_kills);
             tracked.meter.observe_memory(reading);
             tracked.oom_kills = reading.memory.map_or(0, |memory| memory.oom_kills);
-            pass.look(reading, order_of(&self.stored.orders, reading), &mut tracked.rescue, plan);
+            pass.look(
+                reading,
+                order_of(&self.stored.orders, reading),
+                &mut tracked.rescue,
+                slowing.map(|it| it.brake),
+                plan,
+            );
             plan.urgent |= before != (tracked.rescue.obstacle, tracked.oom_kills);
         }
     }
 
     fn boost(&mut self, now: Duration, readings: &[Reading], plan: &mut Plan<'_>) {
-        let is_starting = |reading: &Reading| {
-            !self.stored.released && self.containers.get(&reading.id).is_some_and(|tracked| tracked.is_starting(now))
+        let (briefing, is_protected) = (&self.stored.briefing, self.protection().is_some_and(|it| it.enforce));
+        let wanted = |reading: &Reading| {
+            let is_starting = self.containers.get(&reading.id).is_some_and(|tracked| tracked.is_starting(now));
+            let is_due = (is_starting || self.guard.has_lifted(&reading.pod_uid)) && !self.stored.released;
+            let declared = if is_due { briefing.declared_cpu.of_pod(&reading.pod_uid) } else { None };
+            let is_critical = is_protected
+                && briefing.memory.iter().any(|pod| pod.priority >= NODE_CRITICAL && pod.pod_uid == reading.pod_uid);
+            declared.max(is_critical.then_some(CRITICAL_CPU))
         };
-        self.boosts.step(&self.stored.declared_cpu, readings, is_starting, plan);
+        self.boosts.step(readings, wanted, plan);
     }
 
     fn enforce_cpu_quota(&mut self, now: Duration, readings: &[Reading], plan: &mut Plan<'_>) {
@@ -343,14 +399,15 @@ impl Agent {
             let capped = |order: &&ContainerOrder| {
                 order.cpu_cap.is_some() || (order.under_quota && (quota.is_some() || orders.ceiling.is_set()))
             };
-            let order = order_of(orders, reading).filter(capped);
+            let is_lifted = self.guard.has_lifted(&reading.pod_uid);
+            let order = if is_lifted { None } else { order_of(orders, reading).filter(capped) };
             if let Some((order, tracked)) = order.zip(self.containers.get(&reading.id)) {
                 let (meter, mib) =
                     (&tracked.meter, reading.memory.map_or(0.0, |memory| memory.working_set.mebibytes()));
                 let sensitivity = self.models.weight(&order.workload, meter.forecast().unwrap_or(0.1), mib);
                 let weight = f64::from(order.weight.max(1)) * sensitivity * self.voter.boost(&reading.pod_uid);
                 let start_floor = if tracked.is_starting(now) {
-                    self.stored.declared_cpu.of_container(&order.pod_uid, &order.name)
+                    self.stored.briefing.declared_cpu.of_container(&order.pod_uid, &order.name)
                 } else {
                     None
                 };
@@ -358,6 +415,9 @@ impl Agent {
             } else if reading.bandwidth.is_some() {
                 quota::restore(reading, plan);
                 plan.ledger.bandwidths.remove(&reading.id);
+                if is_lifted && let Some(declared) = self.lowered_cpu_limit(reading) {
+                    quota::raise_limit(reading, declared, plan);
+                }
             }
         }
         self.cpu_quota.enforce(quota, &members, plan);
@@ -367,96 +427,9 @@ impl Agent {
         self.stored.orders.cpu_quota.into_iter().chain(self.ceiling.quota()).min()
     }
 
-    fn enforce_memory_quota(&mut self, now: Duration, node: &NodeReading, readings: &[Reading], plan: &mut Plan<'_>) {
-        if node.lacks.contains(&MissingFeature::Reclaim)
-            || self.last_reclaim.is_some_and(|last| now - last < RECLAIM_EVERY)
-        {
-            return;
-        }
-        self.last_reclaim = Some(now);
-        let orders = &self.stored.orders;
-        let members: Vec<_> = readings.iter().filter(|reading| self.containers[&reading.id].under_quota).collect();
-        let own = readings
-            .iter()
-            .filter_map(|reading| Some(reclaim::amounts(order_of(orders, reading)?.memory_cap?, &[reading])));
-        let mut amounts = BTreeMap::new();
-        for (id, amount) in own.chain(orders.memory_quota.map(|quota| reclaim::amounts(quota, &members))).flatten() {
-            amounts.entry(id).and_modify(|most| *most = amount.max(*most)).or_insert(amount);
-        }
-        for (id, amount) in amounts {
-            plan.write(id, Write::Reclaim(amount));
-            self.containers.entry(id.to_owned()).and_modify(|tracked| tracked.reclaimed = tracked.reclaimed + amount);
-        }
-    }
-
-    /// `None` while the learner has them. The memory of services always drifts, and can wait for the minute.
-    fn new_details(&mut self, now: Duration, node: &NodeReading, readings: &[Reading]) -> Option<Details> {
-        let mut containers = Vec::new();
-        for reading in readings {
-            let cache = self.containers[&reading.id].cache.verdict();
-            if reading.jvm || cache != CacheUse::Unknown {
-                containers.push(ContainerDetails { id: reading.id.clone(), jvm: reading.jvm, cache });
-            }
-        }
-        let details = Details { services: node.services, containers, declared_cpu: self.stored.declared_cpu.id() };
-
-        if let Some((sent, last)) = &self.last_details
-            && now - *sent < DETAILS_EVERY
-            && last.containers == details.containers
-            && last.declared_cpu == details.declared_cpu
-        {
-            return None;
-        }
-        self.last_details = Some((now, details.clone()));
-        Some(details)
-    }
-
-    fn report(&mut self, span: Duration, node: &NodeReading, readings: &[Reading]) -> Report {
-        let containers = readings.iter().filter_map(|reading| {
-            let tracked = self.containers.get_mut(&reading.id)?;
-            let (cpu, held_peak) = tracked.meter.take();
-            let cap = CpuQuota::cap_of(reading).filter(|_| self.stored.ledger.bandwidths.contains_key(&reading.id));
-            Some(ContainerReport {
-                id: reading.id.clone(),
-                pod_uid: reading.pod_uid.clone(),
-                name: reading.name.clone(),
-                cpu: cpu.map(|cpu| CpuReport { cap, pressure: reading.cpu_pressure, ..cpu }),
-                memory: reading.memory.map(|memory| MemoryReport {
-                    usage: memory.current,
-                    working_set: memory.working_set,
-                    held: memory.held,
-                    held_peak,
-                    limit: memory.max.finite(),
-                    oom_kills: memory.oom_kills,
-                    braked: self.stored.ledger.brakes.contains(&reading.id) && memory.high != Some(Limit::Max),
-                    rescued: self.stored.ledger.rescues.get(&reading.id).map(|rescue| rescue.to),
-                    obstacle: tracked.rescue.obstacle,
-                    reclaimed: tracked.reclaimed,
-                    pressure: reading.memory_pressure,
-                }),
-            })
-        });
-        Report {
-            containers: containers.collect(),
-            orders: self.stored.orders.sequence,
-            released: self.stored.released,
-            model: self.models.ids().0,
-            specialists: self.models.ids().1,
-            latencies: self.probes.take(),
-            trial: self.trial.as_ref().map(|trial| trial.score),
-            span_ms: u32::try_from(span.as_millis()).unwrap_or(u32::MAX),
-            node: NodeReport {
-                cpu_usage: node.cpu_usage,
-                memory_total: node.memory_total,
-                memory_available: node.memory_available,
-                lacks: node.lacks.clone(),
-                reapplied: self.reapplied,
-                dropped: self.dropped,
-                sensors: node.sensors,
-                ceiling_quota: self.ceiling.quota(),
-                disk_refuses: node.disk_refuses,
-                cannot_renew: node.cannot_renew,
-            },
-        }
+    /// The declared limit of a container whose spec has a lower one.
+    fn lowered_cpu_limit(&self, reading: &Reading) -> Option<Option<Millicores>> {
+        let pod = self.stored.briefing.guarded.iter().find(|pod| pod.pod_uid == reading.pod_uid)?;
+        pod.cpu_limits.iter().find(|(name, _)| Some(name) == reading.name.as_ref()).map(|(_, declared)| *declared)
     }
 }

@@ -1,4 +1,4 @@
-//! Gives a pod the CPU weight of its declared request while one of its containers starts.
+//! Gives a pod the CPU weight of a larger request for a while, above all its declared one while it starts.
 //!
 //! After a power cut every container starts at once, often before the learner does. A request that was sized for an
 //! idle JVM would then leave it so little CPU that its liveness probe ends it.
@@ -7,7 +7,7 @@
 
 use crate::{CpuWeight, Reading, Write, agent::Plan};
 use std::{collections::BTreeMap, time::Duration};
-use trimtab_common::{units::Millicores, wire::DeclaredCpu};
+use trimtab_common::units::Millicores;
 
 /// How long after the agent first sees it a container counts as starting.
 pub const START: Duration = Duration::from_secs(300);
@@ -27,23 +27,17 @@ impl Boosts {
         self.0.contains_key(pod_uid)
     }
 
-    pub fn step(
-        &mut self,
-        declared: &DeclaredCpu,
-        readings: &[Reading],
-        is_starting: impl Fn(&Reading) -> bool,
-        plan: &mut Plan<'_>,
-    ) {
+    /// `wanted` is the request that a container calls for. Its pod gets the highest.
+    pub fn step(&mut self, readings: &[Reading], wanted: impl Fn(&Reading) -> Option<Millicores>, plan: &mut Plan<'_>) {
         let mut pods = BTreeMap::new();
         for reading in readings {
             let Some(found) = reading.pod_cpu_weight else { continue };
-            let (_, _, starting) = pods.entry(reading.pod_uid.as_str()).or_insert((reading, found, false));
-            *starting |= is_starting(reading);
+            let (_, _, request) = pods.entry(reading.pod_uid.as_str()).or_insert((reading, found, None));
+            *request = wanted(reading).max(*request);
         }
 
         self.0.retain(|pod_uid, _| pods.contains_key(pod_uid.as_str()));
-        for (reading, found, starting) in pods.into_values() {
-            let request = if starting { declared.of_pod(&reading.pod_uid) } else { None };
+        for (reading, found, request) in pods.into_values() {
             self.settle(reading, found, request, plan);
         }
     }

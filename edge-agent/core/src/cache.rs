@@ -67,7 +67,8 @@ mod tests {
             cache.deactivated = cache.deactivated + Bytes::mib(deactivations);
             let (current, held) = (Bytes::mib(950), Bytes::mib(150));
             let (max, pod_max, high) = (Limit::Max, None, None);
-            let memory = Memory { current, working_set: current, held, cache, oom_kills: 0, max, pod_max, high };
+            let memory =
+                Memory { current, working_set: current, held, code: Bytes(0), cache, oom_kills: 0, max, pod_max, high };
             watch.observe(minute * MINUTE, memory);
         }
         watch.verdict()

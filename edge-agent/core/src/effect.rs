@@ -1,6 +1,6 @@
 //! What the state machine asks of the world. Effects are carried out in order.
 
-use crate::{CpuWeight, Limit, Stored};
+use crate::{CpuWeight, Floors, Limit, Stored, Watchlist};
 use trimtab_common::{units::Bytes, wire::Message};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +11,9 @@ pub enum Effect {
     PersistModels(Message),
     /// A write to the cgroup of the container with this ID.
     Write(String, Write),
+    Floors(Floors),
+    /// For the last resort, which rests while there is none.
+    Watch(Option<Watchlist>),
     Publish(Message),
     /// Name every container in the next report.
     ResendNames,
@@ -27,6 +30,8 @@ pub enum Write {
         period_usec: u64,
     },
     CpuBurst(u64),
+    /// Takes away the CPU quota of the pod that the container is in. Its containers keep theirs.
+    LiftPodCpuQuota,
     /// The weight of the pod that the container is in.
     PodCpuWeight(CpuWeight),
     MemoryMax(Bytes),

@@ -1,11 +1,11 @@
 //! What the agent keeps on disk: its orders, and enough about its writes to undo them after a crash.
 
-use crate::Bandwidth;
+use crate::{Bandwidth, interventions::Interventions};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use trimtab_common::{
     units::Bytes,
-    wire::{DeclaredCpu, Orders},
+    wire::{Briefing, Orders},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,7 +15,9 @@ pub struct Stored {
     pub released: bool,
     pub ledger: Ledger,
     #[serde(default)]
-    pub declared_cpu: DeclaredCpu,
+    pub briefing: Briefing,
+    #[serde(default)]
+    pub interventions: Interventions,
 }
 
 /// By container ID. Entries hold what was there before, not the caps of the moment, so they change rarely.

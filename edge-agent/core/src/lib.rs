@@ -1,8 +1,10 @@
 //! The node's state machine. It has no sockets, files or clock.
 //!
 //! ```text
-//! readings ─► meter ─► forecast ─► quota ──┐
-//!                 └──────────────► rescue ─┴─► ledger ─► Persist, Write
+//! readings ─► meter ─► forecast ─► quota ───────────┐
+//!                 ├──────────────► rescue ──┬► brake ─┴─► ledger ─► Persist, Write
+//!                 └──────────────► protect ─┴─► Floors, Watch ─► last resort
+//! report ─► guard ─► quota
 //! declared CPU ─► boost ─► Write
 //! readings ─► cache ─► Publish(details)
 //! relay, actor ─► voter ─► Publish(votes)
@@ -15,14 +17,19 @@
 mod agent;
 mod backlog;
 mod boost;
+mod brake;
 mod cache;
 mod ceiling;
 mod effect;
+mod guard;
+mod interventions;
 mod latency;
 mod ledger;
+mod mark;
 mod meter;
 mod models;
 mod orders;
+mod protect;
 mod quota;
 mod reading;
 mod reclaim;
@@ -35,6 +42,8 @@ pub use agent::Agent;
 pub use backlog::Backlog;
 pub use effect::{Effect, Write};
 pub use ledger::{Ledger, Rescue, Stored};
+pub use mark::is_marked;
 pub use models::Models;
+pub use protect::{Floor, Floors, LastResort, Survey, Suspect, Watchlist, floor_to_write};
 pub use reading::{Bandwidth, CacheStat, CpuStat, CpuWeight, Limit, Memory, NodeReading, Reading};
 pub use rescue::brake_under;

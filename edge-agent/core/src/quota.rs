@@ -128,3 +128,13 @@ pub fn restore(reading: &Reading, plan: &mut Plan<'_>) {
         }
     }
 }
+
+/// Puts back a CPU limit that the learner has lowered in the spec. `None` is no limit.
+pub fn raise_limit(reading: &Reading, declared: Option<Millicores>, plan: &mut Plan<'_>) {
+    let Some(found) = reading.bandwidth.filter(|found| !is_ours(found)) else { return };
+    let quota_usec = declared.map_or(Limit::Max, |limit| Limit::At(limit.0 * found.period_usec / 10_000 * 10));
+    if found.quota_usec < quota_usec {
+        plan.write(&reading.id, Write::LiftPodCpuQuota);
+        plan.write(&reading.id, Write::CpuQuota { quota_usec, period_usec: found.period_usec });
+    }
+}

@@ -120,6 +120,8 @@ pub struct Memory {
     pub working_set: Bytes,
     /// Anonymous, shared and unreclaimable kernel memory; never cache.
     pub held: Bytes,
+    /// Its mapped files, which are mostly its programs.
+    pub code: Bytes,
     pub cache: CacheStat,
     pub oom_kills: u64,
     pub max: Limit<Bytes>,

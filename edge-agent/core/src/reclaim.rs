@@ -1,4 +1,4 @@
-//! Holds managed containers to the node's memory quota, as far as dropping cache can. It never kills.
+//! The first step towards a memory quota, which is to drop cache.
 
 use crate::{Memory, Reading};
 use trimtab_common::units::Bytes;

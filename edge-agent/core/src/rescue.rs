@@ -1,6 +1,11 @@
 //! Raises the memory limit of a container that is about to hit it, and works the brake that buys the time.
 
-use crate::{Limit, Memory, NodeReading, Reading, Write, agent::Plan, ledger::Rescue};
+use crate::{
+    Limit, Memory, NodeReading, Reading, Write,
+    agent::Plan,
+    brake::{self, Wants},
+    ledger::Rescue,
+};
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
     units::Bytes,
@@ -102,11 +107,13 @@ impl<'a> RescuePass<'a> {
         Self { now, may_brake: node.may_brake, budget, pods: BTreeMap::new() }
     }
 
+    /// `slowing` is where another job wants the brake.
     pub fn look(
         &mut self,
         reading: &'a Reading,
         order: Option<&ContainerOrder>,
         rescue: &mut RescueState,
+        slowing: Option<Bytes>,
         plan: &mut Plan<'_>,
     ) {
         let Some(memory) = reading.memory else { return };
@@ -114,7 +121,10 @@ impl<'a> RescuePass<'a> {
         (rescue.held, rescue.seen, rescue.obstacle) = (memory.held, true, None);
         let id = reading.id.as_str();
         let guarded = order.and_then(|order| Some((order, order.rescue_ceiling?, memory.max.finite()?)));
-        let Some((order, ceiling, found)) = guarded else { return self.undo_writes(reading, memory, plan) };
+        let Some((order, ceiling, found)) = guarded else {
+            brake::set(id, memory, Wants { rescue: None, slowing }, plan);
+            return self.undo_writes(reading, memory, plan);
+        };
 
         let in_spec = |rescue: &Rescue| order.memory_limit >= Some(rescue.to) && order.memory_limit != rescue.ordered;
         if plan.ledger.rescues.get(id).is_some_and(in_spec) {
@@ -126,8 +136,7 @@ impl<'a> RescuePass<'a> {
         let pod_found = self.pod_limit(reading, memory);
         let mut pod_limit = pod_found.map(|pod| pod.max(limit).max(earlier.and_then(|r| r.pod_to).unwrap_or(pod)));
 
-        // A `memory.high` that is not ours belongs to the kubelet's memory QoS.
-        let has_brake = self.may_brake && (memory.high == Some(Limit::Max) || plan.ledger.brakes.contains(id));
+        let has_brake = self.may_brake && brake::is_ours_to_set(id, memory, plan);
         // Without a brake, only looking ahead buys time.
         let braked = has_brake && memory.high != Some(Limit::Max);
         let expected = if braked { memory.held } else { memory.held + growth.min(limit.times(0.15)) };
@@ -159,14 +168,13 @@ impl<'a> RescuePass<'a> {
             plan.write(id, Write::MemoryMax(limit));
         }
         let may_raise = self.budget.offer(limit, ceiling, order.under_quota).is_ok();
-        let brake = !rescue.is_full_of_cache(self.now, memory, limit, growth) && has_brake && may_raise;
-        set_brake(id, memory, brake.then(|| brake_under(limit)), plan);
+        let wants_brake = !rescue.is_full_of_cache(self.now, memory, limit, growth) && has_brake && may_raise;
+        brake::set(id, memory, Wants { rescue: wants_brake.then(|| brake_under(limit)), slowing }, plan);
     }
 
     /// Undoes our writes, except for a limit that the container now needs.
     fn undo_writes(&mut self, reading: &'a Reading, memory: Memory, plan: &mut Plan<'_>) {
         let id = reading.id.as_str();
-        set_brake(id, memory, None, plan);
         plan.ledger.brakes.remove(id);
         let Some(rescue) = plan.ledger.rescues.get(id).copied() else { return };
         if memory.max != Limit::At(rescue.to) {
@@ -190,15 +198,5 @@ impl<'a> RescuePass<'a> {
             self.pods.insert(&reading.pod_uid, limit);
             plan.write(&reading.id, Write::PodMemoryMax(limit));
         }
-    }
-}
-
-fn set_brake(id: &str, memory: Memory, level: Option<Bytes>, plan: &mut Plan<'_>) {
-    if level.is_some() && !plan.ledger.brakes.contains(id) {
-        plan.ledger.brakes.insert(id.to_owned());
-    }
-    let to = level.map_or(Limit::Max, Limit::At);
-    if plan.ledger.brakes.contains(id) && memory.high.is_some_and(|found| found != to) {
-        plan.write(id, Write::MemoryHigh { to, reclaims: Limit::At(memory.current) > to });
     }
 }

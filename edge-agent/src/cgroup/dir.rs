@@ -48,9 +48,7 @@ impl Dir {
     }
 
     pub fn read<T>(&self, name: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-        let mut buffer = [0; LONGEST];
-        let length = self.open(name, OFlags::RDONLY).ok()?.read_at(&mut buffer, 0).ok()?;
-        parse(str::from_utf8(&buffer[..length]).ok()?)
+        read_file(&*self.open(name, OFlags::RDONLY).ok()?, parse)
     }
 
     pub fn prepare_write(&self, name: &str, value: impl ToString) -> FileWrite {
@@ -74,6 +72,13 @@ impl Dir {
         self.kept[place].set(Some(file.clone()));
         Ok(file)
     }
+}
+
+/// With no allocation.
+pub fn read_file<T>(file: &File, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+    let mut buffer = [0; LONGEST];
+    let length = file.read_at(&mut buffer, 0).ok()?;
+    parse(str::from_utf8(&buffer[..length]).ok()?)
 }
 
 impl FileWrite {

@@ -12,9 +12,10 @@ use std::{
     fs,
     path::{Path, PathBuf},
 };
+use trimtab_agent_core::Reading;
 
 const DEEPEST: usize = 10;
-const SERVICES: &str = "system.slice";
+pub const SERVICES: &str = "system.slice";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Found {
@@ -27,10 +28,20 @@ pub struct Found {
 }
 
 impl Found {
+    /// A reading with nothing else in it.
+    pub fn names(&self) -> Reading {
+        Reading { id: self.id.clone(), pod_uid: self.pod_uid.clone(), name: self.name.clone(), ..Reading::default() }
+    }
+
     /// The systemd unit of the container, or of its pod. `None` under the cgroupfs driver.
     pub fn unit(&self, of_pod: bool) -> Option<&str> {
         let (folder, suffix) = if of_pod { (self.path.parent()?, ".slice") } else { (&*self.path, ".scope") };
         folder.file_name()?.to_str().filter(|name| name.ends_with(suffix))
+    }
+
+    /// Its own folder, its pod's, and those above as far as they are the kubelet's.
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.path.ancestors().take_while(|path| path.to_string_lossy().contains("kubepods"))
     }
 
     /// As in k3d, whose nodes are containers.
@@ -70,6 +81,11 @@ impl Tree {
 
     pub fn is_v2(&self) -> bool {
         self.v1.is_none()
+    }
+
+    /// A file of the cgroup in this folder, on cgroup v2.
+    pub fn file(&self, folder: impl AsRef<Path>, name: &str) -> PathBuf {
+        self.top.join(folder).join(name)
     }
 
     pub fn open(&self, found: &Found) -> Cgroup {

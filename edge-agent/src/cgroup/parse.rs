@@ -1,5 +1,6 @@
 //! The text formats of cgroup files.
 
+use std::time::Duration;
 use trimtab_agent_core::Limit;
 
 pub fn number(text: &str) -> Option<u64> {
@@ -39,4 +40,14 @@ pub fn sum(values: impl IntoIterator<Item = Option<u64>>) -> u64 {
 pub fn pressure(text: &str) -> Option<u16> {
     let percent: f32 = text.strip_prefix("some avg10=")?.split(' ').next()?.parse().ok()?;
     Some((percent * 10.0).round() as u16)
+}
+
+/// All the time that some task has waited, by a pressure file.
+pub fn waited(text: &str) -> Option<Duration> {
+    number(text.lines().next()?.rsplit_once("total=")?.1).map(Duration::from_micros)
+}
+
+/// `MemAvailable` of `/proc/meminfo`, in bytes.
+pub fn available(text: &str) -> Option<u64> {
+    number(text.split_once("MemAvailable:")?.1.split_once("kB")?.0)?.checked_mul(1024)
 }

@@ -55,24 +55,7 @@ impl Cgroup {
     }
 
     pub(super) fn read_memory_stat(&self) -> Option<MemoryStat> {
-        let keys = [
-            "total_inactive_file",
-            "total_mapped_file",
-            "total_workingset_refault_file",
-            "total_rss",
-            "total_shmem",
-            "total_active_anon",
-            "total_inactive_anon",
-        ];
-        let [inactive_file, mapped_file, refaulted, rss, shmem, anon_lists @ ..] =
-            self.memory.read("memory.stat", |text| Some(parse::keyed(text, keys)))?;
-        Some(MemoryStat {
-            // Linux 4.9 has no figure for shared memory, but keeps it on the anonymous lists.
-            held: Bytes(parse::sum([rss, shmem]).max(parse::sum(anon_lists))),
-            inactive_file: Bytes(inactive_file?),
-            mapped_file: Bytes(mapped_file.unwrap_or(0)),
-            cache: CacheStat { refaulted: pages(refaulted), ..CacheStat::default() },
-        })
+        self.memory.read("memory.stat", memory_stat)
     }
 
     fn read_memory(&self, depth: Depth) -> Option<Memory> {
@@ -82,6 +65,7 @@ impl Cgroup {
             current,
             working_set: current - stat.inactive_file,
             held: stat.held,
+            code: stat.code(),
             cache: stat.cache,
             oom_kills: self.memory.read("memory.oom_control", |text| parse::keyed(text, ["oom_kill"])[0]).unwrap_or(0),
             max: self.read_limit("memory.limit_in_bytes").unwrap_or(Limit::Max),
@@ -97,6 +81,7 @@ impl Cgroup {
                 vec![self.cpu.prepare_write("cpu.cfs_quota_us", value)]
             }
             Write::CpuBurst(usec) => vec![self.cpu.prepare_write("cpu.cfs_burst_us", usec)],
+            Write::LiftPodCpuQuota => vec![self.cpu.prepare_write("../cpu.cfs_quota_us", -1)],
             Write::PodCpuWeight(CpuWeight::Shares(value) | CpuWeight::Weight(value)) => {
                 vec![self.cpu.prepare_write("../cpu.shares", value)]
             }
@@ -116,4 +101,27 @@ impl Cgroup {
         };
         names.iter().map(|name| self.memory.prepare_write(name, limit.0)).collect()
     }
+}
+
+pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
+    let keys = [
+        "total_inactive_file",
+        "total_mapped_file",
+        "total_workingset_refault_file",
+        "total_pgmajfault",
+        "total_rss",
+        "total_shmem",
+        "total_active_anon",
+        "total_inactive_anon",
+    ];
+    let [inactive_file, mapped_file, refaulted, major_faults, rss, shmem, anon_lists @ ..] = parse::keyed(text, keys);
+    Some(MemoryStat {
+        // Linux 4.9 has no figure for shared memory, but keeps it on the anonymous lists.
+        held: Bytes(parse::sum([rss, shmem]).max(parse::sum(anon_lists))),
+        inactive_file: Bytes(inactive_file?),
+        mapped_file: Bytes(mapped_file.unwrap_or(0)),
+        shared: Bytes(shmem.unwrap_or(0)),
+        // Older kernels count only the faults, and not what was read with each.
+        cache: CacheStat { refaulted: pages(refaulted.or(major_faults)), ..CacheStat::default() },
+    })
 }

@@ -57,30 +57,7 @@ impl Cgroup {
     }
 
     pub(super) fn read_memory_stat(&self) -> Option<MemoryStat> {
-        let keys = [
-            "inactive_file",
-            "file_mapped",
-            "pgdeactivate",
-            "workingset_refault_file",
-            "anon",
-            "shmem",
-            "kernel_stack",
-            "pagetables",
-            "percpu",
-            "sock",
-            "slab_unreclaimable",
-        ];
-        self.dir.read("memory.stat", |text| {
-            let [inactive_file, mapped_file, deactivated, refaulted, held @ ..] = parse::keyed(text, keys);
-            // Before Linux 5.9 only files refault, and the counter has the shorter name.
-            let refaulted = refaulted.or_else(|| parse::keyed(text, ["workingset_refault"])[0]);
-            Some(MemoryStat {
-                held: Bytes(parse::sum(held)),
-                inactive_file: Bytes(inactive_file?),
-                mapped_file: Bytes(mapped_file.unwrap_or(0)),
-                cache: CacheStat { refaulted: pages(refaulted), deactivated: pages(deactivated) },
-            })
-        })
+        self.dir.read("memory.stat", memory_stat)
     }
 
     fn read_memory(&self, depth: Depth) -> Option<Memory> {
@@ -91,6 +68,7 @@ impl Cgroup {
             current,
             working_set: current - stat.inactive_file,
             held: stat.held,
+            code: stat.code(),
             cache: stat.cache,
             oom_kills: self.dir.read("memory.events", |text| parse::keyed(text, ["oom_kill"])[0]).unwrap_or(0),
             max: self.read_limit("memory.max").unwrap_or(Limit::Max),
@@ -104,6 +82,7 @@ impl Cgroup {
         let (name, value) = match write {
             Write::CpuQuota { quota_usec, period_usec } => ("cpu.max", format!("{} {period_usec}", text(quota_usec))),
             Write::CpuBurst(usec) => ("cpu.max.burst", usec.to_string()),
+            Write::LiftPodCpuQuota => ("../cpu.max", "max".into()),
             Write::PodCpuWeight(CpuWeight::Weight(value) | CpuWeight::Shares(value)) => {
                 ("../cpu.weight", value.to_string())
             }
@@ -114,4 +93,31 @@ impl Cgroup {
         };
         vec![self.dir.prepare_write(name, value)]
     }
+}
+
+pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
+    let keys = [
+        "inactive_file",
+        "file_mapped",
+        "pgdeactivate",
+        "workingset_refault_file",
+        "shmem",
+        "anon",
+        "kernel_stack",
+        "pagetables",
+        "percpu",
+        "sock",
+        "slab_unreclaimable",
+    ];
+    let [inactive_file, mapped_file, deactivated, refaulted, held @ ..] = parse::keyed(text, keys);
+    let [shmem, ..] = held;
+    // Before Linux 5.9 only files refault, and the counter has the shorter name.
+    let refaulted = refaulted.or_else(|| parse::keyed(text, ["workingset_refault"])[0]);
+    Some(MemoryStat {
+        held: Bytes(parse::sum(held)),
+        inactive_file: Bytes(inactive_file?),
+        mapped_file: Bytes(mapped_file.unwrap_or(0)),
+        shared: Bytes(shmem.unwrap_or(0)),
+        cache: CacheStat { refaulted: pages(refaulted), deactivated: pages(deactivated) },
+    })
 }

@@ -64,7 +64,11 @@ pub struct WorkloadPolicySpec {
 /// How Trimtab treats the pods of some nodes.
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[kube(group = "trimtab.dev", version = "v1alpha1", kind = "NodePolicy", plural = "nodepolicies")]
-#[kube(status = "PolicyStatus", category = "trimtab", doc = "Holds the pods of each selected node to a quota.")]
+#[kube(
+    status = "PolicyStatus",
+    category = "trimtab",
+    doc = "Protects each selected node, or holds its pods to a quota."
+)]
 #[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
 #[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
 #[kube(printcolumn(name = "Nodes", type_ = "integer", json_path = ".status.matched"))]
@@ -78,8 +82,16 @@ pub struct NodePolicySpec {
     pub node_name: Option<String>,
     /// The agent holds the board under it by tightening the CPU quota. Where policies overlap, the lowest holds.
     pub ceiling: Option<Ceiling>,
+    /// Keeps each node from running out of memory, at last by ending the container that takes it. `{}` turns it on.
+    pub protect: Option<Protect>,
     #[serde(flatten)]
     pub common: Common,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+pub struct Protect {
+    /// The memory that k3s and the node's other services keep, such as 600Mi. Left out, it is measured.
+    pub reserve: Option<Amount>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]

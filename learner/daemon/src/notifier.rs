@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(clap::Args)]
 #[group(id = "notifier")]
 pub struct Args {
-    /// Post conflicts, rollbacks and unmet quotas here, as JSON that Slack and Mattermost take too
+    /// Post conflicts, rollbacks, unmet quotas and leaks here, as JSON that Slack and Mattermost take too
     #[arg(long, env = "TRIMTAB_NOTIFY_URL", hide_env_values = true, value_name = "URL")]
     notify_url: Option<String>,
 }
@@ -31,6 +31,8 @@ fn text(Notice { kind, subject, detail }: &Notice) -> String {
         NoticeKind::Conflict => "Conflict",
         NoticeKind::Rollback => "Rolled back",
         NoticeKind::QuotaUnmet => "Quota unmet",
+        NoticeKind::Leak => "Memory leak",
+        NoticeKind::Ended => "Ended to save its node",
     };
     format!("Trimtab: {what}: {subject}: {detail}")
         .replace('&', "&amp;")

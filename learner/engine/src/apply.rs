@@ -55,7 +55,7 @@ impl Apply<'_> {
             Change::Quota { workload, plan: Some(plan) } => self.begin_plan(&workload, plan, &reason),
             Change::Quota { workload, plan: None } => self.lift_plan(&workload, &reason),
             Change::Power { node, step } => self.switch(&node, step, &reason),
-            Change::Orders { node, orders, declared_cpu } => self.issue(&node, orders, declared_cpu),
+            Change::Orders { node, orders, briefing } => self.issue(&node, orders, briefing),
         }
     }
 
@@ -181,6 +181,6 @@ fn was_made(view: &View, entry: &Entry) -> Option<bool> {
         }
         Some(Step::Power { on }) => *on,
         Some(Step::Scale { to, .. }) => cluster.replicas_of(&entry.workload) == Some(*to),
-        Some(Step::Cap | Step::Uncap) => false,
+        Some(Step::Cap | Step::Uncap | Step::Agent { .. }) => false,
     })
 }

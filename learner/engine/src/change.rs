@@ -15,7 +15,7 @@ use crate::{
     resources::Sizes,
     view::Plan,
 };
-use trimtab_common::wire::{DeclaredCpu, Orders};
+use trimtab_common::wire::{Briefing, Orders};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Proposal {
@@ -54,7 +54,7 @@ pub enum Change {
     Orders {
         node: String,
         orders: Orders,
-        declared_cpu: DeclaredCpu,
+        briefing: Briefing,
     },
 }
 

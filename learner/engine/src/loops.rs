@@ -8,6 +8,7 @@ pub mod orders;
 mod outbox;
 pub mod placement;
 pub mod power;
+pub mod protection;
 pub mod remedy;
 pub mod rescheduling;
 pub mod scaling;
@@ -41,6 +42,7 @@ pub trait Loop {
 #[derive(Debug, Default)]
 pub struct Loops {
     pub guard: guard::Guard,
+    pub protection: protection::Protection,
     pub remedy: remedy::Remedy,
     pub scaling: scaling::Scaling,
     pub sizing: sizing::Sizing,
@@ -62,6 +64,7 @@ impl Loops {
     pub fn all(&mut self) -> Vec<&mut dyn Loop> {
         vec![
             &mut self.guard,
+            &mut self.protection,
             &mut self.remedy,
             &mut self.scaling,
             &mut self.sizing,

@@ -31,7 +31,7 @@ use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 use trimtab_common::{
     remedy::Action,
-    units::{DAY, Time},
+    units::{Bytes, DAY, Time},
     wire::Ceiling,
 };
 
@@ -229,6 +229,13 @@ pub struct NodePolicy {
     pub selector: Selector,
     pub node: Option<String>,
     pub ceiling: Ceiling,
+    pub protect: Option<Protect>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Protect {
+    /// For the node's own services. `None` has it measured.
+    pub reserve: Option<Bytes>,
 }
 
 impl NodePolicy {

@@ -184,7 +184,7 @@ fn a_checkpoint_is_passed_over_after_a_gap_or_if_it_is_damaged() {
 
     let file = database.path.with_extension("checkpoint");
     let mut bytes = std::fs::read(&file).unwrap();
-    assert_eq!(bytes.len(), 9536, "if what a checkpoint holds has changed, raise the number in its signature");
+    assert_eq!(bytes.len(), 10_123, "if what a checkpoint holds has changed, raise the number in its signature");
     bytes[999] ^= 1;
     std::fs::write(file, bytes).unwrap();
     assert_eq!(database.start_engine(NOW).1, 288);

@@ -97,6 +97,7 @@ impl Cgroup {
             current,
             working_set: current,
             held: self.held,
+            code: Bytes(0),
             cache: self.cache_stat,
             oom_kills: 0,
             max: self.max,
@@ -112,7 +113,7 @@ impl Cgroup {
             Write::CpuBurst(usec) if self.bandwidth.quota_usec < Limit::At(usec) => {}
             Write::CpuQuota { quota_usec, .. } => self.bandwidth.quota_usec = quota_usec,
             Write::CpuBurst(usec) => self.bandwidth.burst_usec = usec,
-            Write::PodCpuWeight(_) => {}
+            Write::PodCpuWeight(_) | Write::LiftPodCpuQuota => {}
             Write::MemoryMax(limit) => self.max = Limit::At(limit),
             Write::PodMemoryMax(limit) => *pod_max = Limit::At(limit),
             Write::MemoryHigh { to, .. } => self.high = to,

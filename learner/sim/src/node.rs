@@ -198,6 +198,8 @@ impl Node {
             Effect::Publish(message) => self.outbox.push(message),
             // A simulated node sends plain reports.
             Effect::ResendNames => {}
+            // It loses no pages to neighbours, and its kernel ends a pod without a stall.
+            Effect::Floors(_) | Effect::Watch(_) => {}
             Effect::ShutDown if self.ignores_shutdown => self.outbox.push(Message::CannotShutDown),
             Effect::ShutDown => self.shut_down(),
             Effect::Survey(addresses) => {

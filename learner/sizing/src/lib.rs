@@ -5,6 +5,7 @@
 pub mod backtest;
 pub mod examples;
 pub mod generate;
+pub mod leak;
 mod peaks;
 pub mod sizer;
 pub mod trace;

@@ -115,6 +115,11 @@ impl Sizer {
         self.limit.peak()
     }
 
+    /// The mean of about a day, in cores or bytes.
+    pub fn usual(&self) -> f64 {
+        self.series.usual()
+    }
+
     /// The most that it usually uses at these times of day, in cores or bytes.
     pub fn usual_peak(&self, from: Time, length: Duration) -> Option<f64> {
         self.series.usual_peak(from, length)

@@ -60,7 +60,8 @@ fn prune(value: &mut Value) {
     value.as_array_mut().into_iter().flatten().for_each(prune);
     if let Value::Object(fields) = value {
         fields.values_mut().for_each(prune);
-        fields.retain(|_, field| !field.is_null() && field.as_object().is_none_or(|fields| !fields.is_empty()));
+        // `protect: {}` is what turns that on.
+        fields.retain(|name, field| !field.is_null() && (name == "protect" || *field != json!({})));
     }
 }
 
@@ -166,6 +167,12 @@ impl Draft {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_edited_policy_still_protects() {
+        let spec = json!({"mode": "Enforce", "protect": {}});
+        assert_eq!(Draft::of(None, "protect", 1, &spec).manifest(spec.clone()).unwrap()["spec"], spec);
+    }
 
     #[test]
     fn editing_a_policy_changes_nothing_that_was_not_touched() {

@@ -2,11 +2,8 @@
 //! It prints them side by side, and fails if a target is missed. `bench/board` starts it.
 #![allow(clippy::unwrap_used)]
 
-mod apps;
 mod table;
-mod traffic;
 
-use apps::{Apps, wait_until};
 use serde_json::Value;
 use std::{
     process::{Command, ExitCode},
@@ -14,10 +11,14 @@ use std::{
     time::{Duration, Instant},
 };
 use table::{Column, Measurement};
-use traffic::{APPS, Traffic};
 use trimtab_e2e::{
+    Broker,
+    apps::{Apps, wait_until},
     chart::{self, HOME},
+    lab::Lab,
     program, stdout,
+    traffic::{APPS, Traffic},
+    vm::{Node, Vm},
 };
 
 const POLICY: &str = include_str!("../../../deploy/examples/right-size.yaml");
@@ -147,7 +148,8 @@ impl Run {
 }
 
 fn main() -> ExitCode {
-    let mut run = Run { apps: Apps::deploy(), began: Instant::now(), column: Column::default() };
+    let vm = Vm { node: Node::bare(1), lab: Lab::bare("home", Broker::secured()) };
+    let mut run = Run { apps: Apps::deploy(vm), began: Instant::now(), column: Column::default() };
     let (unmanaged, managed) = (run.unmanaged(), run.managed());
     let mut missed = table::print(&unmanaged, &managed);
 

@@ -1,8 +1,8 @@
 //! The two runs side by side, and the targets.
 
-use crate::{apps::CPU_USERS, traffic::APPS};
 use serde_json::Value;
 use std::time::Duration;
+use trimtab_e2e::{apps::CPU_USERS, traffic::APPS};
 
 const LEAST_SAVING: f64 = 0.4;
 const MOST_SLOWDOWN: f64 = 1.1;

@@ -1,6 +1,7 @@
 //! The whole loop on real kubelets and kernels.
 #![allow(clippy::unwrap_used)]
 
+mod protect;
 mod remedies;
 mod rescue;
 mod sizing;

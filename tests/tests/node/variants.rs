@@ -39,21 +39,23 @@ fn a_pod_is_rescued_under_the_cgroupfs_driver() {
 
 #[test]
 #[ignore = "needs the lab's nodes"]
-fn kernel_with_cgroup_v1_has_its_pod_rescued() {
-    let vm = Vm::of_kind("cgroup-v1");
+fn kernel_with_cgroup_v1_has_its_pod_rescued_and_its_leak_ended() {
+    let mut vm = Vm::of_kind("cgroup-v1");
     let cgroup = rescue_and_resize(&vm, "memory.usage_in_bytes");
     assert_eq!(vm.node.read(&cgroup, "../memory.limit_in_bytes"), "134217728");
     assert_eq!(doctor(&vm)["cgroup_version"], 1);
     vm.lab.wait_for_risk("no memory brake");
+    protect::end_a_leak_offline(&mut vm);
 }
 
 #[test]
 #[ignore = "needs the lab's nodes"]
 fn kernel_without_pressure_figures_has_its_pod_rescued_and_the_shipped_units_shut_it_down() {
-    let vm = Vm::of_kind("no-psi");
+    let mut vm = Vm::of_kind("no-psi");
     rescue_and_resize(&vm, "memory.current");
     assert!(doctor(&vm)["findings"][0]["problem"].as_str().unwrap().contains("no pressure figures"));
     vm.lab.wait_for_risk("no pressure figures");
+    protect::end_a_leak_offline(&mut vm);
 
     vm.node.shell("systemctl start trimtab-shutdown.path");
     vm.lab.broker.publish("trimtab/default.vm1/requests", &trimtab_common::wire::Message::ShutDown.encode(), false);

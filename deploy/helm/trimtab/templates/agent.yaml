@@ -15,7 +15,7 @@ spec:
       serviceAccountName: trimtab-agent
       # Otherwise it is the first to die when the node runs out of memory.
       priorityClassName: system-node-critical
-      # Root with no capability: cgroup files are root's. SELinux would keep any other type from them.
+      # Root, since cgroup files are root's. SELinux would keep any other type from them.
       # With a group of its own it cannot look into other processes of root's through /proc.
       securityContext: {runAsUser: 0, runAsGroup: 65532, seLinuxOptions: {type: spc_t}}
       {{- include "trimtab.placement" $agent | nindent 6 }}
@@ -50,11 +50,16 @@ spec:
             {{- end }}
           # It needs no liveness probe: an agent that hangs ends itself.
           resources: {{ toJson .Values.agent.resources }}
-          {{- include "trimtab.confined" . | nindent 10 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            # On a protected node it locks itself in memory.
+            capabilities: {drop: [ALL], add: [IPC_LOCK]}
+            seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: sys, mountPath: /host/sys, readOnly: true, recursiveReadOnly: IfPossible}
             - {name: cgroups, mountPath: /host/sys/fs/cgroup}
-            # The names of processes, by which it knows a JVM.
+            # Free memory, and the names of processes, by which it knows a JVM.
             - {name: processes, mountPath: /host/proc, readOnly: true, recursiveReadOnly: IfPossible}
             - {name: log-links, mountPath: /host/var/log/containers, readOnly: true}
             - {name: state, mountPath: /host/var/lib/trimtab-agent}

@@ -11,7 +11,9 @@ use trimtab_common::{
 use trimtab_engine::{
     cluster::{Selector, Term},
     event::Object,
-    policy::{Allow, Head, Latency, Manage, NodePolicy, Pause, Reference, Revert, Rules, Source, WorkloadPolicy},
+    policy::{
+        Allow, Head, Latency, Manage, NodePolicy, Pause, Protect, Reference, Revert, Rules, Source, WorkloadPolicy,
+    },
     resources::{Bounds, PerResource, Quota},
 };
 
@@ -212,6 +214,9 @@ pub fn node_policy(crd::NodePolicy { metadata, spec, .. }: crd::NodePolicy) -> O
         selector: reader.selector(&spec.node_selector),
         node: spec.node_name,
         ceiling: reader.ceiling(spec.ceiling.unwrap_or_default()).unwrap_or_default(),
+        protect: spec.protect.map(|protect| Protect {
+            reserve: reader.amount("protect.reserve", Resource::Memory, &protect.reserve).map(Bytes),
+        }),
         head: Head { source, ..reader.head(metadata, spec.common)? },
     })))
 }
@@ -270,6 +275,7 @@ mod tests {
             (of_nodes("{mode: Enforce, quota: {cpu: {ofCapacity: 80}}}").head, "quota.cpu"),
             (of_nodes("{mode: Enforce, quota: {cpu: {limit: 1, ofUsage: 0.5}}}").head, "exactly one"),
             (of_nodes("{mode: Enforce, ceiling: {temperature: 158}}").head, "Celsius"),
+            (of_nodes("{mode: Enforce, protect: {reserve: 600}}").head, "protect.reserve: 600"),
         ];
         for (head, place) in heads {
             assert!(!head.is_enforced() && head.fault.as_ref().unwrap().contains(place), "{head:?}");

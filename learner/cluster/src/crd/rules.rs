@@ -54,6 +54,7 @@ pub fn add(spec: &mut Value) {
         ("bounds.cpu.min", cpu_amount()),
         ("bounds.cpu.max", cpu_amount()),
         ("quota.memory.limit", memory_amount()),
+        ("protect.reserve", memory_amount()),
         ("bounds.memory.min", memory_amount()),
         ("bounds.memory.max", memory_amount()),
         ("bounds.memory", cel(&[(ordered, "min must not be above max")])),

@@ -3,18 +3,18 @@
 use super::Apply;
 use crate::{delivery::Delivery, effect::Effect, view::ResizeStage};
 use std::time::Duration;
-use trimtab_common::wire::{DeclaredCpu, Message, Orders};
+use trimtab_common::wire::{Briefing, Message, Orders};
 
 const RESEND_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default)]
 pub struct Sent {
     orders: Delivery,
-    declared_cpu: Delivery,
+    briefing: Delivery,
 }
 
 impl Apply<'_> {
-    pub(super) fn issue(&mut self, node: &str, mut orders: Orders, declared_cpu: DeclaredCpu) {
+    pub(super) fn issue(&mut self, node: &str, mut orders: Orders, briefing: Briefing) {
         let (now, view) = (self.view.now, &mut *self.view);
         let unasked: Vec<_> = view
             .cluster
@@ -25,7 +25,7 @@ impl Apply<'_> {
         let agent = view.agents.entry(node.to_owned()).or_default();
         let issued = agent.orders.as_ref().map_or(0, |orders| orders.sequence);
         let taken = agent.current(now).map_or(issued, |report| report.orders);
-        orders.sequence = issued;
+        (orders.sequence, agent.briefing) = (issued, briefing.id());
         if agent.orders.as_ref() != Some(&orders) || taken > issued || !unasked.is_empty() {
             // Counting from the clock lets a learner with a new database outbid its own old orders.
             orders.sequence = issued.max(taken).max(now.0.unsigned_abs().saturating_mul(1000)).saturating_add(1);
@@ -43,10 +43,9 @@ impl Apply<'_> {
         if sent.orders.is_due(orders.sequence, now, resend_after) {
             self.effects.push(Effect::Publish { node: node.into(), message: Message::Orders(orders) });
         }
-        let id = declared_cpu.id();
-        let lacks_it = agent.current(now).is_some() && agent.details.as_ref().is_some_and(|it| it.declared_cpu != id);
-        if lacks_it && sent.declared_cpu.is_due(id.into(), now, RESEND_AFTER) {
-            self.effects.push(Effect::Publish { node: node.into(), message: Message::DeclaredCpu(declared_cpu) });
+        let lacks_it = agent.current(now).is_some() && !agent.is_briefed();
+        if lacks_it && sent.briefing.is_due(agent.briefing.into(), now, RESEND_AFTER) {
+            self.effects.push(Effect::Publish { node: node.into(), message: Message::Briefing(briefing) });
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::PowerReason;
 use crate::{
     resources::{Field, PerResource, RESOURCES, show},
-    view::{Cause, Predictor},
+    view::{Cause, LeakForecast, Predictor},
     words,
 };
 use std::{fmt, time::Duration};
@@ -71,6 +71,12 @@ pub enum Reason {
     Power(PowerReason),
     NewPod,
     Restart(WaitsForRestart),
+    /// The agent holds back the growth of a pod, for its node or for that node's quota.
+    Slowed {
+        node: String,
+        for_quota: bool,
+    },
+    Leak(LeakForecast),
 }
 
 /// What one container makes of one resource, in the resource's own unit.
@@ -117,6 +123,9 @@ impl Reason {
             Self::TooFar { .. } => Cause::Latency,
             Self::Drain { .. } | Self::Power(_) => Cause::Power,
             Self::NewPod | Self::Restart(_) => Cause::Admission,
+            Self::Slowed { for_quota: true, .. } => Cause::Quota,
+            Self::Slowed { for_quota: false, .. } => Cause::Protection,
+            Self::Leak(_) => Cause::Leak,
         }
     }
 }
@@ -178,6 +187,9 @@ impl fmt::Display for Reason {
             Self::Power(reason) => write!(f, "{reason}"),
             Self::NewPod => write!(f, "sized as it was created, with extra CPU for its start"),
             Self::Restart(waits) => write!(f, "{waits}"),
+            Self::Slowed { node, for_quota: true } => write!(f, "it has outgrown the memory quota of {node}"),
+            Self::Slowed { node, for_quota: false } => write!(f, "it has outgrown the memory of {node}"),
+            Self::Leak(forecast) => write!(f, "{forecast}"),
         }
     }
 }

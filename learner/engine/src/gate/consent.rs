@@ -3,7 +3,7 @@
 use crate::{
     change::Refusal,
     cluster::WorkloadId,
-    policy::{Head, Pause},
+    policy::{Allow, Head, Pause},
     view::{Cause, PodView, View},
 };
 
@@ -50,9 +50,24 @@ pub fn to_replace(pod: &PodView<'_>, cause: Cause) -> Result<(), Refusal> {
         Cause::Sizing => governance.managed && allows_moves,
         Cause::Latency => allows_moves,
         Cause::Admission => governance.policy.is_some_and(|head| head.allow.restart),
+        Cause::Protection => allows_moves || allowed_by_protect(pod).is_some_and(|allow| allow.moves),
+        Cause::Leak => {
+            governance.policy.is_some_and(|head| head.allow.restart)
+                || allowed_by_protect(pod).is_some_and(|it| it.restart)
+        }
         _ => false,
     };
     if is_allowed { Ok(()) } else { Err(Refusal::NoPolicyAllowsMove) }
+}
+
+/// A workload's own policy can withhold it, by listing what it allows.
+fn allowed_by_protect(pod: &PodView<'_>) -> Option<Allow> {
+    let head = &pod.view.policies.protector_of(pod.node)?.head;
+    if !head.is_enforced() || head.is_busy(pod.view.now) || head.excludes(&pod.workload) || pod.governance.protected {
+        return None;
+    }
+    let own = pod.governance.own.filter(|own| own.lists_allowed);
+    Some(own.map_or(head.allow, |own| head.allow.and(own.allow)))
 }
 
 pub fn to_scale(view: &View, id: &WorkloadId, cause: Cause) -> Result<(), Refusal> {

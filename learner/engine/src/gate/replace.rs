@@ -70,7 +70,7 @@ fn is_not_leaving(pod: &PodView<'_>) -> Result<(), Refusal> {
 fn has_rested(pod: &PodView<'_>, cause: Cause) -> Result<(), Refusal> {
     let (stays, in_words, waits_after_failure) = match cause {
         Cause::Quota => (DAY, "day", HOUR),
-        Cause::Sizing => (HOUR, "hour", HOUR),
+        Cause::Sizing | Cause::Protection => (HOUR, "hour", HOUR),
         Cause::Latency => (2 * MINUTE, "two minutes", 5 * MINUTE),
         // After a drain that failed, it is the node that rests.
         _ => (Duration::ZERO, "", Duration::ZERO),

@@ -107,7 +107,8 @@ impl<'a> Destinations<'a> {
     fn room_for(&self, pod: &PodView<'_>, node: &Node, arrivals: &Arrivals) -> PerResource<u64> {
         let (view, quotas) = (self.view, self.view.quotas_of(node));
         // What a quota has left is known only from an agent, and for one arrival at a time.
-        let must_be_measured = matches!(self.cause, Cause::Quota | Cause::Sizing) || quotas != PerResource::default();
+        let must_be_measured =
+            matches!(self.cause, Cause::Quota | Cause::Sizing | Cause::Protection) || quotas != PerResource::default();
         let is_unknown = self.moves_to(node).next().is_some()
             || view.unmeasured_quotas(node).next().is_some()
             || view.report_of(&node.name).is_none();
@@ -119,7 +120,7 @@ impl<'a> Destinations<'a> {
         let arriving =
             arrivals.get(&node.name).into_iter().flatten().map(|it| PerResource { cpu: it.cpu.0, memory: it.memory.0 });
         let taken: PerResource<u64> = others.iter().map(PodView::footprint).chain(arriving).sum();
-        let usable = if self.cause == Cause::Sizing { 1.0 - KEPT_FREE } else { 1.0 };
+        let usable = if matches!(self.cause, Cause::Sizing | Cause::Protection) { 1.0 - KEPT_FREE } else { 1.0 };
         PerResource::from_fn(|resource| {
             let free = ((node.room().get(resource) as f64 * usable) as u64).saturating_sub(taken[resource]);
             let Some(quota) = quotas[resource] else { return free };

@@ -17,6 +17,7 @@ use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
     remedy::{Lesson, Teaching, WORST},
     units::{MINUTE, Time},
+    wire::ContainerReport,
 };
 
 /// Latency from a query lags by its window.
@@ -46,6 +47,13 @@ impl Loop for Guard {
                 view.cluster.node(node).inspect(|node| self.take_report(node, view, out));
             }
             Observation::Other(Event::Latency(id, answer)) => self.take_answer(id, answer, view, out),
+            Observation::CutsLifted(workloads) => {
+                for (id, slowdown) in workloads {
+                    let sign = slowdown.map_or(Sign::Restarted, |share| Sign::LatencyRose(share.into()));
+                    respond(view, id, sign, out);
+                    out.update(Update::BanCuts(id.clone(), format!("{sign} after a cut")));
+                }
+            }
             Observation::Pod { before: Some(before), pod }
                 if view.has_lost_readiness(before, pod) && view.pod(before).is_some_and(|it| is_exposed(&it)) =>
             {
@@ -175,7 +183,8 @@ impl Watch {
     }
 
     fn infer(&mut self, pod: &PodView<'_>) -> Option<Sign> {
-        let value = pod.containers.iter().filter_map(|it| it.reading).map(latency::slowdown).fold(1.0, f64::max);
+        let value =
+            pod.containers.iter().filter_map(|it| it.reading).map(ContainerReport::slowdown).fold(1.0, f64::max);
         let tolerated = pod.governance.latency().max_increase;
         let sample = Sample { value, exposed: is_restricted(pod), usual: Some(1.0), tolerated };
         self.stand_in.observe(&pod.uid, sample).map(Sign::Slowed)

@@ -1,5 +1,7 @@
 //! What a node's agent is told about each pod.
 
+mod briefing;
+
 use super::{Loop, Outbox};
 use crate::{
     change::{Change, Reason},
@@ -10,7 +12,7 @@ use crate::{
 use std::time::Duration;
 use trimtab_common::{
     units::{Bytes, MINUTE, Millicores, Resource},
-    wire::{ContainerOrder, DeclaredCpu, DeclaredRequest, Orders, Probe},
+    wire::{Briefing, ContainerOrder, Orders, Probe},
 };
 
 /// The kubelet lowers a limit only to above use with cache, so cache is first reclaimed to this share of it.
@@ -24,11 +26,11 @@ pub struct NodeOrders;
 impl Loop for NodeOrders {
     fn each_node(&mut self, node: &Node, view: &View, out: &mut Outbox) {
         let mut orders = Orders { retired: view.is_uninstalling, ..Orders::default() };
-        let mut declared_cpu = DeclaredCpu::default();
+        let mut briefing = Briefing { protection: briefing::protection(view, node), ..Briefing::default() };
         for pod in view.pods_on(node) {
             orders.containers.extend(pod.containers.iter().filter_map(|container| order_for(&pod, container)));
             orders.probes.extend(probe(&pod));
-            declared_cpu.0.extend(declared_requests(&pod));
+            briefing::add(&mut briefing, &pod);
         }
 
         if orders.containers.iter().any(|order| order.under_quota) {
@@ -36,7 +38,7 @@ impl Loop for NodeOrders {
             (orders.cpu_quota, orders.memory_quota) = (quotas.cpu.map(Millicores), quotas.memory.map(Bytes));
             orders.ceiling = view.policies.node_rule(node).ceiling();
         }
-        out.propose(Change::Orders { node: node.name.clone(), orders, declared_cpu }, Reason::Policies);
+        out.propose(Change::Orders { node: node.name.clone(), orders, briefing }, Reason::Policies);
     }
 }
 
@@ -88,17 +90,6 @@ fn memory_cap(container: &ContainerView<'_>, share: Bytes) -> Option<Bytes> {
         Some(limit) => (limit > share.times(1.02)).then(|| share.times(MAKES_ROOM)),
         None => Some(share),
     }
-}
-
-/// For a pod whose CPU request was cut, so that its agent can give it that while it starts.
-fn declared_requests(pod: &PodView<'_>) -> Vec<DeclaredRequest> {
-    let was_cut = pod.containers.iter().any(|container| container.spec.cpu_request < container.declared.cpu_request);
-    if !was_cut || !pod.governance.managed {
-        return Vec::new();
-    }
-    let requests =
-        pod.containers.iter().filter_map(|container| Some((container.name.clone(), container.declared.cpu_request?)));
-    requests.map(|(name, request)| DeclaredRequest { pod_uid: pod.uid.clone(), name, request }).collect()
 }
 
 fn probe(pod: &PodView<'_>) -> Option<Probe> {

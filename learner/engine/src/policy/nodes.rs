@@ -12,7 +12,7 @@ pub struct NodeRule<'a> {
     pub quota: PerResource<Option<&'a NodePolicy>>,
     /// Those with the lowest ceiling of temperature, and of power.
     ceilings: [Option<&'a NodePolicy>; 2],
-    /// One with no quota and no ceiling, which only right-sizes.
+    /// One with no quota, no ceiling and no `protect`, which only right-sizes.
     pub plain: Option<&'a NodePolicy>,
 }
 
@@ -29,7 +29,9 @@ impl<'a> NodeRule<'a> {
         Self {
             ceilings: [lowest(|ceiling| ceiling.celsius), lowest(|ceiling| ceiling.watts)],
             quota: PerResource::from_fn(|resource| best(&|policy| policy.head.quota[resource].is_some())),
-            plain: best(&|policy| policy.head.quota == PerResource::default() && !policy.ceiling.is_set()),
+            plain: best(&|policy| {
+                policy.head.quota == PerResource::default() && !policy.ceiling.is_set() && policy.protect.is_none()
+            }),
         }
     }
 

@@ -126,6 +126,12 @@ impl Policies {
         NodeRule::among(self.node_policies().filter(|policy| policy.head.is_enforced()), node)
     }
 
+    /// The policy that has `protect` for a node, in either mode.
+    pub(crate) fn protector_of(&self, node: &Node) -> Option<&NodePolicy> {
+        let protecting = self.node_policies().filter(|policy| policy.protect.is_some() && policy.selects(node));
+        protecting.max_by_key(|policy| policy.head.quota_rank())
+    }
+
     /// By key.
     pub fn graphs(&self) -> &BTreeMap<String, ServiceGraph> {
         &self.graphs

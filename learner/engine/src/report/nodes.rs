@@ -5,7 +5,7 @@ use crate::{
     cluster::Node,
     loops::remedy,
     resources::{RESOURCES, show},
-    view::{MOST_SERIES, Overuse, View, first_to_die, used},
+    view::{Agent, MOST_SERIES, Overuse, View, first_to_die, used},
 };
 use serde::{Deserialize, Serialize};
 use trimtab_common::{
@@ -124,7 +124,8 @@ fn node_status(view: &View, node: &Node) -> NodeStatus {
         agent_version: facts.and_then(|facts| facts.version.clone()),
         last_report: last.map(|(at, _)| *at).or(facts.and_then(|facts| facts.silent_since)),
         model: last.and_then(|(_, report)| report.model),
-        orders_taken: last.zip(orders).is_some_and(|((_, report), orders)| report.orders == orders.sequence),
+        orders_taken: last.zip(orders).is_some_and(|((_, report), orders)| report.orders == orders.sequence)
+            && agent.is_some_and(Agent::is_briefed),
         cpu_quota: orders.and_then(|orders| orders.cpu_quota).map(Millicores::cores),
         memory_quota: orders.and_then(|orders| orders.memory_quota),
         under_quota: Totals { cpu: cpu.cores(), memory },
@@ -143,7 +144,7 @@ pub fn unmet_quota(view: &View, node: &Node, resource: Resource) -> Option<Strin
     let quota = view.quotas_of(node)[resource]?;
     let (leeway, name, why) = match resource {
         Resource::Cpu => (1.1, "CPU", "requests, unready pods and workloads that it has harmed are never throttled"),
-        Resource::Memory => (1.0, "memory", "only cache is reclaimed"),
+        Resource::Memory => (1.0, "memory", "a quota takes cache and slows growth past requests, but ends nothing"),
     };
     let (most, used_by) = (quota as f64 * leeway, |reading| used(resource, reading));
     // The whole report is quick to sum, and seldom too much.
@@ -158,11 +159,20 @@ pub fn unmet_quota(view: &View, node: &Node, resource: Resource) -> Option<Strin
     // Rounded, since each new text is a write to the policy's status.
     let percent = (used / quota as f64 * 10.0).round() * 10.0;
     let mut text = format!("uses about {percent}% of a {name} quota of {}: {why}", show(resource, quota));
+    if resource == Resource::Memory {
+        text += &largest_holder(view, node).unwrap_or_default();
+    }
     let obstacles = Overuse::of(view, node).and_then(|overuse| remedy::node::relief(view, &overuse).err());
     for obstacle in obstacles.unwrap_or_default().iter().take(OBSTACLES_SHOWN) {
         text += &format!("; {obstacle}");
     }
     Some(text)
+}
+
+fn largest_holder(view: &View, node: &Node) -> Option<String> {
+    let pod = view.pods_under_quota(node).max_by_key(|pod| pod.firm_need(Resource::Memory) as u64)?;
+    let is_within = pod.firm_need(Resource::Memory) as u64 <= pod.requests().memory;
+    Some(format!("; {} holds the most, {} its request", pod.workload, if is_within { "within" } else { "beyond" }))
 }
 
 /// The scheduler fills a node up to `allocatable`, and only the kubelet's own reserve can stop it sooner.

@@ -1,9 +1,10 @@
-//! What is worth telling a person at once: conflicts, rollbacks and unmet quotas.
+//! What is worth telling a person at once: conflicts, rollbacks, unmet quotas, leaks and containers that were ended.
 
 use crate::{
     effect::{Effect, Operation, Record},
+    loops::protection::LEAK,
     policy::Phase,
-    view::{Cause, Outcome},
+    view::{Cause, ENDED, Outcome},
 };
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -15,6 +16,8 @@ pub enum Kind {
     Conflict,
     Rollback,
     QuotaUnmet,
+    Leak,
+    Ended,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -38,6 +41,10 @@ fn of(effect: &Effect) -> Vec<Notice> {
                 subject: entry.workload.to_string(),
                 detail: format!("{entry}: {}", entry.reason),
             }]
+        }
+        Effect::Cluster(Operation::Event { pod, reason: reason @ (LEAK | ENDED), note, .. }) => {
+            let kind = if *reason == LEAK { Kind::Leak } else { Kind::Ended };
+            vec![Notice { kind, subject: format!("{}/pod/{}", pod.namespace, pod.name), detail: note.clone() }]
         }
         Effect::Cluster(Operation::PolicyStatus(status) | Operation::GraphStatus(status)) => {
             let subject =

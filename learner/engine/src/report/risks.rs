@@ -11,7 +11,7 @@ use crate::{
     resources::{Field, PerResource, RESOURCES},
     view::{ContainerView, LEEWAY, Outcome, PodView, Replicas},
 };
-use trimtab_common::units::Resource;
+use trimtab_common::{units::Resource, wire::Shortage};
 
 /// Why a workload's own quota is not met.
 pub enum QuotaTrouble {
@@ -138,7 +138,7 @@ fn shortfall(replicas: &Replicas<'_>) -> Option<String> {
                 && held > share.times(LEEWAY)
             {
                 return Some(format!(
-                    "{} holds {held} that cannot be reclaimed, over its quota of {share}",
+                    "{} holds {held} that cannot be reclaimed, over its quota of {share}; a quota only slows growth",
                     container.name
                 ));
             }
@@ -173,6 +173,11 @@ fn limitations(pod: &PodView<'_>, container: &ContainerView<'_>) -> Vec<String> 
 pub fn dangers(pod: &PodView<'_>, container: &ContainerView<'_>) -> Vec<String> {
     let mut dangers = Vec::new();
     dangers.extend(container.memory().and_then(|memory| memory.obstacle).map(|obstacle| obstacle.to_string()));
+    dangers.extend(pod.slowed(container).map(|shortage| match shortage {
+        Shortage::Node => "it is slowed, since its node has no memory to spare; if it grows on, it is ended".into(),
+        Shortage::NodeQuota => "it is slowed, since its node's memory quota is used up".into(),
+        Shortage::OwnQuota => "it is slowed, since its memory quota is used up".into(),
+    }));
     let kills = container.series.map_or(0, |series| series.memo.kills);
     match pod.wanted_by_kills(container) {
         Some((wanted, ceiling)) if wanted > ceiling => {

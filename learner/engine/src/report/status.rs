@@ -4,7 +4,7 @@ use super::{GraphStatus, NodeStatus, PowerStatus, Reporter, Retraining, advice::
 use crate::{
     change::Reason,
     cluster::{Node, PowerState, WorkloadId},
-    loops::{admission, power, sizing},
+    loops::{admission, power, protection, sizing},
     policy::{Pause, PolicyStatus, Revert},
     resources::{Field, PerResource, RESOURCES, show},
     view::{ContainerView, Counts, PodView, Replicas, Span},
@@ -200,6 +200,9 @@ impl Reporter<'_> {
             risks.extend(self.risks_of_pod(&pod).into_iter().map(|text| Finding::of_workload(&pod.workload, text)));
             waiting_for_restart
                 .extend(admission::waits_for_restart(&pod).map(|why| Finding::of_pod(&pod, why.to_string())));
+        }
+        for (pod, forecast) in view.cluster.nodes().flat_map(|node| view.leaks_on(node)) {
+            risks.insert(Finding::of_pod(&pod, protection::warning(&pod, &forecast)));
         }
         for replicas in Replicas::among(view.pods()) {
             risks.extend(

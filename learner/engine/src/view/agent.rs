@@ -14,7 +14,7 @@ use events::{AgentEvent, Events};
 use std::{collections::VecDeque, time::Duration};
 use trimtab_common::{
     units::{Bytes, DAY, Millicores, Resource, Time},
-    wire::{ContainerReport, Details, Names, Orders, Report, Services},
+    wire::{ContainerReport, Details, Intervention, Names, Orders, Report, Services},
 };
 
 /// Agents report at least every minute.
@@ -39,6 +39,10 @@ pub struct Agent {
     pub(super) system: SystemUse,
     /// `None` until this learner has issued some.
     pub orders: Option<Orders>,
+    /// The ID of the briefing that it should have.
+    pub briefing: u32,
+    /// The last that it sent and the journal has. It sends them again if it misses the answer.
+    pub(super) interventions: Vec<Intervention>,
     pub(super) means: PerResource<Means>,
     pub memory_trend: MemoryTrend,
     /// The least that its board has drawn.
@@ -58,6 +62,11 @@ impl Agent {
     /// The last report, unless the agent has gone silent.
     pub fn current(&self, now: Time) -> Option<&Report> {
         self.report.as_ref().filter(|(at, _)| self.online && now.since(*at) < SILENT_AFTER).map(|(_, report)| report)
+    }
+
+    /// An agent of an earlier release sends no details, and takes no briefing.
+    pub fn is_briefed(&self) -> bool {
+        self.details.as_ref().is_none_or(|details| details.briefing == self.briefing)
     }
 
     pub fn services(&self) -> Services {

@@ -47,6 +47,7 @@ impl View {
             }
             Ok(Message::Distances(_)) => {}
             Ok(Message::Details(details)) if is_welcome => self.agents.entry(node).or_default().details = Some(details),
+            Ok(Message::Interventions(all)) => return self.take_interventions(node, all, effects),
             Ok(Message::Backfill(summaries)) => self.take_backfill(&node, &summaries, effects),
             Ok(Message::Online { agent_version, board }) if is_welcome => {
                 let shortened = |text: String| text.chars().take(LONGEST_TEXT).collect();

@@ -9,7 +9,7 @@ use crate::{
 use std::{ops::Deref, time::Duration};
 use trimtab_common::{
     units::{Bytes, MINUTE, Millicores, Resource, Time},
-    wire::{ContainerReport, MemoryReport, Report},
+    wire::{ContainerReport, MemoryReport, Report, Shortage},
 };
 
 /// No limit grows past this many times what a rescue may give, so that a leak cannot take the node.
@@ -186,6 +186,17 @@ impl<'a> PodView<'a> {
         }
         let asked_since = self.view.workloads.latency(&self.workload).and_then(|latency| latency.asked_since);
         asked_since.is_none_or(|since| self.view.now.since(since) < LATENCY_PATIENCE)
+    }
+
+    /// Whether its node's `protect` must neither slow nor end it.
+    pub fn is_spared(&self) -> bool {
+        let is_excluded = self.view.policies.protector_of(self.node).is_some_and(|it| it.head.excludes(&self.workload));
+        self.governance.paused || self.governance.ignored || is_excluded
+    }
+
+    /// Why its agent holds back the growth of a container.
+    pub fn slowed(&self, container: &ContainerView<'_>) -> Option<Shortage> {
+        self.view.agents.get(&self.node.name)?.details.as_ref()?.of(&container.reading?.id)?.slowed
     }
 
     pub fn lost_readiness_at(&self) -> Option<Time> {

@@ -39,6 +39,8 @@ pub enum Observation {
     CannotShutDown {
         node: String,
     },
+    /// The workloads whose cuts an agent has lifted, each with the share by which it had slowed, or `None` for a restart.
+    CutsLifted(Vec<(WorkloadId, Option<f32>)>),
     /// One that is not the view's business, or not only.
     Other(Event),
 }

@@ -143,3 +143,24 @@ fn a_kill_at_a_limit_that_the_webhook_added_ends_the_quota() {
     sim.run(15 * MINUTE);
     sim.assert_at_risk("marked high priority, because a container was OOM-killed");
 }
+
+#[test]
+fn with_no_learner_the_agent_lifts_a_cut_that_does_harm_and_the_learner_then_rolls_it_back() {
+    let load = |moment: Moment| Demand {
+        latency: Some(Response { seconds: 0.05, sensitivity: 5.0 }),
+        ..using(if moment.now < START + 10 * MINUTE { 0.5 } else { 1.5 }, 50)
+    };
+    let web = pod("web", Resources { cpu_limit: Some(Millicores(2000)), ..size(100, 64, 0) }, Rc::new(load));
+    let mut sim = Simulation::new(vec![web], vec![cut(0.2)]);
+    sim.run(9 * MINUTE);
+    assert_eq!(sim.spec("web").cpu_limit, Some(Millicores(900)));
+
+    sim.set_broker(false);
+    sim.run(2 * MINUTE);
+    assert_eq!(sim.cores_over(MINUTE, &["web"]), 1.5);
+
+    sim.set_broker(true);
+    sim.run(5 * MINUTE);
+    assert_eq!(sim.steps("web"), ["quota of app: cpu limit 900m", "had its cuts lifted by the agent", "quota lifted"]);
+    assert_eq!(sim.spec("web").cpu_limit, Some(Millicores(2000)));
+}

@@ -12,6 +12,7 @@ mod paper;
 mod placement;
 mod policies;
 mod power;
+mod protection;
 mod quota;
 mod rescue;
 mod resilience;

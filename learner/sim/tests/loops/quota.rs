@@ -125,7 +125,7 @@ fn over_a_memory_quota_cache_is_reclaimed_where_that_can_meet_it_and_nothing_is_
         sim.run(MINUTE);
         assert_eq!(sim.has_event("CacheReclaimed"), reclaimed);
         assert_eq!((sim.cgroup("files").max, sim.restarts("files")), (Limit::Max, 0));
-        sim.assert_at_risk("only cache is reclaimed");
+        sim.assert_at_risk("holds the most, beyond its request");
     }
 }
 

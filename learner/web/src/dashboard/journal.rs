@@ -26,7 +26,7 @@ pub fn table(entries: &[Entry], now: Time, names_workloads: bool) -> Markup {
     let rows = html! { @for entry in entries { tr {
         td.short { (words::ago(entry.at, now)) }
         @if names_workloads { th scope="row" { (words::workload(&entry.workload)) } }
-        td { span.badge.warn[matches!(entry.cause, Cause::Rollback | Cause::Rescue | Cause::Kill)] { (format!("{:?}", entry.cause)) } }
+        td { span.badge.warn[matches!(entry.cause, Cause::Rollback | Cause::Rescue | Cause::Kill | Cause::Protection)] { (format!("{:?}", entry.cause)) } }
         td.text {
             (entry)
             @match &entry.outcome {

@@ -77,6 +77,9 @@ fn effect(preview: &Preview, manifest: &Value) -> Markup {
         @if preview.released > 0 {
             p.notice.warn { "It takes " (count(preview.released, "workload")) " from the policy in charge: declared sizes come back, and rescues stop." }
         }
+        @if spec["protect"].is_object() {
+            p { "Enforced, it keeps its nodes from running out of memory, and may end a container to do so." }
+        }
         @if preview.count > 0 {
             p {
                 "Enforced, it manages " (count(preview.count, "workload")) ". They reserve " (both(reserved.now)) " and use " (both(preview.used))

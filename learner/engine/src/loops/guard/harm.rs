@@ -20,6 +20,7 @@ pub const WATCHED_FOR: Duration = Duration::from_secs(5 * MINUTE.as_secs());
 pub enum Sign {
     Killed,
     LostReadiness,
+    Restarted,
     /// By this share.
     LatencyRose(f64),
     /// The same, inferred from throttling and pressure.
@@ -31,6 +32,7 @@ impl fmt::Display for Sign {
         match self {
             Self::Killed => write!(f, "a container was OOM-killed"),
             Self::LostReadiness => write!(f, "a pod lost readiness"),
+            Self::Restarted => write!(f, "a container restarted while it was throttled"),
             Self::LatencyRose(share) => write!(f, "its latency rose by {:.0}%", 100.0 * share),
             Self::Slowed(share) => write!(f, "throttling and pressure slowed it by {:.0}%", 100.0 * share),
         }

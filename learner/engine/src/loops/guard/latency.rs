@@ -1,7 +1,6 @@
 //! Tells whether a workload has slowed under a cut, from samples of its latency or of what stands in for that.
 
 use std::collections::BTreeMap;
-use trimtab_common::wire::ContainerReport;
 
 /// Samples for a baseline, and samples in a row above it that count as harm.
 const SAMPLES: u32 = 3;
@@ -61,12 +60,4 @@ impl Tracker {
     pub fn retain(&mut self, exists: impl Fn(&str) -> bool) {
         self.0.retain(|source, _| source.is_empty() || exists(source));
     }
-}
-
-/// How many times longer its work takes for throttling and pressure. Throttling shows at most a doubling.
-pub fn slowdown(container: &ContainerReport) -> f64 {
-    let stalled = |thousandths: Option<u16>| 1.0 / (1.0 - f64::from(thousandths.unwrap_or(0).min(900)) / 1000.0);
-    let by_cpu =
-        container.cpu.map_or(1.0, |cpu| (cpu.demand.0 as f64 / cpu.usage.0.max(1) as f64).max(stalled(cpu.pressure)));
-    by_cpu * stalled(container.memory.and_then(|memory| memory.pressure))
 }

@@ -15,7 +15,7 @@ use trimtab_common::{
     forecast::Forecaster,
     units::{Bytes, Millicores, Resource, Time},
 };
-use trimtab_sizing::sizer::Sizer;
+use trimtab_sizing::{leak::LeakWatch, sizer::Sizer};
 
 /// Replicas share one series, so it outlives rollouts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -66,6 +66,7 @@ pub struct Sample {
 #[derive(Clone, Debug)]
 pub struct Series {
     pub sizers: PerResource<Sizer>,
+    pub leaks: LeakWatch,
     pub memo: Memo,
     /// How much of the history is of the current image.
     pub learned: Duration,
@@ -82,6 +83,7 @@ pub struct Series {
 #[derive(Serialize, Deserialize)]
 pub struct Learned {
     sizers: PerResource<Sizer>,
+    leaks: LeakWatch,
     learned: Duration,
     last_seen: Time,
     /// These two as they were then. The memo is stored at each change, so it may be newer.
@@ -122,6 +124,7 @@ impl Series {
         let sizers = PerResource::from_fn(Sizer::new);
         Self {
             sizers,
+            leaks: LeakWatch::default(),
             startups: Startups::default(),
             is_memo_unstored: false,
             memo,
@@ -135,12 +138,12 @@ impl Series {
     pub(super) fn checkpoint(&self) -> Learned {
         let Memo { new_image_at, first_start_ended, .. } = self.memo;
         let (sizers, learned, last_seen) = (self.sizers.clone(), self.learned, self.last_seen);
-        Learned { sizers, learned, last_seen, new_image_at, first_start_ended }
+        Learned { sizers, leaks: self.leaks.clone(), learned, last_seen, new_image_at, first_start_ended }
     }
 
     pub(super) fn resume(&mut self, saved: Learned) {
         self.last_seen = saved.last_seen;
-        self.sizers.memory = saved.sizers.memory;
+        (self.sizers.memory, self.leaks) = (saved.sizers.memory, saved.leaks);
         if saved.first_start_ended == self.memo.first_start_ended {
             self.sizers.cpu = saved.sizers.cpu;
         }
@@ -178,6 +181,9 @@ impl Series {
             if let Some(amount) = sample.amounts[resource].filter(|_| !is_of_start) {
                 self.sizers[resource].observe(sample.at, f64::from(amount), model);
             }
+        }
+        if let Some(bytes) = sample.amounts.memory {
+            self.leaks.observe(sample.at, bytes);
         }
         if self.memo.new_image_at.is_none_or(|since| sample.at >= since) {
             self.learned += (self.observed() - before).min(step);

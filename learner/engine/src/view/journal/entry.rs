@@ -6,7 +6,7 @@ use crate::{
 };
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use trimtab_common::units::Time;
+use trimtab_common::{units::Time, wire::Measure};
 
 /// Where two want the same pod, the earlier wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,12 +28,16 @@ pub enum Cause {
     Power,
     /// Of a new pod's sizes, and of a restart to get them.
     Admission,
+    /// Of what an agent does to a container that outgrows its node, and of that pod's move.
+    Protection,
+    /// Of a restart before a leak runs out of memory.
+    Leak,
 }
 
 impl Cause {
     /// What undoes a change or saves a pod waits neither for the journal, nor for another change, nor for the day's budget.
     pub fn is_urgent(self) -> bool {
-        !matches!(self, Self::Quota | Self::Scaling | Self::Sizing | Self::Latency | Self::Power | Self::Admission)
+        matches!(self, Self::Revert | Self::Rescue | Self::Rollback | Self::Kill | Self::Withdrawal | Self::Start)
     }
 }
 
@@ -91,6 +95,11 @@ pub enum Step {
     Power {
         on: bool,
     },
+    /// What an agent did on its own. As advice, what it would have done.
+    Agent {
+        measure: Measure,
+        is_advice: bool,
+    },
 }
 
 impl Entry {
@@ -141,6 +150,15 @@ impl fmt::Display for Entry {
             Some(Step::Move { from, to: Some(to), .. }) => return write!(f, "node {from} → {to}"),
             Some(Step::Move { .. } | Step::Evict) => return f.write_str("replaced by a new pod"),
             Some(Step::Power { on }) => return f.write_str(if *on { "switched on" } else { "switched off" }),
+            Some(Step::Agent { measure, is_advice }) => {
+                f.write_str(if *is_advice { "would have had " } else { "had " })?;
+                return match measure {
+                    Measure::CacheTaken(amount) => write!(f, "{amount} of cache taken"),
+                    Measure::Slowed(_) => f.write_str("its growth slowed"),
+                    Measure::Ended(_) => f.write_str("a container ended to save its node"),
+                    Measure::CutsLifted(_) => f.write_str("its cuts lifted by the agent"),
+                };
+            }
             Some(Step::Uncap) => return f.write_str("quota lifted"),
             Some(Step::Cap) => f.write_str("quota of ")?,
             None => {}

@@ -1,18 +1,16 @@
 //! The seven applications, and what can be read of them.
 
-use crate::traffic::{APPS, Client};
+use crate::{
+    traffic::{APPS, Client},
+    vm::{Vm, container_status},
+};
 use serde_json::{Value, json};
 use std::{
     thread,
     time::{Duration, Instant},
 };
-use trimtab_e2e::{
-    Broker,
-    lab::Lab,
-    vm::{Node, Vm, container_status},
-};
 
-const MANIFEST: &str = include_str!("../../lab/apps.yaml");
+const MANIFEST: &str = include_str!("../lab/apps.yaml");
 
 /// Who uses the node's CPU, each with its cgroups.
 pub const CPU_USERS: [(&str, &str); 3] = [
@@ -36,8 +34,7 @@ pub fn wait_until(mut is_done: impl FnMut() -> bool) {
 }
 
 impl Apps {
-    pub fn deploy() -> Self {
-        let vm = Vm { node: Node::bare(1), lab: Lab::bare("home", Broker::secured()) };
+    pub fn deploy(vm: Vm) -> Self {
         vm.lab.apply(MANIFEST);
         Self { vm }
     }
