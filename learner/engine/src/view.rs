@@ -57,7 +57,7 @@ use distances::Distances;
 use models::Models;
 use schedule::Schedule;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use trimtab_common::{
     units::{Resource, Time},
     wire::{Dropped, Report},
@@ -92,6 +92,8 @@ pub(crate) struct View {
     pub can_journal: bool,
     pub is_uninstalling: bool,
     baselines: Vec<Baseline>,
+    /// The last pods that have left protected nodes, with only their names.
+    departed: VecDeque<Pod>,
     distances: Distances,
     /// By pod UID, when it last lost readiness.
     unready_at: IndexMap<String, Time>,
@@ -146,6 +148,7 @@ impl View {
             can_journal: true,
             is_uninstalling: false,
             baselines: restored.baselines,
+            departed: VecDeque::new(),
             distances: Distances::default(),
             unready_at: IndexMap::default(),
             models,

@@ -149,7 +149,7 @@ fn the_api_server_takes_every_patch_and_its_pods_and_only_sizes_change() {
 #[test]
 #[ignore = "needs the lab's control plane"]
 fn a_cron_job_between_runs_and_a_rollout_are_workloads_that_a_policy_governs() {
-    let mut lab = Lab::new("kinds");
+    let mut lab = Lab::new("cron");
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let define = |lab: &Lab, kind: &str, plural: &str| {
         let versions = json!([{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}]);

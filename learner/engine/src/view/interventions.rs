@@ -1,16 +1,30 @@
 //! Puts what an agent has done on its own into the journal, and tells its pod.
 
 use super::{Cause, Entry, Observation, Outcome, Step, View};
-use crate::effect::{Effect, Record};
+use crate::{
+    cluster::Pod,
+    effect::{Effect, Record},
+};
 use std::time::Duration;
 use trimtab_common::wire::{Danger, Intervention, Measure, MemoryFigures, Message, Shortage};
 
 pub const ENDED: &str = "EndedToSaveNode";
 /// An agent keeps no more.
 const MOST: usize = 100;
+const MOST_DEPARTED: usize = 500;
 const LONGEST_NAME: usize = 64;
 
 impl View {
+    /// A pod that is not restarted is over when its container is ended, which its agent may tell only later.
+    pub(super) fn note_departure(&mut self, pod: &Pod) {
+        if self.cluster.node(&pod.node).is_some_and(|node| self.policies.protector_of(node).is_some()) {
+            let (uid, name, node, workload) =
+                (pod.uid.clone(), pod.name.clone(), pod.node.clone(), pod.workload.clone());
+            self.departed.push_back(Pod { uid, name, node, workload, ..Pod::default() });
+            self.departed.drain(..self.departed.len().saturating_sub(MOST_DEPARTED));
+        }
+    }
+
     /// The agent keeps them until it is answered.
     pub(super) fn take_interventions(
         &mut self,
@@ -39,12 +53,13 @@ impl View {
         (!lifted.is_empty()).then_some(Observation::CutsLifted(lifted))
     }
 
-    /// If its pod is gone, it is filed under its node.
+    /// If its pod is not known, it is filed under its node.
     fn journal_intervention(&mut self, node: &str, intervention: &Intervention, effects: &mut Vec<Effect>) {
         let (Some(node), &Intervention { measure, is_advice, .. }) = (self.cluster.node(node), intervention) else {
             return;
         };
-        let pod = self.cluster.pod_on(&node.name, &intervention.pod_uid);
+        let departed = || self.departed.iter().find(|pod| pod.uid == intervention.pod_uid && pod.node == node.name);
+        let pod = self.cluster.pod_on(&node.name, &intervention.pod_uid).or_else(departed);
         let workload = pod.map_or_else(|| node.id(), |pod| pod.workload.clone());
         let (cause, event) = match (measure, is_advice) {
             (Measure::CutsLifted(_), _) => (Cause::Rollback, "CutsLifted"),

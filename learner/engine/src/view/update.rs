@@ -128,6 +128,7 @@ impl View {
         self.cluster.remove(&object);
         if let Object::Pod(pod) = object {
             self.unready_at.swap_remove(&pod.uid);
+            self.note_departure(&pod);
             return Some(Observation::PodRemoved(pod));
         }
         let has_changed = self.policies.remove(&object);

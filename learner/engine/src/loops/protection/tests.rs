@@ -101,8 +101,10 @@ fn protect_resizes_nothing_and_follows_modes_exclusions_and_pauses() {
 }
 
 #[test]
-fn an_ending_is_journalled_once_with_its_figures_and_answered_each_time() {
+fn an_ending_is_journalled_once_with_its_figures_even_if_its_pod_is_over() {
     let mut fixture = Fixture::new();
+    protect(&mut fixture, |_| {});
+    fixture.event(Event::Removed(Object::Pod(pod(WEB, "a").into())));
     let [held, request, usual, spare] = [900, 256, 50, 31].map(Bytes::mib);
     let ended = wire::Intervention {
         number: 7,
