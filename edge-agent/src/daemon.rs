@@ -206,9 +206,9 @@ impl Daemon<'_> {
         if reports || agent.has_ceiling() {
             self.node.read_sensors();
         }
-        let depth = |found: &Found| {
-            let acts_on_it = agent.acts_on(&found.id, &found.pod_uid, found.name.as_deref());
-            (!self.sandboxes.contains(&found.id)).then_some(if acts_on_it { Depth::Full } else { Depth::Usage })
+        let depth = |found: &Found| match agent.acts_on(&found.id, &found.pod_uid, found.name.as_deref()) {
+            true => Some(Depth::Full),
+            false => (!self.sandboxes.contains(&found.id)).then_some(Depth::Usage),
         };
         let readings = self.host.read_cheaply(depth, |found| reports || agent.may_change(&found.id, &found.pod_uid));
         self.step(Agent::handle_tick, now, &readings);
@@ -317,12 +317,9 @@ impl Daemon<'_> {
             self.floors.files(&self.host).into_iter().map(|file| (file, Subject::Floor)).collect();
         let mut managed = BTreeSet::new();
         for (found, cgroup) in self.host.containers().filter(|(found, _)| self.acts_on(found)) {
-            if !self.sandboxes.contains(&found.id) {
-                managed.insert(found.id.clone());
-                watches.extend(
-                    cgroup.files_to_watch().into_iter().map(|file| (file, Subject::Container(found.id.clone()))),
-                );
-            }
+            managed.insert(found.id.clone());
+            watches
+                .extend(cgroup.files_to_watch().into_iter().map(|file| (file, Subject::Container(found.id.clone()))));
         }
         self.managed = managed;
         // Until the kubelet has made its folders there is nothing to watch.

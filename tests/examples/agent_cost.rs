@@ -10,7 +10,7 @@ use std::{
 use trimtab_authority::Authority;
 use trimtab_common::{
     units::{Bytes, Millicores, Time},
-    wire::{ContainerOrder, Message, Orders},
+    wire::{Briefing, ContainerMemory, ContainerOrder, Message, Orders, PodMemory, Protection},
 };
 use trimtab_e2e::{
     Broker, Process, eventually, free_port,
@@ -46,7 +46,7 @@ fn measure(processes: &[(&str, String)], shell: impl Fn(&str) -> String, work: i
     }
 }
 
-fn on_a_made_up_host(count: u64) {
+fn on_a_made_up_host(count: u64, protects: bool) {
     let (mut broker, host) = (Broker::secured(), Host::v2(Driver::Systemd));
     let authority = Authority::create(&"default".parse().unwrap()).unwrap();
     let (learner, pi) = (authority.learner().unwrap(), authority.node("pi", Time(4_000_000_000)).unwrap());
@@ -85,6 +85,21 @@ fn on_a_made_up_host(count: u64) {
     let address = format!("127.0.0.1:{}", free_port());
     let peer = Process::start(Command::new("prometheus-node-exporter").arg(format!("--web.listen-address={address}")));
     eventually(|| containers[0].get("memory.high"), |high| high != "max");
+    if protects {
+        host.put("proc/meminfo", "MemAvailable: 1048576 kB");
+        containers.iter().for_each(|container| container.set("memory.low", 0));
+        let amounts = ContainerMemory { floor: Bytes::mib(32), request: Bytes::mib(32), usual: Bytes::mib(20) };
+        let containers_of_a_pod = vec![("application".to_owned(), amounts)];
+        let pods = (0..count).map(names).map(|(pod_uid, _)| PodMemory {
+            pod_uid,
+            containers: containers_of_a_pod.clone(),
+            ..PodMemory::default()
+        });
+        let protection = Some(Protection { enforce: true, reserve: None });
+        let briefing = Message::Briefing(Briefing { protection, memory: pods.collect(), ..Briefing::default() });
+        broker.publish("trimtab/default.pi/requests", &briefing.encode(), false);
+        eventually(|| containers[0].get("memory.low"), |low| low != "0");
+    }
 
     let shell = |script: &str| stdout(Command::new("sh").args(["-c", script]));
     let sent = || {
@@ -134,6 +149,7 @@ fn on_the_node() {
 fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("vm") => on_the_node(),
-        count => on_a_made_up_host(count.map_or(CONTAINERS, |count| count.parse().unwrap())),
+        Some("protect") => on_a_made_up_host(CONTAINERS, true),
+        count => on_a_made_up_host(count.map_or(CONTAINERS, |count| count.parse().unwrap()), false),
     }
 }

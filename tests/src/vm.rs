@@ -132,7 +132,8 @@ impl Drop for Node {
             self.stop_agent();
         }
         if thread::panicking() {
-            let script = "journalctl --unit trimtab-agent --lines 20 --output cat; tail -n 40 /var/log/containers/trimtab*; dmesg | grep oom-killer";
+            let script = "journalctl --unit trimtab-agent --lines 20 --output cat; tail -n 40 /var/log/containers/trimtab*; dmesg | grep oom-killer
+                journalctl --unit containerd --unit kubelet --output cat | grep -iE 'StopContainer|killing|unknown state' | tail";
             eprintln!("--- logs on vm{}\n{}", self.number, self.shell(script));
         }
     }

@@ -143,13 +143,11 @@ impl Agent {
     pub fn acts_on(&self, id: &str, pod_uid: &str, name: Option<&str>) -> bool {
         // A pod's weight is written through any of its containers, but not through its sandbox, which has no name.
         let may_boost = self.boosts.covers(pod_uid) || self.stored.briefing.declared_cpu.of_pod(pod_uid).is_some();
+        let is_protected = self.is_protecting || self.protection().is_some();
         order_for(&self.stored.orders, id, pod_uid, name).is_some()
-            || self.is_protecting
-            || self.protection().is_some()
-            || self.guard.has_lifted(pod_uid)
             || self.containers.get(id).is_some_and(|tracked| tracked.slowing.is_some())
             || self.stored.ledger.mentions(id)
-            || (may_boost && name.is_some())
+            || ((may_boost || is_protected || self.guard.has_lifted(pod_uid)) && name.is_some())
     }
 
     /// Whether a container is about to change under us, or has a raised limit that another writer could take away.
