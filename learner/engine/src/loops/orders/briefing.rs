@@ -11,8 +11,6 @@ use trimtab_common::{
     wire::{Briefing, ContainerMemory, DeclaredRequest, GuardedPod, Measure, PodMemory, Protection},
 };
 
-/// Kubernetes keeps priorities from here up for its critical pods.
-const CRITICAL: i32 = 2_000_000_000;
 /// Usual sizes go up in such steps, since an agent stores each new briefing.
 const STEP: f64 = 1.25;
 
@@ -34,7 +32,7 @@ pub fn add(briefing: &mut Briefing, pod: &PodView<'_>) {
         briefing.memory.push(PodMemory {
             pod_uid: pod.uid.clone(),
             priority: pod.priority,
-            is_system: governance.protected || pod.priority >= CRITICAL,
+            is_system: governance.protected,
             is_spared: pod.is_spared(),
             is_leaving: pod.view.is_being_replaced(pod),
             containers: pod.containers.iter().map(|it| (it.name.clone(), memory(pod, it))).collect(),
