@@ -8,18 +8,21 @@
 
 use crate::{cgroup::Depth, config::Config, host::Host, nri, state::StateDir, systemd::Systemd};
 use anyhow::{Context, Result, ensure};
-use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::retry_on_intr,
+    process::{DumpableBehavior, set_dumpable_behavior},
+};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::{
     env, fs,
-    io::{Read, Write as _},
+    io::Write as _,
     os::unix::{net::UnixDatagram, process::CommandExt},
     path::PathBuf,
     process::{Child, Command, Stdio},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
-        mpsc::{self, RecvTimeoutError},
     },
     time::{Duration, Instant},
 };
@@ -59,15 +62,13 @@ impl Watchdog {
             signal_hook::flag::register(signal, Arc::default())?;
         }
         nri::start(self.root.clone(), StateDir(self.state_dir.clone()))?;
-        let (beats, heard) = mpsc::sync_channel(1);
-        std::thread::spawn(
-            move || while matches!(std::io::stdin().read(&mut [0; 64]), Ok(1..)) && beats.send(()).is_ok() {},
-        );
+        let (pipe, patience) = (std::io::stdin(), Timespec::try_from(PATIENCE)?);
         loop {
-            match heard.recv_timeout(PATIENCE) {
-                Ok(()) => {}
-                Err(RecvTimeoutError::Timeout) => self.clear_brakes()?,
-                Err(RecvTimeoutError::Disconnected) => return self.clear_brakes(),
+            let is_ready = retry_on_intr(|| poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&patience)))? > 0;
+            if !is_ready {
+                self.clear_brakes()?;
+            } else if !matches!(rustix::io::read(&pipe, &mut [0; 64]), Ok(1..)) {
+                return self.clear_brakes();
             }
         }
     }

@@ -29,7 +29,7 @@ pub fn wait_until(mut is_done: impl FnMut() -> bool) {
     let began = Instant::now();
     while !is_done() {
         assert!(began.elapsed() < Duration::from_secs(900), "gave up waiting");
-        thread::sleep(Duration::from_secs(3));
+        thread::sleep(Duration::from_secs(1));
     }
 }
 

@@ -4,7 +4,7 @@ use crate::vm::NODE;
 use serde_json::{Value, json};
 
 const FUNCTIONS: &str = r#"
-import os, time
+import os, signal, sys, time
 noise, kept = os.urandom(1 << 20), []
 
 def available():
@@ -16,8 +16,15 @@ def take_all_but(mebibytes):
 
 def leak(mebibytes_a_second):
     while True:
+        due = time.monotonic() + 1 / mebibytes_a_second
         kept.append(bytearray(noise))
-        time.sleep(1 / mebibytes_a_second)
+        time.sleep(max(0, due - time.monotonic()))
+
+# The kernel's own timer ends it, which works on a node that hangs. Its pod then succeeds. Process 1 would ignore that.
+def live_for(seconds):
+    if os.fork():
+        sys.exit(os.wait()[1] != signal.SIGALRM)
+    signal.alarm(seconds)
 
 def flood_the_cache(mebibytes):
     with open("/tmp/file", "wb+") as file:

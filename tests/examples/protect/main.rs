@@ -19,17 +19,19 @@ use trimtab_e2e::{
 };
 
 /// Each has the script of an innocent pod that starts first, if any, and those of its culprits.
+/// A culprit that nothing ends lives for about half a minute after the node is full.
 const CASES: [(&str, Option<&str>, &[&str]); 6] = [
-    ("slow", None, &["take_all_but(500); leak(5)"]),
-    ("sudden", None, &["take_all_but(-1)"]),
-    ("small", Some("take_all_but(550); rest()"), &["leak(8)"]),
-    ("cache", None, &["flood_the_cache(1500)"]),
-    ("two", None, &["take_all_but(500); leak(5)"; 2]),
+    ("slow", None, &["live_for(75); take_all_but(450); leak(10)"]),
+    ("sudden", None, &["live_for(45); take_all_but(-1)"]),
+    ("small", Some("take_all_but(450); rest()"), &["live_for(70); leak(10)"]),
+    ("cache", None, &["live_for(45); flood_the_cache(1200)"]),
+    ("two", None, &["live_for(60); take_all_but(450); leak(10)"; 2]),
     ("full", Some("take_all_but(450); rest()"), &[]),
 ];
-/// A run ends then, or this long after its last culprit.
-const LONGEST_RUN: Duration = Duration::from_secs(150);
-const AFTERMATH: Duration = Duration::from_secs(5);
+/// How long an innocent pod rests before culprits come, and if none do.
+const REST: Duration = Duration::from_secs(5);
+const LONG_REST: Duration = Duration::from_secs(20);
+const AFTERMATH: Duration = Duration::from_secs(2);
 const HEARTBEAT: f64 = 10.0;
 
 /// Restarts, and pods that have ended for good.
@@ -44,8 +46,10 @@ fn has_ended(pod: &serde_json::Value) -> bool {
     pod["status"]["phase"] == "Failed" || pod["status"]["phase"] == "Succeeded"
 }
 
-fn culprits_running(vm: &Vm, count: usize) -> usize {
-    (0..count).filter(|number| !has_ended(&vm.lab.get(&["pod", &format!("culprit-{number}")]))).count()
+fn phases_of_culprits(vm: &Vm) -> Vec<String> {
+    let template = "jsonpath={range .items[*]}{.metadata.name} {.status.phase}{'\\n'}{end}";
+    let pods = vm.lab.kubectl(&["get", "pods", "-o", template]);
+    pods.lines().filter_map(|line| Some(line.strip_prefix("culprit")?.split_once(' ')?.1.to_owned())).collect()
 }
 
 /// By the times at which the node has renewed its Lease, one on each line.
@@ -59,13 +63,21 @@ fn missed_heartbeats(renewals: &str) -> u64 {
     times.windows(2).map(|pair| ((pair[1] - pair[0]).rem_euclid(86_400.0) / HEARTBEAT - 1.0) as u64).sum()
 }
 
-/// Returns the cells of its row.
-fn run(apps: &Apps, innocent: Option<&str>, culprits: &[&str]) -> String {
+struct Outcome {
+    longest_wait: Duration,
+    slowest_app: &'static str,
+    missed_heartbeats: u64,
+    innocents_restarted: u64,
+    /// By the defence, or by the kernel's OOM killer.
+    culprits_ended: u64,
+}
+
+fn run(apps: &Apps, innocent: Option<&str>, culprits: &[&str]) -> Outcome {
     let (vm, traffic) = (&apps.vm, Traffic::start());
     let watch =
         ["get", "lease", NODE, "--namespace=kube-node-lease", "--watch", "-o", "jsonpath={.spec.renewTime}{'\\n'}"];
     let (renewals, harm_before) = (Process::start(Command::new("kubectl").args(watch)), harm_to_innocents(vm));
-    thread::sleep(AFTERMATH);
+    thread::sleep(Duration::from_secs(1));
     traffic.take_times();
 
     if let Some(script) = innocent {
@@ -74,26 +86,36 @@ fn run(apps: &Apps, innocent: Option<&str>, culprits: &[&str]) -> String {
             vm.node.shell("cat /var/log/containers/innocent*").contains("resting")
                 || harm_to_innocents(vm) > harm_before
         });
-        thread::sleep(Duration::from_secs(if culprits.is_empty() { 30 } else { 10 }));
+        thread::sleep(if culprits.is_empty() { LONG_REST } else { REST });
     }
     for (number, script) in culprits.iter().enumerate() {
         vm.lab.apply(hog(&format!("culprit-{number}"), script));
     }
-    let began = Instant::now();
-    wait_until(|| culprits_running(vm, culprits.len()) == 0 || began.elapsed() > LONGEST_RUN);
-    let (ended, took) = (culprits.len() - culprits_running(vm, culprits.len()), began.elapsed().as_secs());
+    wait_until(|| phases_of_culprits(vm).iter().all(|phase| phase == "Failed" || phase == "Succeeded"));
+    let culprits_ended = phases_of_culprits(vm).iter().filter(|phase| *phase == "Failed").count() as u64;
     thread::sleep(AFTERMATH);
 
-    let harm = harm_to_innocents(vm) - harm_before;
+    let innocents_restarted = harm_to_innocents(vm) - harm_before;
     vm.lab.kubectl(&["delete", "pods", "--selector=role=hog", "--timeout=15m"]);
     apps.wait_for_answers();
     let waits = traffic.take_times().map(|times| times.into_iter().max().unwrap_or_default());
-    let (wait, (app, _)) = waits.into_iter().zip(APPS).max_by_key(|(wait, _)| *wait).unwrap();
+    let (longest_wait, (slowest_app, _)) = waits.into_iter().zip(APPS).max_by_key(|(wait, _)| *wait).unwrap();
     vm.lab.kubectl(&["delete", "pods", "--field-selector=status.phase!=Running,status.phase!=Pending"]);
+    let missed_heartbeats = missed_heartbeats(&renewals.log());
+    Outcome { longest_wait, slowest_app, missed_heartbeats, innocents_restarted, culprits_ended }
+}
+
+/// The mean and the worst of the longest waits, and the sums of the rest.
+fn cells(outcomes: &[Outcome]) -> String {
+    let waits = || outcomes.iter().map(|outcome| outcome.longest_wait.as_secs_f64());
+    let sum = |part: fn(&Outcome) -> u64| outcomes.iter().map(part).sum::<u64>();
     format!(
-        "{wait:.1?}, {app} | {} | {harm} | {ended} of {} | {took} s",
-        missed_heartbeats(&renewals.log()),
-        culprits.len()
+        "{:.2} ({:.2}) s | {} | {} | {}",
+        waits().sum::<f64>() / outcomes.len() as f64,
+        waits().fold(0.0, f64::max),
+        sum(|outcome| outcome.missed_heartbeats),
+        sum(|outcome| outcome.innocents_restarted),
+        sum(|outcome| outcome.culprits_ended),
     )
 }
 
@@ -112,13 +134,17 @@ fn main() {
     assert_eq!(vm.node.shell("tar -C / -xf /tmp/peers.tar"), "");
     apps.wait_for_answers();
 
-    println!("| Defence | Case | Longest wait | Missed heartbeats | Innocents restarted | Culprits ended | After |");
+    println!("| Defence | Case | Longest wait | Missed heartbeats | Innocents restarted | Culprits ended |");
     for defence in DEFENCES.iter().filter(|defence| is_chosen(defence.name, &DEFENCES.map(|it| it.name))) {
         defence.start(vm);
         for (case, innocent, culprits) in CASES.into_iter().filter(|case| is_chosen(case.0, &CASES.map(|it| it.0))) {
+            let mut outcomes = Vec::new();
             for _ in 0..runs {
-                println!("| {} | {case} | {} |", defence.name, run(&apps, innocent, culprits));
+                let (began, outcome) = (Instant::now(), run(&apps, innocent, culprits));
+                eprintln!("{} waited {:.2?}, in {:.0?}", outcome.slowest_app, outcome.longest_wait, began.elapsed());
+                outcomes.push(outcome);
             }
+            println!("| {} | {case} | {} |", defence.name, cells(&outcomes));
         }
         defence.stop(vm);
     }
