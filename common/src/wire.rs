@@ -14,9 +14,12 @@ mod survey;
 mod votes;
 
 pub use backfill::{Usage, UsageSummary};
-pub use briefing::{Briefing, ContainerMemory, DeclaredCpu, DeclaredRequest, GuardedPod, PodMemory, Protection};
+pub use briefing::{
+    Briefing, ContainerMemory, DeclaredCpu, DeclaredRequest, GuardedPod, LATENCY_NOISE, NODE_CRITICAL, PodMemory,
+    Protection,
+};
 pub use details::{CacheUse, ContainerDetails, Details, Services};
-pub use intervention::{Danger, Intervention, Measure, MemoryFigures, Shortage};
+pub use intervention::{Danger, Intervention, MOST_INTERVENTIONS, Measure, MemoryFigures, Shortage};
 pub use orders::{Ceiling, ContainerOrder, Orders, Probe, Specialists};
 pub use report::{
     ContainerReport, CpuReport, Latency, MemoryReport, MissingFeature, NodeReport, Obstacle, Report, Sensors,

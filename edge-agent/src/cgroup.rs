@@ -100,6 +100,7 @@ struct MemoryStat {
     inactive_file: Bytes,
     mapped_file: Bytes,
     shared: Bytes,
+    unwritten: Bytes,
     cache: CacheStat,
 }
 

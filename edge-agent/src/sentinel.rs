@@ -108,6 +108,10 @@ impl Sentinel {
     }
 
     pub fn watch(&mut self, host: &Host, watchlist: Option<Watchlist>) {
+        if watchlist.as_ref().is_some_and(|watchlist| self.renew(watchlist)) {
+            return;
+        }
+
         let mut open_before = std::mem::take(&mut self.open);
         let mut watch = watchlist.map(|Watchlist { enforce, protected, margin, suspects }| {
             let mut watch = Watch { enforce, protected, margin, suspects: Vec::new(), containers: Vec::new() };
@@ -121,6 +125,22 @@ impl Sentinel {
         });
         // The old one is freed after the lock is released.
         std::mem::swap(&mut watch, &mut *self.watch.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    /// Returns false if there are files to open or close.
+    fn renew(&self, watchlist: &Watchlist) -> bool {
+        let mut watch = self.watch.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(watch) = watch.as_mut() else { return false };
+        let named = watch.containers.iter().map(|it| it.container.name.as_ref().map(|_| &it.container.id));
+        if !named.eq(watchlist.suspects.iter().map(|(id, _)| Some(id))) {
+            return false;
+        }
+
+        (watch.enforce, watch.protected, watch.margin) = (watchlist.enforce, watchlist.protected, watchlist.margin);
+        for (old, (_, new)) in watch.suspects.iter_mut().zip(&watchlist.suspects) {
+            *old = *new;
+        }
+        true
     }
 
     /// Those since the last call.

@@ -4,6 +4,11 @@ use crate::units::{Bytes, Millicores};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
+/// The priority of `system-node-critical`.
+pub const NODE_CRITICAL: i32 = 2_000_001_000;
+/// A smaller rise of latency is the noise of any probe.
+pub const LATENCY_NOISE: Duration = Duration::from_millis(2);
+
 /// It is sent whenever [`super::Details`] show that the agent has another.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Briefing {

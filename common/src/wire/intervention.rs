@@ -3,6 +3,9 @@
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 
+/// An agent keeps no more, and a learner takes no more at once.
+pub const MOST_INTERVENTIONS: usize = 100;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Intervention {
     /// Counts up on each node.
@@ -24,6 +27,8 @@ pub enum Measure {
     Ended(Danger),
     /// The pod had slowed by this share. `None` if a container of it restarted instead.
     CutsLifted(Option<f32>),
+    /// It had this much waiting for the disk, so its cache was kept from growing.
+    WritesSlowed(Bytes),
 }
 
 /// What a container that is slowed would otherwise use up.

@@ -14,7 +14,7 @@ use crate::{
     latency::Probes,
     meter::Meter,
     orders::{order_for, order_of, orders_of_pod, sort, worth_storing},
-    protect::{Growth, Slowing},
+    protect::{Flood, Growth, Slowing},
     quota::{self, CpuQuota, Member},
     rescue::{Budget, RescuePass, RescueState},
     trial::Trial,
@@ -28,12 +28,14 @@ use trimtab_common::{
     forecast::Forecaster,
     topic::Channel,
     units::{Bytes, Millicores},
-    wire::{Briefing, ContainerOrder, Details, Dropped, MOST_USERS, Message, Orders, Probe, Shortage, WireError},
+    wire::{
+        Briefing, ContainerOrder, Details, Dropped, MOST_USERS, Message, NODE_CRITICAL, Orders, Probe, Shortage,
+        WireError,
+    },
 };
 
 /// On a protected node a node-critical pod, as the agent is, has the CPU weight of at least this request.
 const CRITICAL_CPU: Millicores = Millicores(250);
-const NODE_CRITICAL: i32 = 2_000_001_000;
 /// While a probed pod is throttled, so that harm is known within seconds.
 const FREQUENT_REPORT_EVERY: Duration = Duration::from_secs(4);
 
@@ -62,6 +64,8 @@ pub struct Agent {
     last_reclaim: Option<Duration>,
     /// The daemon has floors and a watchlist of ours.
     is_protecting: bool,
+    /// The node has little memory to spare.
+    is_short: bool,
     has_unstored_interventions: bool,
     report_due: bool,
     reapplied: u64,
@@ -84,6 +88,7 @@ struct Tracked {
     slowed: Option<Shortage>,
     /// Since when it has held more than its brake allows, for want of its node's memory.
     past_brake_since: Option<Duration>,
+    flood: Option<Flood>,
     /// When each kind of measure was last recorded for it.
     recorded: memory::Recorded,
 }
@@ -132,6 +137,7 @@ impl Agent {
             last_tick: Duration::ZERO,
             last_reclaim: None,
             is_protecting: false,
+            is_short: false,
             has_unstored_interventions: false,
             report_due: false,
             reapplied: 0,
@@ -311,7 +317,7 @@ impl Agent {
         let orders = std::mem::take(&mut self.stored.orders);
         let briefing = std::mem::take(&mut self.stored.briefing);
         for tracked in self.containers.values_mut() {
-            (tracked.slowing, tracked.slowed) = (None, None);
+            (tracked.slowing, tracked.slowed, tracked.flood) = (None, None, None);
         }
         let mut effects = self.step(|agent, plan| {
             agent.rescue(now, node, readings, plan);
@@ -362,16 +368,12 @@ impl Agent {
         for reading in readings {
             let tracked = self.containers.entry(reading.id.clone()).or_default();
             let slowing = tracked.slowing.filter(|it| node.may_brake && (is_enforced || it.shortage != Shortage::Node));
+            let flood = tracked.flood.filter(|_| node.may_brake && is_enforced);
+            let brake = slowing.map(|it| it.brake).into_iter().chain(flood.map(|it| it.brake)).min();
             let before = (tracked.rescue.obstacle, tracked.oom_kills);
             tracked.meter.observe_memory(reading);
             tracked.oom_kills = reading.memory.map_or(0, |memory| memory.oom_kills);
-            pass.look(
-                reading,
-                order_of(&self.stored.orders, reading),
-                &mut tracked.rescue,
-                slowing.map(|it| it.brake),
-                plan,
-            );
+            pass.look(reading, order_of(&self.stored.orders, reading), &mut tracked.rescue, brake, plan);
             plan.urgent |= before != (tracked.rescue.obstacle, tracked.oom_kills);
         }
     }

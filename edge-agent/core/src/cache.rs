@@ -56,7 +56,6 @@ impl CacheWatch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Limit;
     use trimtab_common::units::MINUTE;
 
     /// A database with 150 MiB of its own and 800 MiB of active cache. The rates are in MiB a minute.
@@ -66,9 +65,7 @@ mod tests {
             cache.refaulted = cache.refaulted + Bytes::mib(refaults(minute));
             cache.deactivated = cache.deactivated + Bytes::mib(deactivations);
             let (current, held) = (Bytes::mib(950), Bytes::mib(150));
-            let (max, pod_max, high) = (Limit::Max, None, None);
-            let memory =
-                Memory { current, working_set: current, held, code: Bytes(0), cache, oom_kills: 0, max, pod_max, high };
+            let memory = Memory { current, working_set: current, held, cache, ..Memory::default() };
             watch.observe(minute * MINUTE, memory);
         }
         watch.verdict()

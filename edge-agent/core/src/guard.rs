@@ -6,15 +6,13 @@
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
     units::MINUTE,
-    wire::{ContainerReport, GuardedPod, Report},
+    wire::{ContainerReport, GuardedPod, LATENCY_NOISE, Report},
 };
 
 /// How long harm must last with no answer.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Once a learner has heard of it, for its rollback to arrive.
 const STAYS_LIFTED_FOR: Duration = MINUTE;
-/// A smaller rise is the noise of any probe.
-const LEAST_RISE: Duration = Duration::from_millis(2);
 /// The share by which a container must have been slowed, for its restart to be laid to that.
 const SLOWED_BEFORE_RESTART: f64 = 0.2;
 
@@ -100,7 +98,7 @@ fn slowdown(pod: &GuardedPod, containers: &[&ContainerReport], report: &Report) 
     let factor = match probed.zip(pod.usual_latency) {
         Some((latency, usual)) => {
             let latency = Duration::from_micros(latency.micros.into());
-            if latency <= usual + LEAST_RISE {
+            if latency <= usual + LATENCY_NOISE {
                 1.0
             } else {
                 latency.div_duration_f64(usual.max(Duration::from_micros(1)))

@@ -2,10 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use std::{collections::VecDeque, time::Duration};
-use trimtab_common::wire::{Intervention, Measure, MemoryFigures};
-
-/// Past this the oldest are dropped, those that ended a container last.
-const MOST: usize = 100;
+use trimtab_common::wire::{Intervention, MOST_INTERVENTIONS, Measure, MemoryFigures};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Interventions {
@@ -35,7 +32,8 @@ impl Interventions {
         let new = Intervention { number, age_seconds: 0, pod_uid, container, measure, is_advice, figures };
         self.waiting.push_back((now, new));
 
-        if self.waiting.len() > MOST {
+        // The oldest are dropped, and those that ended a container last.
+        if self.waiting.len() > MOST_INTERVENTIONS {
             let lesser = self.waiting.iter().position(|(_, it)| !matches!(it.measure, Measure::Ended(_)));
             self.waiting.remove(lesser.unwrap_or(0));
         }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! always         floors: the host's services, and pods within their requests, keep their pages
+//!                a container that writes faster than the disk gets no more cache
 //! 6 margins      cache beyond requests is taken, while a container is growing
 //! 2 margins      that container is slowed, and the learner may move it
 //! 1 margin       it is ended, as it is sooner if it is stuck at its brake or the node stalls
@@ -9,12 +10,14 @@
 //!
 //! The lines are of *spare* memory: what is available, less the pages that floors protect.
 
+mod flood;
 mod floors;
 mod growth;
 mod last_resort;
 mod slowing;
 mod suspect;
 
+pub use flood::Flood;
 pub use floors::{Floor, Floors, floor_to_write};
 pub use growth::Growth;
 pub use last_resort::{LastResort, Survey};

@@ -7,9 +7,10 @@ use trimtab_common::{
 };
 
 /// A cgroup limit. `Max` is the kernel's word for none, and orders above every amount.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Limit<T> {
     At(T),
+    #[default]
     Max,
 }
 
@@ -114,7 +115,7 @@ pub struct CacheStat {
     pub deactivated: Bytes,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Memory {
     pub current: Bytes,
     pub working_set: Bytes,
@@ -122,6 +123,8 @@ pub struct Memory {
     pub held: Bytes,
     /// Its mapped files, which are mostly its programs.
     pub code: Bytes,
+    /// Cache that waits for the disk.
+    pub unwritten: Bytes,
     pub cache: CacheStat,
     pub oom_kills: u64,
     pub max: Limit<Bytes>,

@@ -70,7 +70,7 @@ impl Cgroup {
             oom_kills: self.memory.read("memory.oom_control", |text| parse::keyed(text, ["oom_kill"])[0]).unwrap_or(0),
             max: self.read_limit("memory.limit_in_bytes").unwrap_or(Limit::Max),
             pod_max: (depth != Depth::Usage).then(|| self.read_limit("../memory.limit_in_bytes")).flatten(),
-            high: None,
+            ..Memory::default()
         })
     }
 
@@ -120,6 +120,8 @@ pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
         held: Bytes(parse::sum([rss, shmem]).max(parse::sum(anon_lists))),
         inactive_file: Bytes(inactive_file?),
         mapped_file: Bytes(mapped_file.unwrap_or(0)),
+        // With no brake, nothing could be done about it.
+        unwritten: Bytes(0),
         shared: Bytes(shmem.unwrap_or(0)),
         // Older kernels count only the faults, and not what was read with each.
         cache: CacheStat { refaulted: pages(refaulted.or(major_faults)), ..CacheStat::default() },

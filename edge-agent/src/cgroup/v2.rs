@@ -69,6 +69,7 @@ impl Cgroup {
             working_set: current - stat.inactive_file,
             held: stat.held,
             code: stat.code(),
+            unwritten: stat.unwritten,
             cache: stat.cache,
             oom_kills: self.dir.read("memory.events", |text| parse::keyed(text, ["oom_kill"])[0]).unwrap_or(0),
             max: self.read_limit("memory.max").unwrap_or(Limit::Max),
@@ -101,6 +102,8 @@ pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
         "file_mapped",
         "pgdeactivate",
         "workingset_refault_file",
+        "file_dirty",
+        "file_writeback",
         "shmem",
         "anon",
         "kernel_stack",
@@ -109,7 +112,7 @@ pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
         "sock",
         "slab_unreclaimable",
     ];
-    let [inactive_file, mapped_file, deactivated, refaulted, held @ ..] = parse::keyed(text, keys);
+    let [inactive_file, mapped_file, deactivated, refaulted, dirty, writeback, held @ ..] = parse::keyed(text, keys);
     let [shmem, ..] = held;
     // Before Linux 5.9 only files refault, and the counter has the shorter name.
     let refaulted = refaulted.or_else(|| parse::keyed(text, ["workingset_refault"])[0]);
@@ -117,6 +120,7 @@ pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
         held: Bytes(parse::sum(held)),
         inactive_file: Bytes(inactive_file?),
         mapped_file: Bytes(mapped_file.unwrap_or(0)),
+        unwritten: Bytes(parse::sum([dirty, writeback])),
         shared: Bytes(shmem.unwrap_or(0)),
         cache: CacheStat { refaulted: pages(refaulted), deactivated: pages(deactivated) },
     })

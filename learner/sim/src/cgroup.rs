@@ -97,12 +97,11 @@ impl Cgroup {
             current,
             working_set: current,
             held: self.held,
-            code: Bytes(0),
             cache: self.cache_stat,
-            oom_kills: 0,
             max: self.max,
             pod_max,
             high,
+            ..Memory::default()
         }
     }
 

@@ -5,7 +5,7 @@ use crate::{
     Effect, Floor, Floors, Memory, NodeReading, Reading, Suspect, Watchlist, Write,
     interventions::Record,
     orders::order_of,
-    protect::{self, Member, Room, Slowing},
+    protect::{self, Flood, Member, Room, Slowing},
     reclaim,
 };
 use std::{collections::BTreeMap, mem::Discriminant, time::Duration};
@@ -25,6 +25,7 @@ const CONFINED_AT: f64 = 0.85;
 pub(super) type Recorded = Vec<(Discriminant<Measure>, Duration)>;
 
 /// A container, with all that the steps need to know of it.
+#[derive(Clone, Copy)]
 struct Container<'a> {
     reading: &'a Reading,
     memory: Memory,
@@ -75,8 +76,10 @@ impl Agent {
         let protected = protection.map(|protection| protected(protection, node, &containers));
         let room = protected.map(|protected| protect::room(node, protected));
         let spare = node.memory_available - protected.unwrap_or_default();
+        self.is_short = protect::is_short(spare, protect::margin(node));
         for (container, slowing) in containers.iter().zip(self.slowings(&containers, room)) {
             self.slow(now, container, slowing.filter(|_| node.may_brake), spare);
+            self.review_flood(now, container, protection.filter(|_| node.may_brake), spare);
         }
 
         let Some((protection, protected)) = protection.zip(protected) else {
@@ -108,7 +111,7 @@ impl Agent {
             let suspect = Suspect {
                 is_stuck: is_past_brake && !pod.is_some_and(|pod| pod.is_leaving),
                 is_slowed: tracked.slowed.is_some(),
-                is_confined: is_at_limit || tracked.slowed.is_some() || is_squeezed_by_quota,
+                is_confined: is_at_limit || tracked.slowed.is_some() || tracked.flood.is_some() || is_squeezed_by_quota,
                 ..Suspect::new(memory.held, &tracked.growth, pod, amounts)
             };
             let member = Member { suspect, needs: memory.held + memory.code, slowing: tracked.slowing };
@@ -169,6 +172,19 @@ impl Agent {
         }
     }
 
+    fn review_flood(&mut self, now: Duration, container: &Container<'_>, protection: Option<Protection>, spare: Bytes) {
+        let (Container { reading, memory, floor, .. }, suspect) = (*container, container.member.suspect);
+        let Some(tracked) = self.containers.get_mut(&reading.id) else { return };
+        let earlier = tracked.flood.take();
+        let Some(protection) = protection.filter(|_| !suspect.is_spared && !suspect.is_system) else { return };
+
+        tracked.flood = Flood::review(earlier, now, memory, floor);
+        if tracked.flood.is_some() && earlier.is_none() {
+            let measure = Measure::WritesSlowed(memory.unwritten);
+            self.record_once(now, reading, measure, !protection.enforce, suspect.figures(spare));
+        }
+    }
+
     /// Takes cache, for the node and for each quota.
     pub(super) fn reclaim(&mut self, now: Duration, node: &NodeReading, readings: &[Reading], plan: &mut Plan<'_>) {
         if node.lacks.contains(&MissingFeature::Reclaim)
@@ -215,12 +231,10 @@ impl Agent {
         node: &NodeReading,
         readings: &'a [Reading],
     ) -> Vec<(&'a str, Bytes)> {
-        let Some(protection) = self.protection() else { return Vec::new() };
+        let Some(protection) = self.protection().filter(|_| self.is_short) else { return Vec::new() };
         let containers = self.survey(readings);
         let spare = node.memory_available - protected(protection, node, &containers);
-        if !protect::is_short(spare, protect::margin(node))
-            || !containers.iter().any(|it| it.member.suspect.is_growing())
-        {
+        if !containers.iter().any(|it| it.member.suspect.is_growing()) {
             return Vec::new();
         }
 

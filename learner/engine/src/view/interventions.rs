@@ -6,11 +6,9 @@ use crate::{
     effect::{Effect, Record},
 };
 use std::time::Duration;
-use trimtab_common::wire::{Danger, Intervention, Measure, MemoryFigures, Message, Shortage};
+use trimtab_common::wire::{Danger, Intervention, MOST_INTERVENTIONS, Measure, MemoryFigures, Message, Shortage};
 
 pub const ENDED: &str = "EndedToSaveNode";
-/// An agent keeps no more.
-const MOST: usize = 100;
 const MOST_DEPARTED: usize = 500;
 const LONGEST_NAME: usize = 64;
 
@@ -35,7 +33,7 @@ impl View {
         if !self.is_synced || !self.can_journal {
             return None;
         }
-        all.truncate(MOST);
+        all.truncate(MOST_INTERVENTIONS);
         let known = std::mem::replace(&mut self.agents.get_mut(&node)?.interventions, all.clone());
         let is_known =
             |new: &Intervention| known.iter().any(|it| (it.number, &it.pod_uid) == (new.number, &new.pod_uid));
@@ -66,8 +64,12 @@ impl View {
             (Measure::Slowed(Shortage::NodeQuota | Shortage::OwnQuota), _) => (Cause::Quota, "SlowedForQuota"),
             (Measure::CacheTaken(_), false) => (Cause::Protection, "CacheTakenToSaveNode"),
             (Measure::CacheTaken(_), true) => (Cause::Protection, "WouldTakeCacheToSaveNode"),
-            (Measure::Slowed(Shortage::Node), false) => (Cause::Protection, "SlowedToSaveNode"),
-            (Measure::Slowed(Shortage::Node), true) => (Cause::Protection, "WouldSlowToSaveNode"),
+            (Measure::Slowed(Shortage::Node) | Measure::WritesSlowed(_), false) => {
+                (Cause::Protection, "SlowedToSaveNode")
+            }
+            (Measure::Slowed(Shortage::Node) | Measure::WritesSlowed(_), true) => {
+                (Cause::Protection, "WouldSlowToSaveNode")
+            }
             (Measure::Ended(_), false) => (Cause::Protection, ENDED),
             (Measure::Ended(_), true) => (Cause::Protection, "WouldEndToSaveNode"),
         };
@@ -96,6 +98,9 @@ fn reason(node: &str, intervention: &Intervention) -> String {
         }
         Measure::Slowed(Shortage::Node) | Measure::Ended(Danger::RunningOut) => {
             format!("{grew}, and was still growing with {spare} to spare on {node}")
+        }
+        Measure::WritesSlowed(waiting) => {
+            format!("{name} had {waiting} waiting for the disk of {node}, and cache beyond its request of {request}")
         }
         Measure::Ended(Danger::Stalling) => format!("{grew}, and {node} was stalling with {spare} to spare"),
         Measure::Ended(Danger::Stuck) => {

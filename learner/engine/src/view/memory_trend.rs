@@ -2,11 +2,13 @@
 
 use super::PodView;
 use std::{collections::VecDeque, time::Duration};
-use trimtab_common::units::{Bytes, DAY, MINUTE, Resource, Time};
+use trimtab_common::{
+    units::{Bytes, DAY, MINUTE, Resource, Time},
+    wire::NODE_CRITICAL,
+};
 
 /// With less than this left, the kernel does little but read again what it has just dropped.
 const STALLS_AT: Bytes = Bytes::mib(16);
-const NODE_CRITICAL: i32 = 2_000_001_000;
 const MINUTES: usize = 30;
 const LEAST_MINUTES: usize = 9;
 

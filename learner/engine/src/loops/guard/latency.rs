@@ -1,13 +1,12 @@
 //! Tells whether a workload has slowed under a cut, from samples of its latency or of what stands in for that.
 
 use std::collections::BTreeMap;
+use trimtab_common::wire::LATENCY_NOISE;
 
 /// Samples for a baseline, and samples in a row above it that count as harm.
 const SAMPLES: u32 = 3;
 /// Samples that a baseline averages.
 const SPAN: u32 = 20;
-/// Seconds. A smaller rise is the noise of any probe.
-const LEAST_RISE: f64 = 0.002;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Track {
@@ -43,7 +42,7 @@ impl Tracker {
             return None;
         }
         let baseline = if track.samples >= SAMPLES { track.baseline } else { usual? };
-        let too_high = value > baseline * (1.0 + tolerated) && value > baseline + LEAST_RISE;
+        let too_high = value > baseline * (1.0 + tolerated) && value > baseline + LATENCY_NOISE.as_secs_f64();
         track.over = too_high.then(|| track.over.map_or((1, value), |(count, least)| (count + 1, least.min(value))));
         track.over.take_if(|(count, _)| *count >= SAMPLES).map(|(_, least)| least / baseline.max(1e-6) - 1.0)
     }

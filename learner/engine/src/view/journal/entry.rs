@@ -155,6 +155,7 @@ impl fmt::Display for Entry {
                 return match measure {
                     Measure::CacheTaken(amount) => write!(f, "{amount} of cache taken"),
                     Measure::Slowed(_) => f.write_str("its growth slowed"),
+                    Measure::WritesSlowed(_) => f.write_str("its writes slowed"),
                     Measure::Ended(_) => f.write_str("a container ended to save its node"),
                     Measure::CutsLifted(_) => f.write_str("its cuts lifted by the agent"),
                 };
