@@ -14,10 +14,10 @@ const DAYS: usize = 7;
 const PARTS: usize = 9;
 const WIDTHS: [usize; 5] = [16, 8, 4, 2, 1];
 /// From each part to the next it rises by at most this many times more, or less, than in the median.
-const UNEVEN: f32 = 2.0;
+const UNEVEN: f32 = 3.0;
 /// Its second half rises by at least this share of the first.
 const KEEPS_PACE: f32 = 0.8;
-const OVER_EARLIER_PEAKS: f32 = 1.05;
+const OVER_EARLIER_PEAKS: f32 = 1.1;
 /// A rise is trusted to go on for this many times as long as it has lasted.
 const TRUSTED_FOR: u32 = 2;
 /// Slots for which a leak outlasts a doubt, and after which a fall is no longer taken for its end.
