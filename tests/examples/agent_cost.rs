@@ -46,7 +46,7 @@ fn measure(processes: &[(&str, String)], shell: impl Fn(&str) -> String, work: i
     }
 }
 
-fn on_a_made_up_host(count: u64, protects: bool) {
+fn on_a_made_up_host(count: u64, has_quota: bool, protects: bool) {
     let (mut broker, host) = (Broker::secured(), Host::v2(Driver::Systemd));
     let authority = Authority::create(&"default".parse().unwrap()).unwrap();
     let (learner, pi) = (authority.learner().unwrap(), authority.node("pi", Time(4_000_000_000)).unwrap());
@@ -77,6 +77,7 @@ fn on_a_made_up_host(count: u64, protects: bool) {
         ..Orders::default()
     };
     let model = Message::Forecaster(include_bytes!("../../models/forecaster.ttm").into());
+    let orders = if has_quota { orders } else { Orders { sequence: 1, ..Orders::default() } };
     broker.publish("trimtab/default.pi/orders", &Message::Orders(orders).encode(), true);
     broker.publish("trimtab/default.pi/model", &model.encode(), true);
     let flags =
@@ -84,7 +85,7 @@ fn on_a_made_up_host(count: u64, protects: bool) {
     let agent = Process::start(host.command().args(flags).arg(host.root().join("bundle")));
     let address = format!("127.0.0.1:{}", free_port());
     let peer = Process::start(Command::new("prometheus-node-exporter").arg(format!("--web.listen-address={address}")));
-    eventually(|| containers[0].get("memory.high"), |high| high != "max");
+    eventually(|| containers[0].get("memory.high"), |high| high != "max" || !has_quota);
     if protects {
         host.put("proc/meminfo", "MemAvailable: 1048576 kB");
         containers.iter().for_each(|container| container.set("memory.low", 0));
@@ -97,8 +98,11 @@ fn on_a_made_up_host(count: u64, protects: bool) {
         });
         let protection = Some(Protection { enforce: true, reserve: None });
         let briefing = Message::Briefing(Briefing { protection, memory: pods.collect(), ..Briefing::default() });
-        broker.publish("trimtab/default.pi/requests", &briefing.encode(), false);
-        eventually(|| containers[0].get("memory.low"), |low| low != "0");
+        let floor = || {
+            broker.publish("trimtab/default.pi/requests", &briefing.encode(), false);
+            containers[0].get("memory.low")
+        };
+        eventually(floor, |floor| floor != "0");
     }
 
     let shell = |script: &str| stdout(Command::new("sh").args(["-c", script]));
@@ -149,7 +153,8 @@ fn on_the_node() {
 fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("vm") => on_the_node(),
-        Some("protect") => on_a_made_up_host(CONTAINERS, true),
-        count => on_a_made_up_host(count.map_or(CONTAINERS, |count| count.parse().unwrap()), false),
+        Some("protect") => on_a_made_up_host(CONTAINERS, false, true),
+        Some("both") => on_a_made_up_host(CONTAINERS, true, true),
+        count => on_a_made_up_host(count.map_or(CONTAINERS, |count| count.parse().unwrap()), true, false),
     }
 }
