@@ -48,6 +48,7 @@ spec:
                   - Move
                   - Scale
                   - Restart
+                  - Offload
                   type: string
                 nullable: true
                 type: array
@@ -565,6 +566,7 @@ spec:
                   - Move
                   - Scale
                   - Restart
+                  - Offload
                   type: string
                 nullable: true
                 type: array

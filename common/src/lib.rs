@@ -4,6 +4,7 @@
 
 pub mod forecast;
 pub mod model;
+pub mod offload;
 pub mod remedy;
 pub mod scaling;
 pub mod topic;

@@ -27,6 +27,7 @@ pub enum Kind {
     Sac = 5,
     /// One layer of a network that places pods.
     SetLayer = 6,
+    Offload = 7,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Error)]

@@ -7,6 +7,7 @@ mod backfill;
 mod briefing;
 mod details;
 mod intervention;
+mod offload;
 mod orders;
 mod report;
 mod short;
@@ -20,6 +21,7 @@ pub use briefing::{
 };
 pub use details::{CacheUse, ContainerDetails, Details, Services};
 pub use intervention::{Danger, Intervention, MOST_INTERVENTIONS, Measure, MemoryFigures, Shortage};
+pub use offload::{MOST_OUT, NoOffload, OffloadDetails, OffloadOrder, Setback, USUAL_COMPRESSION, Zram};
 pub use orders::{Ceiling, ContainerOrder, Orders, Probe, Specialists};
 pub use report::{
     ContainerReport, CpuReport, Latency, MemoryReport, MissingFeature, NodeReport, Obstacle, Report, Sensors,

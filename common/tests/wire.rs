@@ -2,6 +2,7 @@
 
 use proptest::{prelude::*, test_runner::RngSeed};
 use trimtab_common::{
+    offload::{Outcome, Situation},
     scaling::{Profile, Trend, View},
     topic::Channel,
     units::{Bytes, Millicores},
@@ -137,8 +138,29 @@ fn messages() -> Vec<Message> {
                 jvm: true,
                 cache: CacheUse::Disposable,
                 slowed: Some(Shortage::OwnQuota),
+                offload: Some(OffloadDetails {
+                    anonymous: Bytes(9),
+                    out: Bytes(4),
+                    compression: 0.25,
+                    can_stay_out: Some(0.5),
+                    watched_seconds: 5,
+                    is_moving: true,
+                }),
             }],
             briefing: 3,
+            zram: Some(Ok(Zram { size: Bytes(8), stored: Bytes(4), compressed: Bytes(1), used: Bytes(2) })),
+            measures_idle: true,
+            outcomes: vec![Outcome {
+                situation: Situation {
+                    out: 0.25,
+                    cold: Some(0.5),
+                    known: 0.75,
+                    work: 1.0,
+                    last_return: 0.0,
+                    jvm: true,
+                },
+                returned: 0.125,
+            }],
         }),
         Message::Briefing(Briefing {
             declared_cpu: DeclaredCpu(vec![DeclaredRequest {
@@ -162,6 +184,14 @@ fn messages() -> Vec<Message> {
                 minds_throttling: true,
                 cpu_limits: vec![("a".into(), Some(Millicores(6)))],
             }],
+            offload: vec![OffloadOrder {
+                pod_uid: "p".into(),
+                name: "a".into(),
+                known: 0.5,
+                busy_cpu: Millicores(8),
+                rests: true,
+            }],
+            offload_model: vec![9],
         }),
         Message::ShortReport(Names::default().shorten(report)),
         Message::ResendNames,

@@ -12,7 +12,7 @@ pub use handle::Handle;
 pub use layout::{Found, SERVICES, Tree};
 
 use dir::Dir;
-use trimtab_agent_core::{CacheStat, Reading, Write};
+use trimtab_agent_core::{CacheStat, Reading, Swap, Write};
 use trimtab_common::{units::Bytes, wire::Services};
 
 /// How much of a container to read.
@@ -54,7 +54,7 @@ impl Cgroup {
         };
         reading.cpu = cpu;
         let steady = match (reading.memory, current) {
-            (Some(before), Some(now)) => before.current.0.abs_diff(now.0) <= before.current.0 / 100,
+            (Some(before), Some(now)) => before.resident().current.0.abs_diff(now.0) <= before.current.0 / 100,
             (before, now) => before.is_none() && now.is_none(),
         };
         steady && reading.bandwidth.is_none_or(|before| quota() == Some(before.quota_usec))
@@ -102,6 +102,8 @@ struct MemoryStat {
     shared: Bytes,
     unwritten: Bytes,
     cache: CacheStat,
+    /// Without what is out.
+    swap: Swap,
 }
 
 impl MemoryStat {
@@ -109,9 +111,14 @@ impl MemoryStat {
     fn code(&self) -> Bytes {
         self.mapped_file - self.shared
     }
+
+    /// What is only in swap, given `memory.swap.current`.
+    fn out(&self, in_swap: Option<u64>) -> Bytes {
+        Bytes(in_swap.unwrap_or(0)) - self.swap.cached
+    }
 }
 
 /// Zero where this kernel has no such count.
-fn pages(count: Option<u64>) -> Bytes {
+pub fn pages(count: Option<u64>) -> Bytes {
     Bytes(count.unwrap_or(0).saturating_mul(rustix::param::page_size() as u64))
 }

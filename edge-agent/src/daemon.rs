@@ -6,6 +6,7 @@ use crate::{
     enrolment::{self, Enrolment},
     floors::FloorKeeper,
     host::Host,
+    idle,
     node::{self, Node},
     probe,
     sentinel::{Ending, Sentinel},
@@ -23,9 +24,10 @@ use tokio::{
     task::JoinSet,
     time::{Instant, MissedTickBehavior},
 };
-use trimtab_agent_core::{Agent, Effect, Limit, Reading, Stored, Watchlist, Write, is_marked};
+use trimtab_agent_core::{Agent, Effect, Limit, Reading, Stored, Watchlist, Write, aging_period, is_marked};
 use trimtab_common::{
     topic::Channel,
+    units::Bytes,
     wire::{self, Message, Names},
 };
 use trimtab_link::{Incoming, Link, Presence, Settings, tls};
@@ -36,6 +38,8 @@ const BETWEEN_WAKES: Duration = Duration::from_millis(50);
 const RESCAN_EVERY: Duration = Duration::from_secs(60);
 /// A container's log link appears some time after its cgroup.
 const RESCAN_AFTER_CHANGE: Duration = Duration::from_secs(8);
+/// For the watchdog to age the pages of every container.
+const AGING_TAKES: Duration = Duration::from_secs(3);
 /// Only while the broker is out of reach, which spares an SD card.
 const STORE_BACKLOG_EVERY: Duration = Duration::from_secs(15 * 60);
 
@@ -73,6 +77,9 @@ struct Daemon<'a> {
     next_scan: Instant,
     next_details: Instant,
     changing_until: Instant,
+    next_aging: Instant,
+    /// When the last one will be done, until its result is read.
+    aged_at: Option<Instant>,
 }
 
 pub async fn run(config: &Config) -> Result<()> {
@@ -107,6 +114,8 @@ pub async fn run(config: &Config) -> Result<()> {
         next_scan: started,
         next_details: started,
         changing_until: started,
+        next_aging: started,
+        aged_at: None,
         config,
         name,
         host,
@@ -198,6 +207,7 @@ impl Daemon<'_> {
             tracing::info!("released; waiting for new orders");
         }
         self.take_endings();
+        self.measure_idle();
         let (agent, now) = (&self.agent, node::since_boot());
         let reports = agent.will_report(now);
         if reports {
@@ -205,6 +215,9 @@ impl Daemon<'_> {
         }
         if reports || agent.has_ceiling() {
             self.node.read_sensors();
+        }
+        if agent.offloads() {
+            self.node.read_zram(&self.config.root, self.host.tree.is_v2());
         }
         let depth = |found: &Found| match agent.acts_on(&found.id, &found.pod_uid, found.name.as_deref()) {
             true => Some(Depth::Full),
@@ -220,6 +233,31 @@ impl Daemon<'_> {
             running.filter(|probe| self.probing.insert(probe.pod_uid.clone())).cloned()
         {
             self.probes.spawn(async move { (pod_uid, probe::time(address, &path).await) });
+        }
+    }
+
+    fn measure_idle(&mut self) {
+        let (now, period) = (Instant::now(), aging_period(self.config.report_every));
+        if now >= self.next_aging && self.watched {
+            self.next_aging = now + period;
+            if idle::is_supported(&self.config.root) {
+                self.heartbeat.ask_for_aging();
+                self.aged_at = Some(now + AGING_TAKES);
+            }
+        }
+        if self.aged_at.take_if(|at| now >= *at).is_none() {
+            return;
+        }
+
+        let all = idle::read(&self.config.root);
+        let aged: Vec<_> = all.iter().filter(|lists| lists.since_last_aging() < period / 2).collect();
+        self.node.set_measures_idle(all.is_empty() || !aged.is_empty());
+        for (found, _) in self.host.containers() {
+            let of_container = aged.iter().filter(|lists| lists.path.contains(&found.id));
+            let idle: Option<Vec<Bytes>> = of_container.map(|lists| lists.idle_for(period.mul_f64(1.5))).collect();
+            if let Some(idle) = idle.filter(|idle| !idle.is_empty()) {
+                self.agent.handle_idle(node::since_boot(), &found.id, idle.into_iter().sum());
+            }
         }
     }
 
@@ -310,6 +348,7 @@ impl Daemon<'_> {
         if Instant::now() >= self.next_details {
             self.host.find_jvms(&self.config.root, |found| !self.sandboxes.contains(&found.id));
             self.node.set_services(self.host.services().and_then(|services| services.read_services()));
+            self.node.read_zram(&self.config.root, self.host.tree.is_v2());
             self.next_details = Instant::now() + RESCAN_EVERY;
         }
 

@@ -1,8 +1,9 @@
 //! `trimtab-agent doctor`: what this board and its kernel lack, and how to get it. It changes nothing.
 
 mod fixes;
+mod offload;
 
-use crate::{Format, board::Board, cgroup::Depth, host::Host, node, nri, systemd};
+use crate::{Format, board::Board, cgroup::Depth, host::Host, idle, node, nri, systemd, zram};
 use anyhow::{Result, ensure};
 use fixes::Kernel;
 use serde_json::json;
@@ -37,12 +38,21 @@ pub fn print(root: &Path, format: Format) -> Result<()> {
         }
     }
 
+    // Offload is a choice, so what it lacks is no finding.
+    let no_offload = zram::read(root, host.tree.is_v2()).err();
+    let steps = no_offload.map(|why| offload::steps(root, &kernel, board.family, why)).unwrap_or_default();
+    let measures_idle = idle::is_supported(root);
+
     let (mut out, cgroup_version) = (std::io::stdout().lock(), if host.tree.is_v2() { 2 } else { 1 });
     if let Format::Json = format {
         let findings: Vec<_> = findings.iter().map(|(problem, fix)| json!({"problem": problem, "fix": fix})).collect();
         let answer = json!({
             "board": board.name, "cgroup_version": cgroup_version, "containers": readings.len(), "sensors": sensors,
             "findings": findings,
+            "offload": {
+                "possible": no_offload.is_none(), "problem": no_offload.map(|why| why.to_string()), "steps": steps,
+                "measures_idle": measures_idle,
+            },
         });
         writeln!(out, "{answer:#}")?;
     } else {
@@ -59,6 +69,7 @@ pub fn print(root: &Path, format: Format) -> Result<()> {
             (false, true) => writeln!(out, "Nothing is missing.")?,
             (false, false) => {}
         }
+        offload::print(&mut out, no_offload, &steps, measures_idle)?;
     }
     let vital =
         lacks.iter().any(|lack| matches!(lack, MissingFeature::MemoryController | MissingFeature::CpuBandwidth));

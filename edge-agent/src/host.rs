@@ -126,7 +126,7 @@ impl Host {
             (Write::PodMemoryMax(_) | Write::PodCpuWeight(_), _) => self.known.clear(),
             _ => self.forget(id),
         }
-        if !matches!(write, Write::Reclaim(_) | Write::MemoryHigh { reclaims: true, .. }) {
+        if !matches!(write, Write::Reclaim(_) | Write::Offload { .. } | Write::MemoryHigh { reclaims: true, .. }) {
             return apply(id, &files);
         }
         self.blocking.retain(|thread| !thread.is_finished());

@@ -8,6 +8,7 @@ mod doctor;
 mod enrolment;
 mod floors;
 mod host;
+mod idle;
 mod jvm;
 mod node;
 mod nri;
@@ -21,6 +22,7 @@ mod survey;
 mod systemd;
 mod wake;
 mod watchdog;
+mod zram;
 
 use clap::{Parser, Subcommand};
 use config::{Config, Options};

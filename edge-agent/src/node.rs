@@ -1,6 +1,6 @@
 //! The node as a whole: its memory, its load, and what its kernel cannot do.
 
-use crate::board::Board;
+use crate::{board::Board, zram};
 use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_gettime};
 use std::{path::Path, time::Duration};
@@ -14,6 +14,8 @@ use trimtab_common::{
 /// Before this a container can stall at `memory.high` for ever.
 pub const SAFE_BRAKE: (u32, u32) = (5, 9);
 pub const RECLAIM: (u32, u32) = (5, 19);
+/// From here `memory.reclaim` takes a swappiness.
+pub const OFFLOAD: (u32, u32) = (6, 11);
 
 pub struct Node {
     pub board: Board,
@@ -44,6 +46,14 @@ impl Node {
 
     pub fn set_services(&mut self, services: Option<Services>) {
         self.reading.services = services;
+    }
+
+    pub fn read_zram(&mut self, root: &Path, is_v2: bool) {
+        self.reading.zram = Some(zram::read(root, is_v2));
+    }
+
+    pub fn set_measures_idle(&mut self, measures_idle: bool) {
+        self.reading.measures_idle = measures_idle;
     }
 
     pub fn read_sensors(&mut self) {

@@ -22,6 +22,8 @@ struct Container {
     name: Option<String>,
     working_set: Option<Bytes>,
     held: Option<Bytes>,
+    /// The two above include it.
+    swapped_out: Option<Bytes>,
     memory_limit: Option<Bytes>,
     oom_kills: Option<u64>,
     cpu_limit: Option<f64>,
@@ -37,6 +39,7 @@ impl From<Reading> for Container {
         Self {
             working_set: reading.memory.map(|memory| memory.working_set),
             held: reading.memory.map(|memory| memory.held),
+            swapped_out: reading.memory.map(|memory| memory.swap.out),
             memory_limit: reading.memory.and_then(|memory| memory.max.finite()),
             oom_kills: reading.memory.map(|memory| memory.oom_kills),
             cpu_limit: reading.bandwidth.and_then(|bandwidth| bandwidth.cores()),

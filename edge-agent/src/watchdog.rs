@@ -4,9 +4,9 @@
 //! The agent starts it as a child. But when process 1 of a container dies the kernel kills the rest, so there it is
 //! started *apart*, in another container, and listens on a socket.
 //!
-//! It also runs the [NRI plugin](crate::nri), and when apart, [calls systemd](crate::systemd) for the agent.
+//! It also runs the [NRI plugin](crate::nri), [ages pages](crate::idle) when asked, and when apart, [calls systemd](crate::systemd) for the agent.
 
-use crate::{cgroup::Depth, config::Config, host::Host, nri, state::StateDir, systemd::Systemd};
+use crate::{cgroup::Depth, config::Config, host::Host, idle, nri, state::StateDir, systemd::Systemd};
 use anyhow::{Context, Result, ensure};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
@@ -23,10 +23,12 @@ use std::{
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
+        mpsc::{self, SyncSender},
     },
     time::{Duration, Instant},
 };
 use trimtab_agent_core::{Limit, Memory, Write, brake_under, is_marked};
+use trimtab_common::units::Bytes;
 
 /// Leaves time to clear within 5 s of the last heartbeat.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -35,6 +37,8 @@ const HUNG_AFTER: Duration = Duration::from_secs(90);
 /// What the socket takes besides a heartbeat, and what it answers while heartbeats come.
 const QUESTION: &[u8] = b"?";
 const BEAT: &[u8] = b".";
+/// Asks for an aging.
+const AGE: &[u8] = b"+";
 // Its name and command line do not say "trimtab-agent", so that killing the agent by name spares it.
 const NAME: &std::ffi::CStr = c"trimtab-watchdog";
 const ROOT: &str = "TRIMTAB_WATCHDOG_ROOT";
@@ -62,15 +66,33 @@ impl Watchdog {
             signal_hook::flag::register(signal, Arc::default())?;
         }
         nri::start(self.root.clone(), StateDir(self.state_dir.clone()))?;
+        let ager = self.start_ager()?;
         let (pipe, patience) = (std::io::stdin(), Timespec::try_from(PATIENCE)?);
         loop {
             let is_ready = retry_on_intr(|| poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&patience)))? > 0;
             if !is_ready {
                 self.clear_brakes()?;
-            } else if !matches!(rustix::io::read(&pipe, &mut [0; 64]), Ok(1..)) {
-                return self.clear_brakes();
+                continue;
+            }
+            let mut beats = [0; 64];
+            let Ok(count @ 1..) = rustix::io::read(&pipe, &mut beats) else { return self.clear_brakes() };
+            if beats[..count].contains(&AGE[0]) {
+                _ = ager.try_send(());
             }
         }
+    }
+
+    /// Returns where to ask for an aging. One can take seconds, in which heartbeats must still be heard.
+    fn start_ager(&self) -> Result<SyncSender<()>> {
+        let (root, (ager, requests)) = (self.root.clone(), mpsc::sync_channel(1));
+        std::thread::Builder::new().spawn(move || {
+            for () in requests {
+                if let Err(error) = idle::age(&root) {
+                    tracing::debug!(%error, "idle memory cannot be measured");
+                }
+            }
+        })?;
+        Ok(ager)
     }
 
     pub fn run_apart(&self, systemd: Systemd) -> Result<()> {
@@ -87,10 +109,12 @@ impl Watchdog {
         drop(fs::remove_file(&path));
         let socket = UnixDatagram::bind(&path).with_context(|| path.display().to_string())?;
         socket.set_read_timeout(Some(PATIENCE / 3))?;
+        let ager = self.start_ager()?;
         let (mut heard, mut cleared, mut message) = (Instant::now(), false, [0]);
         while !ending.load(Ordering::Relaxed) {
             match socket.recv_from(&mut message) {
                 Ok(_) if message == BEAT => (heard, cleared) = (Instant::now(), false),
+                Ok(_) if message == AGE => _ = ager.try_send(()),
                 Ok((_, asker)) if !cleared => drop(socket.send_to_addr(BEAT, &asker)),
                 _ => {}
             }
@@ -105,8 +129,12 @@ impl Watchdog {
 
     fn clear_brakes(&self) -> Result<()> {
         let mut host = Host::under(&self.root)?;
-        let listed = StateDir(self.state_dir.clone()).load().unwrap_or_default().ledger.brakes;
+        let stored = StateDir(self.state_dir.clone()).load().unwrap_or_default();
+        let (listed, offloads) = (stored.ledger.brakes, !stored.briefing.offload.is_empty());
         for reading in host.read(|_| Some(Depth::Memory)) {
+            if offloads && reading.memory.and_then(|memory| memory.swap.max?.finite()).is_some_and(is_marked) {
+                host.write(&reading.id, Write::SwapMax(Bytes(0)));
+            }
             let Some(Memory { high: Some(high @ Limit::At(_)), max, .. }) = reading.memory else { continue };
             // Should the ledger be lost, a brake of ours still shows by its level.
             if listed.contains(&reading.id) || high == max.map(brake_under) || high.finite().is_some_and(is_marked) {
@@ -174,6 +202,13 @@ impl Heartbeat {
         let has_beaten = Arc::<AtomicBool>::default();
         exit_when_hung(has_beaten.clone());
         Ok(Self { watchdog: outlived.then_some(watchdog), child: None, apart: (socket, path), has_beaten })
+    }
+
+    pub fn ask_for_aging(&mut self) {
+        match self.child.as_mut().and_then(|child| child.stdin.as_mut()) {
+            Some(pipe) => drop(pipe.write_all(AGE)),
+            None => drop(self.apart.0.send_to(AGE, &self.apart.1)),
+        }
     }
 
     /// Whether a watchdog took an earlier beat and is still there. One that has died is replaced.

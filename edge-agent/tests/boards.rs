@@ -173,3 +173,26 @@ fn tls_with_no_certificate_is_refused_and_a_bad_file_is_not_quoted() {
     let refused = refusal(host.command().arg("--config").arg(host.root().join("agent.toml")));
     assert!(refused.contains("line 2") && !refused.contains("hunter2"), "{refused}");
 }
+
+#[test]
+fn offload_needs_all_swap_in_zram_and_each_board_is_told_its_own_way_there() {
+    const ZRAM: &str = "Filename Type Size Used Priority\n/zram0 partition 1048572 0 100";
+    let and_a_file = format!("{ZRAM}\n/var/swap file 102396 0 -2");
+    let and_a_partition = format!("{ZRAM}\n/dev/mmcblk0p3 partition 102396 0 -2");
+    let writes_back = ("sys/block/zram0/backing_dev", "/dev/loop0");
+    for (files, step) in [
+        (vec![("proc/swaps", ZRAM)], None),
+        (vec![("proc/swaps", ZRAM), ("proc/sys/kernel/osrelease", "6.8.0")], Some("Linux 6.11")),
+        (vec![], Some("systemd-zram-generator")),
+        (vec![("proc/swaps", &*and_a_file), ("etc/dphys-swapfile", "")], Some("disable --now dphys-swapfile")),
+        (vec![("proc/swaps", &*and_a_partition)], Some("/etc/fstab")),
+        (vec![("proc/swaps", ZRAM), writes_back, ("etc/rpi/swap.conf", "")], Some("Mechanism=zram")),
+    ] {
+        let host = Host::v2(Driver::Systemd);
+        host.put("proc/sys/kernel/osrelease", "6.12.47+rpt-rpi-2712");
+        host.put("sys/block/zram0/mm_stat", "4096 59 20480 0 20480 0 0 0 0");
+        let offload = doctor(&host, &files).0["offload"].take();
+        assert_eq!(offload["possible"], step.is_none());
+        assert!(offload["steps"].to_string().contains(step.unwrap_or("[]")), "{offload}");
+    }
+}

@@ -26,10 +26,26 @@ data:
     readings = numpy.random.default_rng(1).random((2000, 1000))
     app = flask.Flask("api")
     app.add_url_rule("/", "latest", lambda: {"mean": readings[-20:].mean()})
+    notes = []
+
+    @app.route("/fill")
+    def fill():
+        text = open("/usr/share/common-licenses/GPL-3").read()
+        notes.extend({"id": n, "text": text[n * 7919 % 30000:][:500]} for n in range(30000))
+        return "ok"
+
+    app.add_url_rule("/item/<int:n>", "item", lambda n: {"mean": readings[-20:].mean(), **notes[n]})
     app.run("0.0.0.0", 8080)
   web.js: |
     const products = Array.from({ length: 150000 }, (_, id) => ({ id, name: `product ${id}` }));
-    require("http").createServer((_, reply) => reply.end(JSON.stringify(products.slice(0, 50)))).listen(8080);
+    function answer([, route, n]) {
+      if (route === "fill") {
+        const text = require("fs").readFileSync("/usr/share/common-licenses/GPL-3");
+        for (const it of products.slice(0, 30000)) it.text = text.subarray(it.id * 7919 % 30000).toString("latin1", 0, 500);
+      }
+      return route === "item" ? products.slice(+n, +n + 5) : products.slice(0, 50);
+    }
+    require("http").createServer((asked, reply) => reply.end(JSON.stringify(answer(asked.url.split("/"))))).listen(8080);
   prometheus.yml: |
     scrape_configs:
       - {job_name: self, scrape_interval: 30s, static_configs: [{targets: ["127.0.0.1:8080"]}]}

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-const MANIFEST: &str = include_str!("../lab/apps.yaml");
+pub const MANIFEST: &str = include_str!("../lab/apps.yaml");
 
 /// Who uses the node's CPU, each with its cgroups.
 pub const CPU_USERS: [(&str, &str); 3] = [

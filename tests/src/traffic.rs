@@ -1,6 +1,8 @@
 //! Steady requests to the seven applications, through their NodePorts.
 
+use serde_json::json;
 use std::{
+    fs::File,
     io::{self, BufRead, BufReader, Read, Write},
     net::TcpStream,
     sync::{
@@ -21,8 +23,10 @@ pub const APPS: [(&str, Protocol); 7] = [
     ("java", Protocol::Http("/index.html")),
     ("prometheus", Protocol::Http("/api/v1/query?query=up")),
 ];
+/// How many records each application that holds some is filled with.
+const ITEMS: usize = 30_000;
 const EVERY: Duration = Duration::from_millis(500);
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy)]
 pub enum Protocol {
@@ -32,6 +36,7 @@ pub enum Protocol {
 }
 
 pub struct Client {
+    app: &'static str,
     port: u16,
     protocol: Protocol,
     http: ureq::Agent,
@@ -40,20 +45,76 @@ pub struct Client {
 
 impl Client {
     pub fn new(app: &str) -> Self {
+        Self::of_copy(app, 0)
+    }
+
+    /// Of one of several copies of the set.
+    pub fn of_copy(app: &str, copy: u16) -> Self {
         let place = APPS.iter().position(|(name, _)| *name == app).unwrap();
         let http = ureq::Agent::config_builder().proxy(None).timeout_global(Some(PATIENCE)).build().into();
-        Self { port: 30_101 + place as u16, protocol: APPS[place].1, http, connection: None }
+        let (app, protocol) = APPS[place];
+        Self { app, port: 30_101 + 10 * copy + place as u16, protocol, http, connection: None }
     }
 
     pub fn request(&mut self) -> io::Result<()> {
         match self.protocol {
-            Protocol::Http(path) => {
-                let answer = self.http.get(format!("http://127.0.0.1:{}{path}", self.port)).call();
-                answer.and_then(|mut answer| answer.body_mut().read_to_vec()).map(drop).map_err(io::Error::other)
-            }
+            Protocol::Http(path) => self.get(path),
             Protocol::Redis => self.redis("INCR visits").map(drop),
             Protocol::Postgres => self.postgres("SELECT count(*) FROM pg_class"),
         }
+    }
+
+    /// Gives it text, JSON and bytes that do not compress. nginx, Java and Prometheus have no place for any.
+    pub fn fill(&mut self) -> io::Result<()> {
+        match self.app {
+            "flask" | "nodejs" => self.get("/fill"),
+            "postgres" => {
+                self.postgres("CREATE UNLOGGED TABLE notes (id int PRIMARY KEY, body bytea)")?;
+                (0..ITEMS).step_by(5000).try_for_each(|first| {
+                    self.postgres(&format!(
+                        "INSERT INTO notes SELECT n, substr(text, 1 + n * 7919 % 30000, 500) FROM generate_series({first}, \
+                         {first} + 4999) n, pg_read_binary_file('/usr/share/common-licenses/GPL-3') text"
+                    ))
+                })
+            }
+            "redis" => self.fill_redis(),
+            _ => Ok(()),
+        }
+    }
+
+    fn fill_redis(&mut self) -> io::Result<()> {
+        let (text, mut connection) = (include_str!("../../LICENSE"), self.connect()?);
+        let mut noise = File::open("/dev/urandom")?;
+        for first in (0..ITEMS).step_by(500) {
+            let mut commands = Vec::new();
+            for n in first..first + 500 {
+                let mut value = json!({"id": n, "text": &text[n * 7919 % 10_000..][..600]}).to_string().into_bytes();
+                if n % 5 == 0 {
+                    noise.read_exact(&mut value)?;
+                }
+                write!(commands, "*3\r\n$3\r\nSET\r\n$5\r\n{n:05}\r\n${}\r\n", value.len())?;
+                commands.extend(value.iter().chain(b"\r\n"));
+            }
+            connection.get_mut().write_all(&commands)?;
+            connection.read_exact(&mut [0; 500 * "+OK\r\n".len()])?;
+        }
+        Ok(())
+    }
+
+    /// Of one that is filled. Nine requests in ten are for the same few records, and the tenth for any.
+    pub fn fetch(&mut self, count: usize) -> io::Result<()> {
+        let item = count * 7919 % if count.is_multiple_of(10) { ITEMS - 1 } else { 300 };
+        match self.app {
+            "flask" | "nodejs" => self.get(&format!("/item/{item}")),
+            "postgres" => self.postgres(&format!("SELECT body FROM notes WHERE id = {item}")),
+            "redis" => self.redis(&format!("BITCOUNT {item:05}")).map(drop),
+            _ => self.request(),
+        }
+    }
+
+    fn get(&self, path: &str) -> io::Result<()> {
+        let answer = self.http.get(format!("http://127.0.0.1:{}{path}", self.port)).call();
+        answer.and_then(|mut answer| answer.body_mut().read_to_vec()).map(drop).map_err(io::Error::other)
     }
 
     /// For a command whose answer is a number.

@@ -64,6 +64,13 @@ fn the_chart_installs_enforces_upgrades_and_leaves_only_what_a_rescued_pod_needs
     eventually(|| vm.lab.events(), |events| events.contains(&"Resized".into()));
     vm.lab.kubectl(&["get", "mutatingwebhookconfiguration", "trimtab"]);
 
+    vm.lab.apply(include_str!("../../deploy/examples/protect.yaml"));
+    vm.lab.apply_policy("WorkloadPolicy", "{mode: Enforce, allow: [Resize, Offload]}");
+    let locked = "grep -h VmLck $(printf '/proc/%s/status ' $(pgrep trimtab-agent)) | grep -v ' 0 kB'";
+    eventually(|| vm.node.shell(locked), |locked| locked.starts_with("VmLck"));
+    eventually(|| vm.node.read(&idle, "memory.low"), |floor| floor != "0");
+    eventually(|| vm.lab.trimtab(&["status"])["offload"].take(), |offload| offload["cannot_tell"] == false);
+
     let history = advice(&vm)["history_seconds"].as_u64();
     let authority =
         || stdout(Command::new("kubectl").args(["get", "configmap/trimtab-ca", HOME, "-o=jsonpath={.data}"]));

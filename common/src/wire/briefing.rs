@@ -1,5 +1,6 @@
 //! What an agent must know of its pods to look after them with no learner.
 
+use super::OffloadOrder;
 use crate::units::{Bytes, Millicores};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -11,12 +12,16 @@ pub const LATENCY_NOISE: Duration = Duration::from_millis(2);
 
 /// It is sent whenever [`super::Details`] show that the agent has another.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Briefing {
     pub declared_cpu: DeclaredCpu,
     pub protection: Option<Protection>,
     /// Every pod of a node that is protected, and otherwise those under a memory quota.
     pub memory: Vec<PodMemory>,
     pub guarded: Vec<GuardedPod>,
+    pub offload: Vec<OffloadOrder>,
+    /// Its file, or nothing while the rule is the better.
+    pub offload_model: Vec<u8>,
 }
 
 impl Briefing {

@@ -1,7 +1,7 @@
 //! What an agent knows beyond its reports. It changes slowly, so it is sent when it does, and once a minute.
 
-use super::Shortage;
-use crate::units::Bytes;
+use super::{NoOffload, OffloadDetails, Shortage, Zram};
+use crate::{offload::Outcome, units::Bytes};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -12,6 +12,12 @@ pub struct Details {
     pub containers: Vec<ContainerDetails>,
     /// [`super::Briefing::id`] of the one in use.
     pub briefing: u32,
+    /// `None` until it has looked.
+    pub zram: Option<Result<Zram, NoOffload>>,
+    /// Its kernel tells which memory is idle.
+    pub measures_idle: bool,
+    /// Of steps of offload, since the last details.
+    pub outcomes: Vec<Outcome>,
 }
 
 /// The host's own services, such as k3s and containerd.
@@ -30,6 +36,7 @@ pub struct ContainerDetails {
     pub cache: CacheUse,
     /// The agent holds back its growth.
     pub slowed: Option<Shortage>,
+    pub offload: Option<OffloadDetails>,
 }
 
 /// What the kernel's reclaim has shown about a container's page cache.

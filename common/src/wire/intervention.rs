@@ -1,5 +1,6 @@
 //! What an agent has done on its own. It keeps each until the learner has put it into the journal.
 
+use super::Setback;
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +30,9 @@ pub enum Measure {
     CutsLifted(Option<f32>),
     /// It had this much waiting for the disk, so its cache was kept from growing.
     WritesSlowed(Bytes),
+    OffloadBegun,
+    /// With what was out.
+    OffloadHalted(Setback, Bytes),
 }
 
 /// What a container that is slowed would otherwise use up.

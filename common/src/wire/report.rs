@@ -104,7 +104,7 @@ pub struct CpuReport {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MemoryReport {
-    /// With all of its cache.
+    /// With all of its cache. Like the next three, it includes what is swapped out.
     pub usage: Bytes,
     pub working_set: Bytes,
     /// Anonymous, shared and unreclaimable kernel memory; never cache.

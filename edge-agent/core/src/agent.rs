@@ -1,6 +1,7 @@
 //! Joins orders, readings and the parts that act on them.
 
 mod memory;
+mod offload;
 mod reports;
 
 use crate::{
@@ -13,6 +14,7 @@ use crate::{
     interventions::Record,
     latency::Probes,
     meter::Meter,
+    offload::{Offload, Shadow},
     orders::{order_for, order_of, orders_of_pod, sort, worth_storing},
     protect::{Flood, Growth, Slowing},
     quota::{self, CpuQuota, Member},
@@ -26,6 +28,7 @@ use std::{
 };
 use trimtab_common::{
     forecast::Forecaster,
+    offload::Outcome,
     topic::Channel,
     units::{Bytes, Millicores},
     wire::{
@@ -50,6 +53,12 @@ pub struct Agent {
     boosts: Boosts,
     ceiling: CeilingController,
     guard: Guard,
+    shadow: Shadow,
+    last_step: Option<offload::LastStep>,
+    /// Of offload, for the next details.
+    outcomes: Vec<Outcome>,
+    /// Of all that is in the node's zram.
+    compression: Option<f32>,
     /// The daemon carries it over from the last run.
     pub backlog: Backlog,
     /// How much of it the learner has asked for.
@@ -89,6 +98,8 @@ struct Tracked {
     /// Since when it has held more than its brake allows, for want of its node's memory.
     past_brake_since: Option<Duration>,
     flood: Option<Flood>,
+    offload: Offload,
+    has_open_swap: bool,
     /// When each kind of measure was last recorded for it.
     recorded: memory::Recorded,
 }
@@ -118,6 +129,10 @@ impl Agent {
     pub fn new(mut stored: Stored, models: Models, report_every: Duration) -> Self {
         sort(&mut stored.orders);
         Self {
+            shadow: Shadow::new(&stored.briefing.offload_model),
+            last_step: None,
+            outcomes: Vec::new(),
+            compression: None,
             stored,
             models,
             probes: Probes::default(),
@@ -151,7 +166,8 @@ impl Agent {
         let may_boost = self.boosts.covers(pod_uid) || self.stored.briefing.declared_cpu.of_pod(pod_uid).is_some();
         let is_protected = self.is_protecting || self.protection().is_some();
         order_for(&self.stored.orders, id, pod_uid, name).is_some()
-            || self.containers.get(id).is_some_and(|tracked| tracked.slowing.is_some())
+            || self.containers.get(id).is_some_and(|tracked| tracked.slowing.is_some() || tracked.has_open_swap)
+            || self.offload_order(pod_uid, name).is_some()
             || self.stored.ledger.mentions(id)
             || ((may_boost || is_protected || self.guard.has_lifted(pod_uid)) && name.is_some())
     }
@@ -236,6 +252,9 @@ impl Agent {
         if briefing == self.stored.briefing {
             return None;
         }
+        if briefing.offload_model != self.stored.briefing.offload_model {
+            self.shadow = Shadow::new(&briefing.offload_model);
+        }
         self.stored.briefing = briefing;
         Some(Effect::Persist(self.stored.clone()))
     }
@@ -253,6 +272,7 @@ impl Agent {
     /// The regular step, with a reading of every container on the node.
     pub fn handle_tick(&mut self, now: Duration, node: &NodeReading, readings: &[Reading]) -> Vec<Effect> {
         self.last_tick = now;
+        self.compression = node.zram.and_then(|zram| zram.ok()?.compression());
         let present: BTreeSet<_> = readings.iter().map(|reading| &reading.id).collect();
         self.containers.retain(|id, _| present.contains(id));
         for reading in readings {
@@ -280,6 +300,7 @@ impl Agent {
             agent.boost(now, readings, plan);
             agent.enforce_cpu_quota(now, readings, plan);
             agent.reclaim(now, node, readings, plan);
+            agent.offload(now, node, readings, plan);
         }));
         let last_report = *self.last_report.get_or_insert(now);
         let probed = |reading: &&Reading| self.probes().iter().any(|probe| probe.pod_uid == reading.pod_uid);
@@ -323,6 +344,7 @@ impl Agent {
             agent.rescue(now, node, readings, plan);
             agent.boost(now, readings, plan);
             agent.enforce_cpu_quota(now, readings, plan);
+            agent.offload(now, &NodeReading::default(), readings, plan);
         });
         (self.stored.orders, self.stored.briefing) = (orders, briefing);
         effects.retain(|effect| matches!(effect, Effect::Write(..)));
@@ -333,6 +355,10 @@ impl Agent {
     /// Drops the orders and lifts every cap and brake, also those that the ledger has lost.
     /// Only newer orders start the agent again.
     pub fn handle_release(&mut self, now: Duration, node: &NodeReading, readings: &[Reading]) -> Vec<Effect> {
+        let may_have_open_swap = self.offloads();
+        for reading in readings {
+            self.containers.entry(reading.id.clone()).or_default().has_open_swap |= may_have_open_swap;
+        }
         self.stored.orders = Orders { sequence: self.stored.orders.sequence, ..Orders::default() };
         (self.stored.released, self.report_due) = (true, true);
         for reading in readings.iter().filter(|reading| reading.memory.is_some()) {
@@ -361,7 +387,9 @@ impl Agent {
     fn rescue(&mut self, now: Duration, node: &NodeReading, readings: &[Reading], plan: &mut Plan<'_>) {
         let held = |id: &String| self.containers.get(id).map(|tracked| tracked.rescue.held).unwrap_or_default();
         let promised = plan.ledger.rescues.iter().map(|(id, rescue)| rescue.to - held(id).max(rescue.from)).sum();
-        let held_under_quota = self.containers.values().filter(|t| t.under_quota).map(|t| t.rescue.held).sum();
+        let under_quota = self.containers.iter().filter(|(_, tracked)| tracked.under_quota);
+        let freed = |id: &str| self.offload_details(id).map(|details| details.freed()).unwrap_or_default();
+        let held_under_quota = under_quota.map(|(id, tracked)| tracked.rescue.held - freed(id)).sum();
         let left_of_quota = self.stored.orders.memory_quota.map(|quota| quota - held_under_quota);
         let mut pass = RescuePass::new(now, node, Budget::new(node, promised, left_of_quota));
         let is_enforced = self.protection().is_some_and(|protection| protection.enforce);

@@ -43,6 +43,13 @@ pub enum Write {
         reclaims: bool,
     },
     Reclaim(Bytes),
+    /// Moves anonymous memory to swap. The container's limit on swap is set to the first of `swap_max` for that, and to
+    /// the second after it. `None` leaves a limit that someone else has set.
+    Offload {
+        amount: Bytes,
+        swap_max: Option<[Bytes; 2]>,
+    },
+    SwapMax(Bytes),
 }
 
 impl Write {

@@ -38,6 +38,11 @@ impl Guard {
         self.lifted.contains_key(pod_uid)
     }
 
+    /// By the last report.
+    pub fn is_harmed(&self, pod_uid: &str) -> bool {
+        self.harmed.contains_key(pod_uid) || self.has_lifted(pod_uid)
+    }
+
     pub fn has_question(&self) -> bool {
         !self.harmed.is_empty()
     }

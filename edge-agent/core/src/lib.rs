@@ -5,6 +5,7 @@
 //!                 ├──────────────► rescue ──┬► brake ─┴─► ledger ─► Persist, Write
 //!                 └──────────────► protect ─┴─► Floors, Watch ─► last resort
 //! report ─► guard ─► quota
+//! report, idle memory ─► offload ─► Write
 //! declared CPU ─► boost ─► Write
 //! readings ─► cache ─► Publish(details)
 //! relay, actor ─► voter ─► Publish(votes)
@@ -28,6 +29,7 @@ mod ledger;
 mod mark;
 mod meter;
 mod models;
+mod offload;
 mod orders;
 mod protect;
 mod quota;
@@ -44,6 +46,7 @@ pub use effect::{Effect, Write};
 pub use ledger::{Ledger, Rescue, Stored};
 pub use mark::is_marked;
 pub use models::Models;
+pub use offload::aging_period;
 pub use protect::{Floor, Floors, LastResort, Survey, Suspect, Watchlist, floor_to_write};
-pub use reading::{Bandwidth, CacheStat, CpuStat, CpuWeight, Limit, Memory, NodeReading, Reading};
+pub use reading::{Bandwidth, CacheStat, CpuStat, CpuWeight, Limit, Memory, NodeReading, Reading, Swap};
 pub use rescue::brake_under;

@@ -1,4 +1,4 @@
-//! Tells the amounts of memory that the protect job has written from those of anyone else.
+//! Tells the amounts of memory that protect and offload have written from those of anyone else.
 //!
 //! They can then be undone with no ledger, so that a node in trouble does not wait for its disk.
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use trimtab_common::{
     units::{Bytes, Millicores},
-    wire::{MissingFeature, Sensors, Services},
+    wire::{MissingFeature, NoOffload, Sensors, Services, Zram},
 };
 
 /// A cgroup limit. `Max` is the kernel's word for none, and orders above every amount.
@@ -40,6 +40,9 @@ pub struct NodeReading {
     pub disk_refuses: bool,
     pub cannot_renew: bool,
     pub sensors: Sensors,
+    pub zram: Option<Result<Zram, NoOffload>>,
+    /// The kernel tells which memory is idle.
+    pub measures_idle: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -115,6 +118,21 @@ pub struct CacheStat {
     pub deactivated: Bytes,
 }
 
+/// Of cgroup v2. On v1 all of it is zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Swap {
+    /// What could go out, and what is out.
+    pub anonymous: Bytes,
+    pub out: Bytes,
+    /// Back in memory, but with a place in swap still. That counts against `max`.
+    pub cached: Bytes,
+    /// All that has come back, since the container started.
+    pub returned: Bytes,
+    /// Read like `pod_max`.
+    pub max: Option<Limit<Bytes>>,
+}
+
+/// What is swapped out still belongs to the container, so `current`, `working_set` and `held` include it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Memory {
     pub current: Bytes,
@@ -131,4 +149,13 @@ pub struct Memory {
     /// The pod's limit. This and `high` are read only for containers that the agent may write to.
     pub pod_max: Option<Limit<Bytes>>,
     pub high: Option<Limit<Bytes>>,
+    pub swap: Swap,
+}
+
+impl Memory {
+    /// As the kernel counts it against a brake or a floor.
+    pub fn resident(self) -> Self {
+        let out = self.swap.out;
+        Self { current: self.current - out, working_set: self.working_set - out, held: self.held - out, ..self }
+    }
 }

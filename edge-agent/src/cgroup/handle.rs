@@ -14,6 +14,7 @@ const ALLOWANCE: Bytes = Bytes::mib(4);
 
 pub struct Handle {
     stat: File,
+    in_swap: Option<File>,
     parse: fn(&str) -> Option<MemoryStat>,
     refaulted: AtomicU64,
     /// `None` where they cannot be written.
@@ -48,8 +49,8 @@ impl Handle {
             }
         };
 
-        let handle =
-            Self { stat: File::open(dir.path("memory.stat")).ok()?, parse, refaulted: AtomicU64::new(0), means };
+        let [stat, in_swap] = ["memory.stat", "memory.swap.current"].map(|name| File::open(dir.path(name)).ok());
+        let handle = Self { stat: stat?, in_swap, parse, refaulted: AtomicU64::new(0), means };
         handle.read()?;
         Some(handle)
     }
@@ -58,7 +59,8 @@ impl Handle {
     pub fn read(&self) -> Option<(Bytes, Bytes)> {
         let stat = read_file(&self.stat, self.parse)?;
         let before = self.refaulted.swap(stat.cache.refaulted.0, Ordering::Relaxed);
-        Some((stat.held, stat.cache.refaulted - Bytes(before)))
+        let out = stat.out(self.in_swap.as_ref().and_then(|file| read_file(file, parse::number)));
+        Some((stat.held + out, stat.cache.refaulted - Bytes(before)))
     }
 
     pub fn end(&self) -> io::Result<()> {

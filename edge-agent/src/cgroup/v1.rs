@@ -1,7 +1,7 @@
 //! The older hierarchies, one per controller. They have no brake, no pressure and no reclaim on request.
 
 use super::{Depth, Dir, FileWrite, MemoryStat, pages, parse};
-use trimtab_agent_core::{Bandwidth, CacheStat, CpuStat, CpuWeight, Limit, Memory, Reading, Write};
+use trimtab_agent_core::{Bandwidth, CacheStat, CpuStat, CpuWeight, Limit, Memory, Reading, Swap, Write};
 use trimtab_common::units::Bytes;
 
 /// "No limit" reads as the largest count of pages, which on a 32-bit board is just under 8 TiB.
@@ -87,7 +87,7 @@ impl Cgroup {
             }
             Write::MemoryMax(limit) => self.limit_files("", limit),
             Write::PodMemoryMax(limit) => self.limit_files("../", limit),
-            Write::MemoryHigh { .. } | Write::Reclaim(_) => Vec::new(),
+            Write::MemoryHigh { .. } | Write::Reclaim(_) | Write::Offload { .. } | Write::SwapMax(_) => Vec::new(),
         }
     }
 
@@ -125,5 +125,6 @@ pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
         shared: Bytes(shmem.unwrap_or(0)),
         // Older kernels count only the faults, and not what was read with each.
         cache: CacheStat { refaulted: pages(refaulted.or(major_faults)), ..CacheStat::default() },
+        swap: Swap::default(),
     })
 }

@@ -1,7 +1,7 @@
 //! The unified hierarchy.
 
 use super::{Depth, Dir, FileWrite, MemoryStat, pages, parse};
-use trimtab_agent_core::{Bandwidth, CacheStat, CpuStat, CpuWeight, Limit, Memory, Reading, Write};
+use trimtab_agent_core::{Bandwidth, CacheStat, CpuStat, CpuWeight, Limit, Memory, Reading, Swap, Write};
 use trimtab_common::units::Bytes;
 
 pub struct Cgroup {
@@ -64,10 +64,12 @@ impl Cgroup {
         let current = self.read_usage()?;
         let stat = self.read_memory_stat()?;
         let writable = |name| if depth == Depth::Usage { None } else { self.read_limit(name) };
+        let out = stat.out(self.dir.read("memory.swap.current", parse::number));
         Some(Memory {
-            current,
-            working_set: current - stat.inactive_file,
-            held: stat.held,
+            current: current + out,
+            working_set: current - stat.inactive_file + out,
+            held: stat.held + out,
+            swap: Swap { anonymous: stat.swap.anonymous + out, out, max: writable("memory.swap.max"), ..stat.swap },
             code: stat.code(),
             unwritten: stat.unwritten,
             cache: stat.cache,
@@ -91,6 +93,13 @@ impl Cgroup {
             Write::PodMemoryMax(limit) => ("../memory.max", limit.0.to_string()),
             Write::MemoryHigh { to, .. } => ("memory.high", text(to.map(|level| level.0))),
             Write::Reclaim(amount) => ("memory.reclaim", amount.0.to_string()),
+            Write::SwapMax(limit) => ("memory.swap.max", limit.0.to_string()),
+            Write::Offload { amount, swap_max } => {
+                let limit = |place: usize| swap_max.map(|it| self.dir.prepare_write("memory.swap.max", it[place].0));
+                // At the highest swappiness the kernel takes anonymous memory before any file.
+                let reclaim = self.dir.prepare_write("memory.reclaim", format!("{} swappiness=200", amount.0));
+                return limit(0).into_iter().chain([reclaim]).chain(limit(1)).collect();
+            }
         };
         vec![self.dir.prepare_write(name, value)]
     }
@@ -104,6 +113,8 @@ pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
         "workingset_refault_file",
         "file_dirty",
         "file_writeback",
+        "swapcached",
+        "workingset_refault_anon",
         "shmem",
         "anon",
         "kernel_stack",
@@ -112,8 +123,9 @@ pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
         "sock",
         "slab_unreclaimable",
     ];
-    let [inactive_file, mapped_file, deactivated, refaulted, dirty, writeback, held @ ..] = parse::keyed(text, keys);
-    let [shmem, ..] = held;
+    let [inactive_file, mapped_file, deactivated, refaulted, dirty, writeback, swap_cached, returned, held @ ..] =
+        parse::keyed(text, keys);
+    let [shmem, anon, ..] = held;
     // Before Linux 5.9 only files refault, and the counter has the shorter name.
     let refaulted = refaulted.or_else(|| parse::keyed(text, ["workingset_refault"])[0]);
     Some(MemoryStat {
@@ -123,5 +135,11 @@ pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
         unwritten: Bytes(parse::sum([dirty, writeback])),
         shared: Bytes(shmem.unwrap_or(0)),
         cache: CacheStat { refaulted: pages(refaulted), deactivated: pages(deactivated) },
+        swap: Swap {
+            anonymous: Bytes(parse::sum([anon, shmem])),
+            cached: Bytes(swap_cached.unwrap_or(0)),
+            returned: pages(returned),
+            ..Swap::default()
+        },
     })
 }

@@ -84,7 +84,7 @@ impl Kernel {
     }
 
     /// For something that needs cgroup v2 on at least this version of Linux.
-    fn cgroup_v2_on(&self, least: (u32, u32)) -> String {
+    pub fn cgroup_v2_on(&self, least: (u32, u32)) -> String {
         let (major, minor) = least;
         if self.is_v2 || self.version.is_some_and(|version| version < least) {
             let jetpacks =

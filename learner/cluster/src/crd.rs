@@ -183,10 +183,11 @@ pub enum Operation {
     Move,
     Scale,
     Restart,
+    Offload,
 }
 
 impl Operation {
-    pub const ALL: [Self; 4] = [Self::Resize, Self::Move, Self::Scale, Self::Restart];
+    pub const ALL: [Self; 5] = [Self::Resize, Self::Move, Self::Scale, Self::Restart, Self::Offload];
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]

@@ -166,6 +166,7 @@ impl Learner {
                 Effect::Retrain { .. } | Effect::RetrainMeta { .. } if self.training.len() >= 2 => {}
                 Effect::Retrain { current, seed } => self.retrain_forecaster(current, seed, now),
                 Effect::RetrainMeta { current, lessons, seed } => self.retrain_meta(current, lessons, seed),
+                Effect::RetrainOffload { current, outcomes, seed } => self.retrain_offload(current, outcomes, seed),
                 Effect::TrainGraph { key, simulation, seed } => self.train_graph(key, *simulation, seed),
                 Effect::TrainGraphInJob { key, algorithm, seed } => self.start_job(key, algorithm, seed),
             }

@@ -9,6 +9,7 @@ pub use record::{Baseline, Facts, Placed, Record, StoredModel};
 use crate::{cluster::Pod, policy::Switch};
 use trimtab_common::{
     forecast::Forecaster,
+    offload::{OffloadModel, Outcome},
     remedy::{Lesson, Meta},
     wire::Message,
 };
@@ -38,6 +39,12 @@ pub enum Effect {
         current: Box<Meta>,
         /// Oldest first.
         lessons: Vec<Lesson>,
+        seed: u64,
+    },
+    RetrainOffload {
+        current: Option<OffloadModel>,
+        /// Oldest first.
+        outcomes: Vec<Outcome>,
         seed: u64,
     },
     TrainGraph {

@@ -6,7 +6,7 @@ use crate::{
     policy::{Head, Metric, NodePolicy, Pause, PowerPlan, ServiceGraph, WorkloadPolicy},
 };
 use std::collections::BTreeSet;
-use trimtab_common::{forecast::Forecaster, remedy::Meta, topic::Channel};
+use trimtab_common::{forecast::Forecaster, offload::OffloadModel, remedy::Meta, topic::Channel};
 use trimtab_power::{Plan, PlanError};
 use trimtab_scaling::shadow::GraphModel;
 
@@ -36,6 +36,7 @@ pub enum Event {
     /// `None` if there was too little history to train and test on.
     Retrained(Option<Candidate<Forecaster>>),
     MetaRetrained(Option<Candidate<Meta>>),
+    OffloadRetrained(Option<Candidate<OffloadModel>>),
     /// All the nodes whose certificates are revoked. They are not listened to, whatever the broker lets through.
     Revoked(BTreeSet<String>),
     /// The answer to one of [`crate::report::Reporter::latency_queries`], in seconds.

@@ -90,16 +90,18 @@ pub struct Allow {
     pub scale: bool,
     /// Replacing pods whose size cannot be changed in place.
     pub restart: bool,
+    /// Moving idle memory to zram.
+    pub offload: bool,
 }
 
 impl Default for Allow {
     fn default() -> Self {
-        Self { resize: true, moves: false, scale: false, restart: false }
+        Self { resize: true, moves: false, scale: false, restart: false, offload: false }
     }
 }
 
 impl Allow {
-    pub const ALL: Self = Self { resize: true, moves: true, scale: true, restart: true };
+    pub const ALL: Self = Self { resize: true, moves: true, scale: true, restart: true, offload: true };
 
     pub fn and(self, other: Self) -> Self {
         Self {
@@ -107,6 +109,7 @@ impl Allow {
             moves: self.moves && other.moves,
             scale: self.scale && other.scale,
             restart: self.restart && other.restart,
+            offload: self.offload && other.offload,
         }
     }
 

@@ -14,6 +14,7 @@ mod memory_trend;
 mod messages;
 mod models;
 mod need;
+mod offload;
 mod overuse;
 mod pod;
 mod quotas;
@@ -28,7 +29,7 @@ pub(crate) use agent::Agent;
 pub use cluster::Cluster;
 pub(crate) use distances::SURVEY_EVERY;
 pub(crate) use history::{History, Learned, MOST_SERIES, START, trends};
-pub use history::{Memo, ReplicaHistory, Sample, Series, SeriesKey, THROTTLED, TREND_EVERY, Trend};
+pub use history::{Memo, ReplicaHistory, Sample, Series, SeriesKey, Spare, THROTTLED, TREND_EVERY, Trend};
 pub(crate) use interventions::ENDED;
 pub use journal::{Cause, Entry, Outcome, Step};
 pub(crate) use journal::{Journal, Move};
@@ -127,6 +128,7 @@ impl View {
             forecaster: restored.model.unwrap_or(StoredModel { model: shipped.forecaster, checked: now }),
             meta: restored.meta.unwrap_or(shipped.meta),
             placement: restored.placement.unwrap_or(shipped.placement),
+            offload: restored.offload,
             pushed: 0,
         };
         Self {

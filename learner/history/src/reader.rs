@@ -4,7 +4,7 @@ use crate::Error;
 use rusqlite::{Connection, OpenFlags, Params, Row, params_from_iter};
 use serde::de::DeserializeOwned;
 use std::{cell::RefCell, collections::BTreeMap, path::Path};
-use trimtab_common::{forecast::Forecaster, remedy::Meta, units::Time};
+use trimtab_common::{forecast::Forecaster, offload::OffloadModel, remedy::Meta, units::Time};
 use trimtab_engine::{
     Restored,
     effect::{Placed, StoredModel},
@@ -82,6 +82,7 @@ impl Reader {
             replica_histories: self
                 .rows("rhythms", "", [], |row| Ok((json(row, "workload")?, json(row, "rhythm")?)))?,
             meta: self.model("meta", |file, _| Ok(Meta::from_bytes(file)?))?,
+            offload: self.model("offload", |file, _| Ok(OffloadModel::from_bytes(file)?))?,
             placement: self.model("placement", |file, _| Ok(Model::from_bytes(file)?))?,
             model: self.model("forecaster", |file, checked| {
                 Ok(StoredModel { model: Forecaster::from_bytes(file)?, checked })

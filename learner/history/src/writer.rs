@@ -109,6 +109,9 @@ fn store(db: &Transaction<'_>, record: &Record) -> Result<(), Error> {
             let row = params![stored.model.to_bytes(), stored.checked.0];
             db.execute("INSERT OR REPLACE INTO models VALUES ('forecaster', ?, ?)", row)?;
         }
+        Record::OffloadModel(model) => {
+            db.execute("INSERT OR REPLACE INTO models VALUES ('offload', ?, 0)", [model.to_bytes()])?;
+        }
         Record::Meta(meta) => {
             db.execute("INSERT OR REPLACE INTO models VALUES ('meta', ?, 0)", [meta.network().to_bytes()])?;
         }

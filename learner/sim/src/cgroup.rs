@@ -2,7 +2,7 @@
 
 use crate::Demand;
 use std::time::Duration;
-use trimtab_agent_core::{Bandwidth, CacheStat, CpuStat, Limit, Memory, Write};
+use trimtab_agent_core::{Bandwidth, CacheStat, CpuStat, Limit, Memory, Swap, Write};
 use trimtab_common::units::Bytes;
 use trimtab_engine::resources::Resources;
 
@@ -19,6 +19,8 @@ pub struct Cgroup {
     pub held: Bytes,
     pub cache: Bytes,
     cache_stat: CacheStat,
+    /// `held` includes what is out.
+    pub swap: Swap,
     /// How long the brake has stalled it, in all.
     pub stalled: Duration,
 }
@@ -40,6 +42,7 @@ impl Cgroup {
             held: Bytes(0),
             cache: Bytes(0),
             cache_stat: CacheStat::default(),
+            swap: Swap::default(),
             stalled: Duration::ZERO,
         };
         cgroup.set_limits(size);
@@ -50,6 +53,7 @@ impl Cgroup {
     pub(crate) fn set_limits(&mut self, size: Resources) {
         self.bandwidth.quota_usec = size.cpu_limit.map_or(Limit::Max, |limit| Limit::At(limit.0 * PERIOD_USEC / 1000));
         self.max = size.memory_limit.map_or(Limit::Max, Limit::At);
+        self.swap.max = Some(Limit::At(Bytes(0)));
     }
 
     pub(crate) fn allowed(&self, demand: &Demand) -> f64 {
@@ -83,6 +87,9 @@ impl Cgroup {
         let brake = self.high.finite().filter(|high| demand.held > *high && self.stalled < BRAKE_LASTS);
         self.held = brake.map_or(demand.held, |high| high.max(self.held.min(demand.held)));
         self.cache = demand.cache.min(max.min(self.high).finite().map_or(demand.cache, |room| room - self.held));
+        let out = self.swap.out.min(demand.idle);
+        self.swap =
+            Swap { anonymous: self.held, out, returned: self.swap.returned + (self.swap.out - out), ..self.swap };
         match brake {
             _ if Limit::At(self.held) > max => Growth::Killed,
             Some(_) => Growth::Braked,
@@ -98,6 +105,7 @@ impl Cgroup {
             working_set: current,
             held: self.held,
             cache: self.cache_stat,
+            swap: self.swap,
             max: self.max,
             pod_max,
             high,
@@ -117,6 +125,12 @@ impl Cgroup {
             Write::PodMemoryMax(limit) => *pod_max = Limit::At(limit),
             Write::MemoryHigh { to, .. } => self.high = to,
             Write::Reclaim(amount) => self.cache = self.cache - amount,
+            Write::SwapMax(limit) => self.swap.max = Some(Limit::At(limit)),
+            Write::Offload { amount, swap_max } => {
+                let [during, after] = swap_max.map_or([self.swap.max; 2], |both| both.map(|it| Some(Limit::At(it))));
+                let most = during.and_then(Limit::finite).unwrap_or(self.held).min(self.held);
+                (self.swap.out, self.swap.max) = ((self.swap.out + amount).min(most).max(self.swap.out), after);
+            }
         }
     }
 }

@@ -25,6 +25,8 @@ pub struct Demand {
     pub burst: Duration,
     /// Memory that cannot be reclaimed.
     pub held: Bytes,
+    /// The part of that which it does not touch for now.
+    pub idle: Bytes,
     /// Active cache, as far as the limit leaves room.
     pub cache: Bytes,
     /// Of cache, each second. These move the counters, whatever the cache does.

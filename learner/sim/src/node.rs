@@ -5,13 +5,15 @@ use std::{collections::BTreeMap, time::Duration};
 use trimtab_agent_core::{Agent, Effect, Models, NodeReading, Reading, Stored, Write};
 use trimtab_common::{
     topic::Channel,
-    units::{Millicores, Resource, Size, Time},
-    wire::{Distance, Message, Sensors},
+    units::{Bytes, Millicores, Resource, Size, Time},
+    wire::{Distance, Message, NoOffload, Sensors, Zram},
 };
 use trimtab_engine::{cluster, resources::RESOURCES};
 
 /// How often the agent is woken within one step, each time doubling a limit at most.
 const WAKES: usize = 4;
+/// What all pages compress to.
+const COMPRESSION: f64 = 0.25;
 
 pub struct Node {
     pub object: cluster::Node,
@@ -32,6 +34,8 @@ pub struct Node {
     pub is_broken: bool,
     /// Its host does not watch for the agent's request.
     pub ignores_shutdown: bool,
+    /// It has swap on zram. Its kernel never tells which memory is idle.
+    pub has_zram: bool,
     pub(crate) report_every: Duration,
     models: Models,
     agent: Option<Agent>,
@@ -68,6 +72,7 @@ impl Node {
             power: Power::On,
             is_broken: false,
             ignores_shutdown: false,
+            has_zram: false,
             report_every: Duration::ZERO,
             pods: Vec::new(),
             system: Size::default(),
@@ -137,7 +142,7 @@ impl Node {
             }
             self.ask(Agent::handle_wake);
         }
-        while let Some(victim) = kernel::victim(&self.pods, self.object.capacity.memory - self.system.memory) {
+        while let Some(victim) = kernel::victim(&self.pods, self.memory_for_pods()) {
             self.pods.remove(victim);
             tally.node_oom_kills += 1;
         }
@@ -168,14 +173,29 @@ impl Node {
         }
     }
 
+    fn zram(&self) -> Zram {
+        let stored: Bytes = self.pods.iter().map(Pod::out).sum();
+        let used = stored.times(COMPRESSION);
+        Zram { size: self.object.capacity.memory, stored, compressed: used, used }
+    }
+
+    /// The most that they can hold, with what is in zram now.
+    fn memory_for_pods(&self) -> Bytes {
+        let zram = self.zram();
+        self.object.capacity.memory - self.system.memory + (zram.stored - zram.used)
+    }
+
     fn ask(&mut self, handler: Handler) {
+        let (zram, memory_for_pods) = (self.zram(), self.memory_for_pods());
         let Some(agent) = &mut self.agent else { return };
         let node = NodeReading {
             cores: Some(self.object.capacity.cpu.cores().ceil() as u32),
             cpu_usage: Some(Millicores::from_cores(self.cpu_usage) + self.system.cpu),
             memory_total: self.object.capacity.memory,
             services: None,
-            memory_available: self.object.capacity.memory - self.system.memory - self.pods.iter().map(Pod::held).sum(),
+            zram: Some(if self.has_zram { Ok(zram) } else { Err(NoOffload::NoZram) }),
+            measures_idle: false,
+            memory_available: memory_for_pods - self.pods.iter().map(Pod::held).sum(),
             lacks: Vec::new(),
             may_brake: true,
             disk_refuses: false,

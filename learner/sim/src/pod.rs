@@ -203,6 +203,11 @@ impl Pod {
         self.slots.iter().filter_map(|slot| Some(slot.cgroup.as_ref()?.held)).sum()
     }
 
+    /// The part of that which is in zram.
+    pub fn out(&self) -> Bytes {
+        self.slots.iter().filter_map(|slot| Some(slot.cgroup.as_ref()?.swap.out)).sum()
+    }
+
     pub(crate) fn readings(&self) -> impl Iterator<Item = Reading> {
         self.slots.iter().zip(&self.object.containers).filter_map(|(slot, container)| {
             let (cgroup, run) = slot.cgroup.as_ref().zip(container.running.as_ref())?;

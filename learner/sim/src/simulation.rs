@@ -98,6 +98,7 @@ impl Simulation {
                 Record::Baselines(baselines) => restored.baselines = baselines,
                 Record::Model(model) => restored.model = Some(model),
                 Record::Meta(meta) => restored.meta = Some(*meta),
+                Record::OffloadModel(model) => restored.offload = Some(model),
                 Record::WorkloadState(id, state) => restored.workloads.push((id, *state)),
                 Record::Node(name, facts) => restored.nodes.extend(facts.map(|facts| (name, facts))),
                 Record::GraphModel(key, model) => restored.graph_models.extend(model.map(|model| (key, model))),
@@ -221,6 +222,7 @@ impl Simulation {
             Effect::Retrain { .. }
             | Effect::TrainGraph { .. }
             | Effect::RetrainMeta { .. }
+            | Effect::RetrainOffload { .. }
             | Effect::TrainGraphInJob { .. } => self.trainings.push(effect),
             Effect::Cluster(
                 Operation::PolicyStatus(_)

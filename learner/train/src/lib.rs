@@ -6,6 +6,7 @@ pub mod fast;
 pub mod forecaster;
 pub mod meta;
 mod network;
+pub mod offload;
 pub mod placement;
 pub mod scaling;
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use trimtab_common::{topic::check_node_name, units::Resource};
 use trimtab_scenario::quantity;
 
-pub const OPERATIONS: [&str; 4] = ["Resize", "Move", "Scale", "Restart"];
+pub const OPERATIONS: [&str; 5] = ["Resize", "Move", "Scale", "Restart", "Offload"];
 
 /// An empty text is a field that is left out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,7 @@ pub struct Draft {
     pub moves: bool,
     pub scale: bool,
     pub restart: bool,
+    pub offload: bool,
     /// Of the policy that is being edited. A new one has none.
     pub generation: Option<i64>,
 }
@@ -85,7 +86,7 @@ impl Draft {
             })
         };
         let ((cpu_by, cpu), (memory_by, memory)) = (quota("cpu"), quota("memory"));
-        let [resize, moves, scale, restart] =
+        let [resize, moves, scale, restart, offload] =
             OPERATIONS.map(|it| spec["allow"].as_array().map_or(it == "Resize", |all| all.contains(&json!(it))));
         Self {
             for_nodes: namespace.is_none(),
@@ -104,6 +105,7 @@ impl Draft {
             moves,
             scale,
             restart,
+            offload,
         }
     }
 
@@ -139,8 +141,10 @@ impl Draft {
             }
         }
         let priority = Some(self.priority.trim()).filter(|it| !it.is_empty()).map(str::parse::<i32>).transpose();
-        let allowed =
-            OPERATIONS.into_iter().zip([self.resize, self.moves, self.scale, self.restart]).filter(|(_, is)| *is);
+        let allowed = OPERATIONS
+            .into_iter()
+            .zip([self.resize, self.moves, self.scale, self.restart, self.offload])
+            .filter(|(_, is)| *is);
         let allowed: Vec<_> = allowed.map(|(operation, _)| operation).collect();
         spec["mode"] = json!(if self.enforce { "Enforce" } else { "Advise" });
         spec["priority"] = json!(priority.map_err(|_| "The priority is not a whole number.")?.filter(|it| *it != 0));

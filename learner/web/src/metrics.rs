@@ -112,6 +112,8 @@ fn registry(status: &Status, advice: &[Advice]) -> Registry {
     );
     let mut out_of_memory = nodes().filter_map(|(labels, node)| Some((labels, node.out_of_memory_in? as f64)));
     add("node_out_of_memory_in_seconds", "At the present rate, if within a day", &mut out_of_memory);
+    let mut freed = nodes().map(|(labels, node)| (labels, node.offload.freed.0 as f64));
+    add("node_offload_freed_bytes", "RAM that offload has freed, net of zram's own", &mut freed);
     type Reading = fn(&NodeStatus) -> Option<f32>;
     let readings: [(&str, &str, Reading); 6] = [
         ("node_temperature_celsius", "Of the hottest part of the chip", |node| node.sensors.celsius),

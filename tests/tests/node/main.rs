@@ -1,6 +1,7 @@
 //! The whole loop on real kubelets and kernels.
 #![allow(clippy::unwrap_used)]
 
+mod offload;
 mod protect;
 mod remedies;
 mod rescue;

@@ -35,6 +35,8 @@ spec:
             # from the network has neither.
             - {name: dbus, mountPath: /host/run/dbus, readOnly: true}
             - {name: nri, mountPath: /host/run/nri, readOnly: true}
+            # For debugfs, where the host has it. A write there measures idle memory.
+            - {name: kernel, mountPath: /host/sys/kernel}
       containers:
         - name: agent
           {{- include "trimtab.image" (list . "trimtab-agent") | nindent 10 }}
@@ -72,6 +74,7 @@ spec:
       volumes:
         - {name: sys, hostPath: {path: /sys}}
         - {name: cgroups, hostPath: {path: /sys/fs/cgroup}}
+        - {name: kernel, hostPath: {path: /sys/kernel}}
         - {name: processes, hostPath: {path: /proc}}
         - {name: dbus, hostPath: {path: /run/dbus, type: DirectoryOrCreate}}
         - {name: nri, hostPath: {path: /run/nri, type: DirectoryOrCreate}}

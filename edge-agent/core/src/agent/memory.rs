@@ -28,6 +28,7 @@ pub(super) type Recorded = Vec<(Discriminant<Measure>, Duration)>;
 #[derive(Clone, Copy)]
 struct Container<'a> {
     reading: &'a Reading,
+    /// What is resident.
     memory: Memory,
     verdict: CacheUse,
     floor: Bytes,
@@ -44,6 +45,11 @@ impl Container<'_> {
 
 fn protected(protection: Protection, node: &NodeReading, containers: &[Container<'_>]) -> Bytes {
     protect::reserved_cache(protection, node) + containers.iter().map(Container::protected_cache).sum()
+}
+
+/// With no floors, the code of the host's services is still not to be had.
+fn spare(node: &NodeReading, protected: Option<Bytes>) -> Bytes {
+    node.memory_available - protected.or(node.services.map(|services| services.code)).unwrap_or_default()
 }
 
 impl Agent {
@@ -69,13 +75,14 @@ impl Agent {
         let was_protecting = std::mem::replace(&mut self.is_protecting, protection.is_some());
         let is_slowing = self.containers.values().any(|tracked| tracked.slowing.is_some());
         if protection.is_none() && !was_protecting && !is_slowing && self.stored.briefing.memory.is_empty() {
+            self.is_short = protect::is_short(spare(node, None), protect::margin(node));
             return Vec::new();
         }
 
         let containers = self.survey(readings);
         let protected = protection.map(|protection| protected(protection, node, &containers));
         let room = protected.map(|protected| protect::room(node, protected));
-        let spare = node.memory_available - protected.unwrap_or_default();
+        let spare = spare(node, protected);
         self.is_short = protect::is_short(spare, protect::margin(node));
         for (container, slowing) in containers.iter().zip(self.slowings(&containers, room)) {
             self.slow(now, container, slowing.filter(|_| node.may_brake), spare);
@@ -101,7 +108,8 @@ impl Agent {
     fn survey<'a>(&self, readings: &'a [Reading]) -> Vec<Container<'a>> {
         let pods: BTreeMap<_, _> = self.stored.briefing.memory.iter().map(|pod| (&pod.pod_uid, pod)).collect();
         let containers = readings.iter().filter_map(|reading| {
-            let (memory, tracked) = (reading.memory?, self.containers.get(&reading.id)?);
+            let (whole, tracked) = (reading.memory?, self.containers.get(&reading.id)?);
+            let memory = whole.resident();
             let pod = pods.get(&reading.pod_uid).copied();
             let amounts = pod.map(|pod| protect::amounts_of(pod, reading.name.as_deref())).unwrap_or_default();
 
@@ -112,7 +120,9 @@ impl Agent {
                 is_stuck: is_past_brake && !pod.is_some_and(|pod| pod.is_leaving),
                 is_slowed: tracked.slowed.is_some(),
                 is_confined: is_at_limit || tracked.slowed.is_some() || tracked.flood.is_some() || is_squeezed_by_quota,
-                ..Suspect::new(memory.held, &tracked.growth, pod, amounts)
+                // Pages that come back are no growth, and no excess over a request that was cut for them.
+                request: amounts.request + whole.swap.out.max(tracked.offload.most_out),
+                ..Suspect::new(whole.held, &tracked.growth, pod, amounts)
             };
             let member = Member { suspect, needs: memory.held + memory.code, slowing: tracked.slowing };
             let (verdict, floor, is_known) = (tracked.cache.verdict(), amounts.floor, pod.is_some());
@@ -148,11 +158,12 @@ impl Agent {
                 under_quota.push(place);
             }
             if let Some(quota) = order.memory_cap {
-                share(&[place], Room::of_quota(containers[place].member.needs, quota), Shortage::OwnQuota);
+                let Container { reading, memory, .. } = containers[place];
+                share(&[place], Room::of_quota(self.net_held(reading) + memory.code, quota), Shortage::OwnQuota);
             }
         }
         if let Some(quota) = orders.memory_quota {
-            let held = under_quota.iter().map(|place| containers[*place].memory.held).sum();
+            let held = under_quota.iter().map(|place| self.net_held(containers[*place].reading)).sum();
             share(&under_quota, Room::of_quota(held, quota), Shortage::NodeQuota);
         }
         lowest
@@ -173,10 +184,14 @@ impl Agent {
     }
 
     fn review_flood(&mut self, now: Duration, container: &Container<'_>, protection: Option<Protection>, spare: Bytes) {
-        let (Container { reading, memory, floor, .. }, suspect) = (*container, container.member.suspect);
+        let (Container { reading, memory, floor, verdict, .. }, suspect) = (*container, container.member.suspect);
         let Some(tracked) = self.containers.get_mut(&reading.id) else { return };
         let earlier = tracked.flood.take();
-        let Some(protection) = protection.filter(|_| !suspect.is_spared && !suspect.is_system) else { return };
+        let Some(protection) = protection else { return };
+        // One that works with its cache, as a database does, would have to read from the disk what it may not keep.
+        if suspect.is_spared || suspect.is_system || verdict == CacheUse::Reread {
+            return;
+        }
 
         tracked.flood = Flood::review(earlier, now, memory, floor);
         if tracked.flood.is_some() && earlier.is_none() {
@@ -213,12 +228,13 @@ impl Agent {
         let readings: Vec<_> = readings.iter().filter(|reading| !self.guard.has_lifted(&reading.pod_uid)).collect();
         let members: Vec<_> =
             readings.iter().copied().filter(|reading| self.containers[&reading.id].under_quota).collect();
-        let own = readings
-            .iter()
-            .filter_map(|reading| Some(reclaim::amounts(order_of(orders, reading)?.memory_cap?, &[reading])));
+        let over = |quota: Bytes, members: &[&'a Reading]| {
+            reclaim::amounts(quota + members.iter().map(|reading| self.freed(reading)).sum(), members)
+        };
+        let own = readings.iter().filter_map(|reading| Some(over(order_of(orders, reading)?.memory_cap?, &[reading])));
 
         let mut amounts = BTreeMap::<_, Bytes>::new();
-        for (id, amount) in own.chain(orders.memory_quota.map(|quota| reclaim::amounts(quota, &members))).flatten() {
+        for (id, amount) in own.chain(orders.memory_quota.map(|quota| over(quota, &members))).flatten() {
             amounts.entry(id).and_modify(|most| *most = amount.max(*most)).or_insert(amount);
         }
         amounts
@@ -233,7 +249,7 @@ impl Agent {
     ) -> Vec<(&'a str, Bytes)> {
         let Some(protection) = self.protection().filter(|_| self.is_short) else { return Vec::new() };
         let containers = self.survey(readings);
-        let spare = node.memory_available - protected(protection, node, &containers);
+        let spare = spare(node, Some(protected(protection, node, &containers)));
         if !containers.iter().any(|it| it.member.suspect.is_growing()) {
             return Vec::new();
         }
@@ -252,7 +268,7 @@ impl Agent {
         amounts
     }
 
-    fn record_once(
+    pub(super) fn record_once(
         &mut self,
         now: Duration,
         reading: &Reading,

@@ -10,6 +10,13 @@ use trimtab_common::wire::{
 
 const DETAILS_EVERY: Duration = Duration::from_secs(60);
 
+fn is_much_the_same(last: &ContainerDetails, new: &ContainerDetails) -> bool {
+    let gist = |it: &ContainerDetails| (it.jvm, it.cache, it.slowed, it.offload.map(|offload| offload.is_moving));
+    // The learner must soon know of pages that have come back.
+    let has_fallen = last.offload.zip(new.offload).is_some_and(|(last, new)| new.out < last.out.times(0.9));
+    last.id == new.id && gist(last) == gist(new) && !has_fallen
+}
+
 impl Agent {
     /// `span` is the time since the last report.
     pub(super) fn publish(
@@ -19,11 +26,12 @@ impl Agent {
         node: &NodeReading,
         readings: &[Reading],
     ) -> Vec<Effect> {
-        let mut messages = Vec::from_iter(self.new_details(now, node, readings).map(Message::Details));
         let report = self.report(span, node, readings);
         self.backlog.add(now, &report);
         self.guard_pods(now, &report);
+        self.review_offload(now, readings, &report);
 
+        let mut messages = Vec::from_iter(self.new_details(now, node, readings).map(Message::Details));
         if !self.stored.interventions.is_empty() || self.guard.has_question() {
             messages.push(Message::Interventions(self.stored.interventions.waiting(now)));
         }
@@ -39,25 +47,28 @@ impl Agent {
         }
     }
 
-    /// `None` while the learner has them. The memory of services always drifts, and can wait for the minute.
+    /// `None` while the learner has them. The memory of services and what is out always drift, and can wait for the minute.
     fn new_details(&mut self, now: Duration, node: &NodeReading, readings: &[Reading]) -> Option<Details> {
         let mut containers = Vec::new();
         for reading in readings {
             let tracked = &self.containers[&reading.id];
-            let (cache, slowed) = (tracked.cache.verdict(), tracked.slowed);
-            if reading.jvm || cache != CacheUse::Unknown || slowed.is_some() {
-                containers.push(ContainerDetails { id: reading.id.clone(), jvm: reading.jvm, cache, slowed });
+            let (cache, slowed, offload) = (tracked.cache.verdict(), tracked.slowed, self.offload_details(&reading.id));
+            if reading.jvm || cache != CacheUse::Unknown || slowed.is_some() || offload.is_some() {
+                containers.push(ContainerDetails { id: reading.id.clone(), jvm: reading.jvm, cache, slowed, offload });
             }
         }
-        let details = Details { services: node.services, containers, briefing: self.stored.briefing.id() };
+        let briefing = self.stored.briefing.id();
 
         if let Some((sent, last)) = &self.last_details
             && now - *sent < DETAILS_EVERY
-            && last.containers == details.containers
-            && last.briefing == details.briefing
+            && last.containers.len() == containers.len()
+            && last.containers.iter().zip(&containers).all(|(last, new)| is_much_the_same(last, new))
+            && (last.briefing, last.measures_idle) == (briefing, node.measures_idle)
         {
             return None;
         }
+        let (&NodeReading { services, zram, measures_idle, .. }, outcomes) = (node, std::mem::take(&mut self.outcomes));
+        let details = Details { services, containers, briefing, zram, measures_idle, outcomes };
         self.last_details = Some((now, details.clone()));
         Some(details)
     }

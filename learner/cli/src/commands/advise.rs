@@ -20,8 +20,8 @@ use std::{
     time::Duration,
 };
 use trimtab_cluster::patch;
-use trimtab_common::forecast::Forecaster;
-use trimtab_engine::{adviser::Advice, words};
+use trimtab_common::{forecast::Forecaster, units::Bytes};
+use trimtab_engine::{adviser::Advice, report::Offloaded, words};
 use trimtab_repository::{Edit, Plan, Repository};
 use trimtab_usage::file::spreadsheet_text;
 use trimtab_web::AdviceList;
@@ -156,6 +156,7 @@ fn show(workloads: &[Advice], general: Vec<String>, plan: Option<&Plan>, dry_run
         Format::Table => {
             print(table(workloads))?;
             section("Why", reasons(workloads))?;
+            section("RAM", offload(workloads))?;
             section("Notes", general.into_iter().chain(notes(workloads)))
         }
         Format::Json => {
@@ -184,6 +185,15 @@ fn row(advice: &Advice) -> [String; 7] {
 
 pub fn reasons(workloads: &[Advice]) -> impl Iterator<Item = String> {
     workloads.iter().filter_map(|advice| Some(format!("{} {}", advice.name, advice.why.as_ref()?)))
+}
+
+/// In all, and then for each container that has much to give.
+fn offload(workloads: &[Advice]) -> impl Iterator<Item = String> {
+    let each = workloads.iter().filter_map(|Advice { name, offload, .. }| {
+        let all = offload.freed + offload.could_free_more.unwrap_or_default();
+        (all >= Bytes::mib(8)).then(|| format!("{name}: {} freed, of about {all}", offload.freed))
+    });
+    workloads.iter().map(|advice| advice.offload).sum::<Offloaded>().sentence().into_iter().chain(each)
 }
 
 /// What holds for several workloads alike, and for all, is said once.

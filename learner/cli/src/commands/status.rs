@@ -17,6 +17,7 @@ pub async fn run(args: remote::Args, json: bool) -> Result<()> {
     }
     print(format!("{} pods on {} nodes; {} managed.", status.pods, status.nodes.len(), status.managed_pods))?;
     print(format!("\n{}", reserved(&status)))?;
+    section("RAM", status.offload.sentence())?;
     print(format!("\n{}", nodes(&status)))?;
     let policies = status.policies.iter().map(|policy| {
         let scope = policy.namespace.as_ref().map_or("nodes".into(), |namespace| format!("namespace {namespace}"));
@@ -126,6 +127,7 @@ pub fn model(status: &Status) -> impl Iterator<Item = String> {
         .map(|id| format!("candidate {id:08x} was rolled back: its canaries found it worse, or could not test it"));
     [line, meta, format!("placement models {:08x}", status.placement_model)]
         .into_iter()
+        .chain(status.offload_model.map(|id| format!("offload model {id:08x}, trained on this cluster")))
         .chain(model.stale.then_some(stale))
         .chain(canary)
         .chain(failed)

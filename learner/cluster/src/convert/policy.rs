@@ -172,8 +172,9 @@ impl Reader {
         let hours = common.busy_hours.iter().flatten().map(busy_hours).collect::<Result<_, _>>();
         let busy_hours = hours.unwrap_or_else(|fault| self.refuse(fault).unwrap_or_default());
         let allow = common.allow.as_ref().map(|listed| {
-            let [resize, moves, scale, restart] = crd::Operation::ALL.map(|operation| listed.contains(&operation));
-            Allow { resize, moves, scale, restart }
+            let [resize, moves, scale, restart, offload] =
+                crd::Operation::ALL.map(|operation| listed.contains(&operation));
+            Allow { resize, moves, scale, restart, offload }
         });
         Some(Head {
             quota: PerResource::from_fn(|resource| self.quota(resource, pick(&common.quota, resource)?)),

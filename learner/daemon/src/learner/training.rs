@@ -5,6 +5,7 @@ use anyhow::Result;
 use std::{iter, ops::ControlFlow, path::Path, slice, sync::Arc};
 use trimtab_common::{
     forecast::Forecaster,
+    offload::{OffloadModel, Outcome},
     remedy::{Lesson, Meta},
     units::Time,
 };
@@ -14,7 +15,7 @@ use trimtab_engine::{
 };
 use trimtab_history::Reader;
 use trimtab_scaling::{model::Algorithm, shadow::Simulation};
-use trimtab_train::{Retrained, TrainError, forecaster, meta, scaling::live};
+use trimtab_train::{Retrained, TrainError, forecaster, meta, offload, scaling::live};
 
 /// Bounds the time that a retraining takes.
 const MOST_SERIES_TRAINED_ON: usize = 128;
@@ -67,6 +68,13 @@ impl Learner {
         self.training.spawn_blocking(move || {
             let retrained = meta::retrain(&lessons, &current, seed).map_err(Into::into);
             Some(Event::MetaRetrained(candidate("meta model", retrained)))
+        });
+    }
+
+    pub(super) fn retrain_offload(&mut self, current: Option<OffloadModel>, outcomes: Vec<Outcome>, seed: u64) {
+        self.training.spawn_blocking(move || {
+            let retrained = offload::train(&outcomes, current.as_ref(), seed).map_err(Into::into);
+            Some(Event::OffloadRetrained(candidate("offload model", retrained)))
         });
     }
 

@@ -5,6 +5,7 @@ use super::{
     rules::{Draft, covers},
 };
 use crate::{
+    report::Offloaded,
     resources::{Field, PerResource, RESOURCES, Resources, show},
     view::{Span, amount},
     words,
@@ -54,6 +55,9 @@ pub struct Advice {
     pub target: Option<Target>,
     pub left_out: Option<LeftOut>,
     pub notes: Vec<String>,
+    /// Of all its replicas. Only a learner knows of it.
+    #[serde(default)]
+    pub offload: Offloaded,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -133,6 +137,7 @@ impl Advice {
                 autoscaled: PerResource::from_fn(|resource| case.autoscalers[resource].is_some()),
             }),
             left_out,
+            offload: Offloaded::default(),
             notes: draft.remarks.iter().map(ToString::to_string).collect(),
         }
     }

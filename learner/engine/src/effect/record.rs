@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use trimtab_common::{
     forecast::Forecaster,
+    offload::OffloadModel,
     remedy::Meta,
     units::{Size, Time},
 };
@@ -31,6 +32,7 @@ pub enum Record {
     Model(StoredModel),
     Meta(Box<Meta>),
     PlacementModel(Box<Model>),
+    OffloadModel(OffloadModel),
     Placed(Box<Placed>),
     /// `None` deletes it.
     ReplicaHistory(WorkloadId, Option<ReplicaHistory>),

@@ -8,7 +8,7 @@ use crate::{
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::units::Time;
-use trimtab_common::{forecast::Forecaster, model::ModelError, remedy::Meta};
+use trimtab_common::{forecast::Forecaster, model::ModelError, offload::OffloadModel, remedy::Meta};
 use trimtab_placement::model::Model;
 use trimtab_scaling::autoscaler::GraphHistory;
 use trimtab_scaling::shadow::GraphModel;
@@ -23,6 +23,7 @@ pub struct Restored {
     pub model: Option<StoredModel>,
     pub meta: Option<Meta>,
     pub placement: Option<Model>,
+    pub offload: Option<OffloadModel>,
     pub replica_histories: Vec<(WorkloadId, ReplicaHistory)>,
     pub workloads: Vec<(WorkloadId, WorkloadState)>,
     pub nodes: Vec<(String, Facts)>,

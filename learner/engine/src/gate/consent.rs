@@ -3,7 +3,7 @@
 use crate::{
     change::Refusal,
     cluster::WorkloadId,
-    policy::{Allow, Head, Pause},
+    policy::{Head, Pause},
     view::{Cause, PodView, View},
 };
 
@@ -37,6 +37,7 @@ pub fn to_replace(pod: &PodView<'_>, cause: Cause) -> Result<(), Refusal> {
         return Err(Refusal::BusyHours);
     }
 
+    let by_protect = || pod.allowed_by_protect().filter(|_| !pod.is_in_busy_hours_of_protect());
     let is_allowed = match cause {
         // The power plan is the consent, unless the pod's policy lists what it allows and leaves moves out.
         Cause::Power => {
@@ -50,24 +51,13 @@ pub fn to_replace(pod: &PodView<'_>, cause: Cause) -> Result<(), Refusal> {
         Cause::Sizing => governance.managed && allows_moves,
         Cause::Latency => allows_moves,
         Cause::Admission => governance.policy.is_some_and(|head| head.allow.restart),
-        Cause::Protection => allows_moves || allowed_by_protect(pod).is_some_and(|allow| allow.moves),
+        Cause::Protection => allows_moves || by_protect().is_some_and(|allow| allow.moves),
         Cause::Leak => {
-            governance.policy.is_some_and(|head| head.allow.restart)
-                || allowed_by_protect(pod).is_some_and(|it| it.restart)
+            governance.policy.is_some_and(|head| head.allow.restart) || by_protect().is_some_and(|it| it.restart)
         }
         _ => false,
     };
     if is_allowed { Ok(()) } else { Err(Refusal::NoPolicyAllowsMove) }
-}
-
-/// A workload's own policy can withhold it, by listing what it allows.
-fn allowed_by_protect(pod: &PodView<'_>) -> Option<Allow> {
-    let head = &pod.view.policies.protector_of(pod.node)?.head;
-    if !head.is_enforced() || head.is_busy(pod.view.now) || head.excludes(&pod.workload) || pod.governance.protected {
-        return None;
-    }
-    let own = pod.governance.own.filter(|own| own.lists_allowed);
-    Some(own.map_or(head.allow, |own| head.allow.and(own.allow)))
 }
 
 pub fn to_scale(view: &View, id: &WorkloadId, cause: Cause) -> Result<(), Refusal> {

@@ -1,4 +1,4 @@
-//! Keeps the forecaster and the meta model current, and each node supplied with them.
+//! Keeps the forecaster, the meta model and the offload model current, and each node supplied with them.
 
 mod feedback;
 mod rollout;
@@ -16,11 +16,12 @@ use crate::{
 use rollout::{Rollout, Verdict};
 use serde::{Deserialize, Serialize};
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::Duration,
 };
 use trimtab_common::{
     forecast::Forecaster,
+    offload::Outcome,
     units::{MINUTE, Time},
     wire::Specialists,
 };
@@ -28,6 +29,7 @@ use trimtab_common::{
 const RESEND_AFTER: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 const RESEND_CANDIDATE_AFTER: Duration = MINUTE;
 const RETRAININGS_KEPT: usize = 30;
+const OUTCOMES_KEPT: usize = 4096;
 
 #[derive(Debug, Default)]
 pub struct Models {
@@ -36,6 +38,9 @@ pub struct Models {
     rollout: Option<Rollout>,
     rolled_back: Option<u32>,
     retrainings: Vec<Retraining>,
+    /// Of offload, oldest first, and how many have come since its last training.
+    outcomes: VecDeque<Outcome>,
+    new_outcomes: usize,
     /// By node.
     sent: BTreeMap<String, Sent>,
 }
@@ -67,6 +72,16 @@ impl Loop for Models {
             Observation::Other(Event::MetaRetrained(Some(candidate))) if candidate.loss < candidate.current_loss => {
                 out.update(Update::MetaModel(candidate.model.clone().into()));
             }
+            Observation::Other(Event::OffloadRetrained(Some(candidate))) if candidate.loss < candidate.current_loss => {
+                out.update(Update::OffloadModel(candidate.model.clone()));
+            }
+            Observation::OffloadOutcomes(outcomes) => {
+                for outcome in outcomes.iter().filter(|outcome| outcome.is_possible()) {
+                    self.outcomes.push_back(*outcome);
+                    self.new_outcomes += 1;
+                }
+                self.outcomes.drain(..self.outcomes.len().saturating_sub(OUTCOMES_KEPT));
+            }
             _ => {}
         }
     }
@@ -89,6 +104,7 @@ impl Loop for Models {
         } else if view.now >= self.next_training {
             self.next_training = view.now + view.settings.retrain_every;
             retrain(view, out);
+            self.retrain_offload(view, out);
         }
     }
 
@@ -142,6 +158,14 @@ impl Models {
     /// The last few, oldest first.
     pub fn retrainings(&self) -> &[Retraining] {
         &self.retrainings
+    }
+
+    /// Its test is the latest quarter, which must be new to the model in use too.
+    fn retrain_offload(&mut self, view: &View, out: &mut Outbox) {
+        if self.new_outcomes > self.outcomes.len() / 4 {
+            self.new_outcomes = 0;
+            out.retrain_offload(view.models.offload.clone(), self.outcomes.clone().into(), view.now.0.unsigned_abs());
+        }
     }
 
     fn take_forecaster(&mut self, candidate: &Candidate<Forecaster>, view: &View, out: &mut Outbox) {

@@ -33,6 +33,10 @@ impl Loop for NodeOrders {
             briefing::add(&mut briefing, &pod);
         }
 
+        if let Some(model) = view.models.offload.as_ref().filter(|_| !briefing.offload.is_empty()) {
+            briefing.offload_model = model.to_bytes();
+        }
+
         if orders.containers.iter().any(|order| order.under_quota) {
             let quotas = view.quotas_of(node);
             (orders.cpu_quota, orders.memory_quota) = (quotas.cpu.map(Millicores), quotas.memory.map(Bytes));

@@ -9,6 +9,7 @@ use crate::{
 use trimtab_common::{
     forecast::Forecaster,
     model::Network,
+    offload::{OffloadModel, Outcome},
     remedy::{Lesson, Meta},
     wire::{Message, Relay, Specialists},
 };
@@ -96,6 +97,10 @@ impl Outbox {
 
     pub fn retrain_meta(&mut self, current: Meta, lessons: Vec<Lesson>, seed: u64) {
         self.effect(Effect::RetrainMeta { current: current.into(), lessons, seed });
+    }
+
+    pub fn retrain_offload(&mut self, current: Option<OffloadModel>, outcomes: Vec<Outcome>, seed: u64) {
+        self.effect(Effect::RetrainOffload { current, outcomes, seed });
     }
 
     pub fn train_graph(&mut self, key: &str, simulation: Simulation, seed: u64) {

@@ -6,7 +6,7 @@ use crate::{
     change::{Change, Reason, Refusal},
     cluster::{Node, Pod},
     resources::{PerResource, RESOURCES},
-    view::{Cause, PodView, SURVEY_EVERY, View, used},
+    view::{Cause, PodView, SURVEY_EVERY, View},
 };
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 use trimtab_common::units::{MINUTE, Resource, Time};
@@ -131,8 +131,8 @@ fn lacking(node: &Node, view: &View) -> Option<Resource> {
 
 /// How far a pod is above its request. For want of CPU, only such a pod goes short.
 fn excess(pod: &PodView<'_>, resource: Resource) -> Option<i64> {
-    let now: f64 = pod.containers.iter().filter_map(|container| used(resource, container.reading?)).sum();
-    let excess = now.max(pod.need(resource)) as i64 - pod.requests()[resource].cast_signed();
+    let now: f64 = pod.containers.iter().filter_map(|container| container.used(resource)).sum();
+    let excess = now.max(pod.net_need(resource)) as i64 - pod.requests()[resource].cast_signed();
     (excess > 0 || resource == Resource::Memory).then_some(excess)
 }
 

@@ -1,6 +1,6 @@
 //! The adviser's cases, from what the learner knows.
 
-use super::{Reporter, risks};
+use super::{Reporter, offload, risks};
 use crate::{
     adviser::{Advice, Case, ContainerCase, LeftOut},
     cluster::{Template, Workload, WorkloadId},
@@ -48,6 +48,9 @@ impl<'a> Adviser<'a> {
             let measured = pods[0].containers.iter().filter(|container| container.series.is_some());
             for (mut advice, container) in self.case_of(&pods[0], &pods).advice().into_iter().zip(measured) {
                 advice.notes.extend(risks::dangers(&pods[0], container));
+                let replicas = pods.iter().flat_map(|pod| pod.containers.iter().map(move |it| (pod, it)));
+                let same = replicas.filter(|(_, it)| it.name == container.name);
+                advice.offload = same.map(|(pod, it)| offload::of_container(pod, it)).sum();
                 all.push(advice);
             }
         }

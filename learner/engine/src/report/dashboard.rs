@@ -7,7 +7,7 @@ use crate::{
     loops::admission,
     policy::{Head, Pause, PolicyStatus, Reference},
     resources::{PerResource, RESOURCES},
-    view::{Cluster, PodView, Replicas, SeriesKey, Trend, trends, used},
+    view::{Cluster, PodView, Replicas, SeriesKey, Trend, trends},
 };
 use serde::{Deserialize, Serialize};
 use std::{
@@ -156,7 +156,7 @@ impl Reporter<'_> {
 }
 
 fn used_by(pod: &PodView<'_>) -> Option<Totals> {
-    let sum = |resource| pod.containers.iter().map(|container| used(resource, container.reading?)).sum::<Option<f64>>();
+    let sum = |resource| pod.containers.iter().map(|container| container.used(resource)).sum::<Option<f64>>();
     let [cpu, memory] = RESOURCES.map(sum);
     Some(PerResource { cpu: cpu? as u64, memory: memory? as u64 }.into())
 }

@@ -111,6 +111,10 @@ fn done_by_agent(pod: &PodView<'_>) -> Vec<String> {
         if let Some(limit) = memory.rescued {
             add(format!("rescued: it holds {}, and its memory limit is raised to {limit}", memory.held));
         }
+        if let Some(offload) = container.offload.filter(|offload| offload.out.0 > 0) {
+            let (out, all, freed) = (offload.out, offload.anonymous, offload.freed());
+            add(format!("{out} of its {all} of anonymous memory is offloaded to zram, which frees {freed}"));
+        }
         if memory.braked {
             add("watched for a rescue, with a brake just under its memory limit".into());
         }

@@ -1,16 +1,16 @@
 //! How each node and its agent are doing.
 
-use super::{Finding, Reporter, Totals, status::has_resize_to_finish};
+use super::{Finding, Offloaded, Reporter, Totals, offload, status::has_resize_to_finish};
 use crate::{
     cluster::Node,
     loops::remedy,
-    resources::{RESOURCES, show},
+    resources::{PerResource, RESOURCES, show},
     view::{Agent, MOST_SERIES, Overuse, View, first_to_die, used},
 };
 use serde::{Deserialize, Serialize};
 use trimtab_common::{
     units::{Bytes, Millicores, Resource, Time},
-    wire::{Ceiling, ContainerReport, Dropped, Report, Sensors},
+    wire::{Ceiling, Dropped, Report, Sensors},
 };
 
 const OBSTACLES_SHOWN: usize = 3;
@@ -55,6 +55,8 @@ pub struct NodeStatus {
     /// What is kept for whatever runs outside its pods.
     #[serde(default)]
     pub system: Totals,
+    #[serde(default)]
+    pub offload: Offloaded,
     /// In how many seconds its memory runs out at the present rate, if within a day, and the pod that would go first.
     pub out_of_memory_in: Option<u64>,
     pub first_to_die: Option<String>,
@@ -102,8 +104,7 @@ fn node_status(view: &View, node: &Node) -> NodeStatus {
     let last = agent.and_then(|agent| agent.report.as_ref());
     let (orders, facts) = (agent.and_then(|agent| agent.orders.as_ref()), agent.map(|agent| &agent.facts));
     let runs_out = current.and(agent).and_then(|agent| agent.memory_trend.runs_out_in());
-    let cpu: Millicores = readings_under_quota(view, node).filter_map(|reading| Some(reading.cpu?.usage)).sum();
-    let memory = readings_under_quota(view, node).filter_map(|reading| Some(reading.memory?.working_set)).sum();
+    let under_quota = PerResource::from_fn(|resource| used_under_quota(view, node, resource) as u64).into();
     NodeStatus {
         out_of_memory_in: runs_out.map(|time| time.as_secs()),
         first_to_die: runs_out.and_then(|_| first_to_die(view.pods_on(node))).map(|pod| pod.full_name()),
@@ -128,15 +129,16 @@ fn node_status(view: &View, node: &Node) -> NodeStatus {
             && agent.is_some_and(Agent::is_briefed),
         cpu_quota: orders.and_then(|orders| orders.cpu_quota).map(Millicores::cores),
         memory_quota: orders.and_then(|orders| orders.memory_quota),
-        under_quota: Totals { cpu: cpu.cores(), memory },
+        under_quota,
+        offload: offload::of_node(view, node),
         system: Totals { cpu: node.system.cpu.cores(), memory: node.system.memory },
         reapplied: last.map_or(0, |(_, report)| report.node.reapplied),
         dropped: last.map(|(_, report)| report.node.dropped).unwrap_or_default(),
     }
 }
 
-fn readings_under_quota<'a>(view: &'a View, node: &'a Node) -> impl Iterator<Item = &'a ContainerReport> {
-    view.pods_under_quota(node).flat_map(|pod| pod.containers).filter_map(|container| container.reading)
+fn used_under_quota(view: &View, node: &Node, resource: Resource) -> f64 {
+    view.pods_under_quota(node).flat_map(|pod| pod.containers).filter_map(|container| container.used(resource)).sum()
 }
 
 /// By how much a node's pods exceed a quota, and why nothing is done about it.
@@ -151,7 +153,7 @@ pub fn unmet_quota(view: &View, node: &Node, resource: Resource) -> Option<Strin
     if view.report_of(&node.name)?.containers.iter().filter_map(used_by).sum::<f64>() <= most {
         return None;
     }
-    let used: f64 = readings_under_quota(view, node).filter_map(used_by).sum();
+    let used = used_under_quota(view, node, resource);
     if used <= most {
         return None;
     }

@@ -40,6 +40,11 @@ impl Reporter<'_> {
         if let Some(Outcome::Failed(error)) = pod.journal.last().map(|entry| &entry.outcome) {
             risks.push(format!("the last resize failed: {error}"));
         }
+        if let Some(Err(why)) = self.view.zram_of(pod.node)
+            && pod.containers.iter().any(|container| pod.may_offload(container))
+        {
+            risks.push(format!("nothing is offloaded on {}, since {why}; see `trimtab-agent doctor`", pod.node.name));
+        }
         risks.extend(self.view.fault_in_hints(pod));
         if let Some(refusal) = self.loops.rescheduling.refusal(pod) {
             risks.push(format!("it is past its hard latency limit, but {refusal}"));
@@ -134,7 +139,7 @@ fn shortfall(replicas: &Replicas<'_>) -> Option<String> {
     for pod in &replicas.pods {
         for container in &pod.containers {
             if let Some(share) = pod.share(container).and_then(|share| share.memory_limit)
-                && let Some(held) = container.memory().map(|memory| memory.held)
+                && let Some(held) = pod.firm_memory(container)
                 && held > share.times(LEEWAY)
             {
                 return Some(format!(

@@ -1,6 +1,6 @@
 //! What `trimtab status` shows: what is saved, and what is at risk.
 
-use super::{GraphStatus, NodeStatus, PowerStatus, Reporter, Retraining, advice::Adviser, risks};
+use super::{GraphStatus, NodeStatus, Offloaded, PowerStatus, Reporter, Retraining, advice::Adviser, risks};
 use crate::{
     change::Reason,
     cluster::{Node, PowerState, WorkloadId},
@@ -28,6 +28,11 @@ pub struct Status {
     pub pods: usize,
     pub managed_pods: usize,
     pub reserved: Reserved,
+    #[serde(default)]
+    pub offload: Offloaded,
+    /// Its ID, once one has done better than the rule.
+    #[serde(default)]
+    pub offload_model: Option<u32>,
     pub model: ModelStatus,
     /// The ID of the meta model, and how many workloads have a specialist.
     pub meta_model: u32,
@@ -218,6 +223,8 @@ impl Reporter<'_> {
             pods: view.cluster.pod_count(),
             managed_pods,
             reserved,
+            offload: nodes.iter().map(|node| node.offload).sum(),
+            offload_model: view.models.offload.as_ref().map(|model| model.id()),
             model: self.model_status(),
             meta_model: view.models.meta.id(),
             specialists: view.workloads.specialist_count(),

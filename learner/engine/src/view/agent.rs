@@ -136,13 +136,19 @@ pub fn most_memory(node: &Node, report: Option<&Report>) -> Bytes {
 }
 
 /// Makes unknown what the node cannot have measured, as when a counter has leapt.
-pub fn drop_impossible(report: &mut Report, node: &Node) {
-    let most = most_memory(node, Some(report));
+pub fn drop_impossible(report: &mut Report, node: &Node, zram: Bytes) {
+    let most = most_memory(node, Some(report)) + zram;
     for container in &mut report.containers {
         container.cpu.take_if(|cpu| {
             cpu.usage > node.capacity.cpu.times(MEASURING_ERROR) || !is_possible_demand(cpu.demand, node)
         });
         container.memory.take_if(|memory| memory.usage.max(memory.held_peak).max(memory.held) > most);
+    }
+}
+
+pub fn drop_impossible_offload(details: &mut Details) {
+    for container in &mut details.containers {
+        container.offload.take_if(|it| it.out > it.anonymous || !(0.0..=1.0).contains(&it.compression));
     }
 }
 

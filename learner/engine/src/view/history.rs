@@ -7,7 +7,7 @@ mod series;
 mod startup;
 mod trends;
 
-pub use memo::{Memo, THROTTLED};
+pub use memo::{Memo, Spare, THROTTLED};
 pub use replicas::ReplicaHistory;
 pub use series::{Learned, Sample, Series, SeriesKey};
 pub use startup::START;
@@ -195,7 +195,9 @@ impl View {
                 let (start_peak, journal) = (series.startups.take_peak(), self.journal.resizes_of(&pod.uid));
 
                 let before = series.memo.clone();
-                Evidence { pod, container, report, details, start_peak, journal, now }.add_to(&mut series.memo);
+                let settings = &self.settings;
+                Evidence { pod, container, report, details, start_peak, journal, settings, now }
+                    .add_to(&mut series.memo);
                 series.last_seen = now;
                 if series.memo.new_image_at != before.new_image_at {
                     series.learned = Duration::ZERO;

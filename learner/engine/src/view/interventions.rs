@@ -6,7 +6,9 @@ use crate::{
     effect::{Effect, Record},
 };
 use std::time::Duration;
-use trimtab_common::wire::{Danger, Intervention, MOST_INTERVENTIONS, Measure, MemoryFigures, Message, Shortage};
+use trimtab_common::wire::{
+    Danger, Intervention, MOST_INTERVENTIONS, Measure, MemoryFigures, Message, Setback, Shortage,
+};
 
 pub const ENDED: &str = "EndedToSaveNode";
 const MOST_DEPARTED: usize = 500;
@@ -62,6 +64,8 @@ impl View {
         let (cause, event) = match (measure, is_advice) {
             (Measure::CutsLifted(_), _) => (Cause::Rollback, "CutsLifted"),
             (Measure::Slowed(Shortage::NodeQuota | Shortage::OwnQuota), _) => (Cause::Quota, "SlowedForQuota"),
+            (Measure::OffloadBegun, _) => (Cause::Offload, "OffloadBegun"),
+            (Measure::OffloadHalted(..), _) => (Cause::Offload, "OffloadHalted"),
             (Measure::CacheTaken(_), false) => (Cause::Protection, "CacheTakenToSaveNode"),
             (Measure::CacheTaken(_), true) => (Cause::Protection, "WouldTakeCacheToSaveNode"),
             (Measure::Slowed(Shortage::Node) | Measure::WritesSlowed(_), false) => {
@@ -81,7 +85,8 @@ impl View {
             step: Some(Step::Agent { measure, is_advice }),
             ..Entry::new(self.journal.next_id(), at, &workload, cause, reason(&node.name, intervention))
         };
-        let (note, is_warning) = (format!("{entry}: {}", entry.reason), !matches!(measure, Measure::CacheTaken(_)));
+        let is_warning = cause != Cause::Offload && !matches!(measure, Measure::CacheTaken(_));
+        let note = format!("{entry}: {}", entry.reason);
         effects.push(Effect::Persist(Record::Entry(entry.clone())));
         effects.extend(pod.map(|pod| Effect::pod_event(pod, event, note, is_warning)));
         self.journal.add(entry);
@@ -108,6 +113,12 @@ fn reason(node: &str, intervention: &Intervention) -> String {
         }
         Measure::Slowed(Shortage::NodeQuota) => format!("{grew}, and the memory quota of {node} was used up"),
         Measure::Slowed(Shortage::OwnQuota) => format!("{grew}, and its memory quota was used up"),
+        Measure::OffloadBegun => format!("{name} held {held}, and its policy allows Offload"),
+        Measure::OffloadHalted(Setback::PagesReturned, _) => format!("{name} needed pages again that were out"),
+        Measure::OffloadHalted(Setback::Pressure, _) => format!("{name} had to wait for memory"),
+        Measure::OffloadHalted(Setback::Latency, _) => "its latency rose by more than its policy tolerates".into(),
+        Measure::OffloadHalted(Setback::Incompressible, _) => format!("the pages of {name} do not compress"),
+        Measure::OffloadHalted(Setback::Immovable, _) => format!("the kernel could not move the memory of {name}"),
         Measure::CutsLifted(Some(share)) => {
             format!("it slowed by {:.0}% under a cut, and no learner answered", 100.0 * share)
         }

@@ -46,7 +46,12 @@ impl View {
                 return Some(Observation::SurveyAnswered { node });
             }
             Ok(Message::Distances(_)) => {}
-            Ok(Message::Details(details)) if is_welcome => self.agents.entry(node).or_default().details = Some(details),
+            Ok(Message::Details(mut details)) if is_welcome => {
+                let outcomes = std::mem::take(&mut details.outcomes);
+                agent::drop_impossible_offload(&mut details);
+                self.agents.entry(node).or_default().details = Some(details);
+                return (is_node && !outcomes.is_empty()).then_some(Observation::OffloadOutcomes(outcomes));
+            }
             Ok(Message::Interventions(all)) => return self.take_interventions(node, all, effects),
             Ok(Message::Backfill(summaries)) => self.take_backfill(&node, &summaries, effects),
             Ok(Message::Online { agent_version, board }) if is_welcome => {
@@ -65,7 +70,8 @@ impl View {
     fn take_report(&mut self, node: String, mut report: Report, effects: &mut Vec<Effect>) -> Option<Observation> {
         let name = node.as_str();
         if let Some(node) = self.cluster.node(name) {
-            agent::drop_impossible(&mut report, node);
+            let zram = self.zram_of(node).and_then(Result::ok).unwrap_or_default();
+            agent::drop_impossible(&mut report, node, zram.size);
         }
         self.agents.entry(name.to_owned()).or_default();
         self.measure_system(name, &report);
@@ -97,7 +103,7 @@ impl View {
             gpu_buffers = gpu_buffers + (Bytes(pod.requests().memory) - held.sum());
         }
 
-        let used = system::outside_pods(node, report, agent.services(), gpu_buffers);
+        let used = system::outside_pods(node, report, agent.details.as_ref(), gpu_buffers);
         agent.system.add(used, Duration::from_millis(report.span_ms.into()));
         agent.facts.system = agent.system.reserve(agent.facts.system);
         if let Some(node) = self.cluster.node_mut(name) {

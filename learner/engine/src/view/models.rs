@@ -6,6 +6,7 @@ use serde::Serialize;
 use std::time::Duration;
 use trimtab_common::{
     forecast::Forecaster,
+    offload::OffloadModel,
     remedy::{Harms, Meta, Squeeze},
     units::{DAY, Time},
 };
@@ -19,6 +20,8 @@ pub struct Models {
     pub forecaster: StoredModel,
     pub meta: Meta,
     pub placement: Model,
+    /// None is shipped. The rule stands in until one that was trained on this cluster beats it.
+    pub offload: Option<OffloadModel>,
     /// How many model files have been sent to nodes since the learner started.
     pub pushed: u64,
 }

@@ -86,7 +86,23 @@ impl Series {
 impl PodView<'_> {
     pub fn needed(&self, container: &ContainerView<'_>, span: Span) -> Option<Resources> {
         let (view, has_gpu_buffers) = (self.view, self.has_gpu_buffers());
-        Some(container.series?.need(container, container.declared, has_gpu_buffers, span, &view.settings, view.now))
+        let series = container.series?;
+        let mut sizes = series.need(container, container.declared, has_gpu_buffers, span, &view.settings, view.now);
+        // A manifest must also serve a pod that has just started, with nothing out.
+        if span == Span::Now && !self.is_guaranteed() {
+            sizes.memory_request = sizes.memory_request.map(|request| self.net_of_offload(container, request));
+        }
+        Some(sizes)
+    }
+
+    fn net_of_offload(&self, container: &ContainerView<'_>, request: Bytes) -> Bytes {
+        let is_unheard =
+            container.running.is_some() && (self.report.is_none() || self.view.zram_of(self.node).is_none());
+        if is_unheard && container.series.is_some_and(|it| it.memo.spare.is_some()) && self.may_offload(container) {
+            return request.min(container.spec.memory_request.unwrap_or(request));
+        }
+        let freed = self.freed_for_good(container).floor_to(Bytes::mib(1));
+        (request - freed).max(LEAST.memory_request.unwrap_or_default())
     }
 
     /// How low right-sizing may take a field for now. A till that is idle all night says nothing of its day, so a cut

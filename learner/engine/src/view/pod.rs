@@ -1,15 +1,18 @@
 //! A pod with all that is known about it: what most loops and rules look at.
 
-use super::{Entry, Outcome, Plan, START, Series, View, WorkloadState, agent, means::Mean};
+use super::{
+    Entry, Outcome, Plan, START, Series, View, WorkloadState, agent,
+    means::{Mean, used},
+};
 use crate::{
     cluster::{Budget, Container, Harm, Limits, Node, Pod},
-    policy::{Governance, Manage, NodeRule},
+    policy::{Allow, Governance, Manage, NodeRule},
     resources::{Bounds, Field, Floor, PerResource, Resources, Sizes},
 };
 use std::{ops::Deref, time::Duration};
 use trimtab_common::{
     units::{Bytes, MINUTE, Millicores, Resource, Time},
-    wire::{ContainerReport, MemoryReport, Report, Shortage},
+    wire::{ContainerReport, MemoryReport, OffloadDetails, Report, Shortage},
 };
 
 /// No limit grows past this many times what a rescue may give, so that a leak cannot take the node.
@@ -36,6 +39,7 @@ pub struct ContainerView<'a> {
     pub object: &'a Container,
     pub declared: Resources,
     pub reading: Option<&'a ContainerReport>,
+    pub offload: Option<OffloadDetails>,
     pub series: Option<&'a Series>,
     pub means: PerResource<Option<Mean>>,
     /// By the last report, a cut of ours throttles it or takes its cache.
@@ -66,6 +70,12 @@ impl ContainerView<'_> {
     /// Whether it sizes itself by its memory limit, so that a lower limit would only lower its use.
     pub fn sizes_itself_by_limit(&self) -> bool {
         self.follows_limit || self.series.is_some_and(|series| series.memo.jvm)
+    }
+
+    /// In the resource's own unit, and net of what offload has freed.
+    pub fn used(&self, resource: Resource) -> Option<f64> {
+        let freed = if resource == Resource::Memory { self.freed() } else { Bytes(0) };
+        Some((used(resource, self.reading?)? - freed.0 as f64).max(0.0))
     }
 
     /// What it would use if it were let, in the resource's own unit.
@@ -115,6 +125,7 @@ impl<'a> PodView<'a> {
                 object: container,
                 declared: pod.declared(container),
                 reading,
+                offload: agent.zip(reading).and_then(|(agent, it)| agent.details.as_ref()?.of(&it.id)?.offload),
                 series: view.history.series_of(pod, container, node),
                 means: PerResource::from_fn(|resource| measured[resource].0),
                 restricted: PerResource::from_fn(|resource| measured[resource].1),
@@ -232,11 +243,26 @@ impl<'a> PodView<'a> {
 
     /// The pods of a Job get their size when they are created, and a bare pod only if a policy names it.
     pub fn is_resized_in_place(&self) -> bool {
-        if self.workload.is_service() {
-            return true;
-        }
+        self.workload.is_service() || self.is_named_by_its_policy()
+    }
+
+    pub fn is_named_by_its_policy(&self) -> bool {
         let ruling = self.view.policies.ruling(&self.view.cluster.subject(self.object));
         ruling.main.is_some_and(|policy| policy.target.name.is_some())
+    }
+
+    /// What its node's `protect` allows. A workload's own policy can withhold it, by listing what it allows.
+    pub fn allowed_by_protect(&self) -> Option<Allow> {
+        let head = &self.view.policies.protector_of(self.node)?.head;
+        if !head.is_enforced() || head.excludes(&self.workload) || self.governance.protected {
+            return None;
+        }
+        let own = self.governance.own.filter(|own| own.lists_allowed);
+        Some(own.map_or(head.allow, |own| head.allow.and(own.allow)))
+    }
+
+    pub fn is_in_busy_hours_of_protect(&self) -> bool {
+        self.view.policies.protector_of(self.node).is_some_and(|policy| policy.head.is_busy(self.view.now))
     }
 
     pub fn may_rescue(&self, container: &Container) -> bool {
@@ -281,18 +307,28 @@ impl<'a> PodView<'a> {
         self.containers.iter().filter_map(|container| container.need(resource)).sum()
     }
 
-    /// What a quota cannot take from it without harm: cache does not count.
+    /// Less what offload has freed.
+    pub fn net_need(&self, resource: Resource) -> f64 {
+        let freed = if resource == Resource::Memory {
+            self.containers.iter().map(ContainerView::freed).sum()
+        } else {
+            Bytes(0)
+        };
+        (self.need(resource) - freed.0 as f64).max(0.0)
+    }
+
+    /// What a quota cannot take from it without harm: cache and idle memory that is offloaded do not count.
     pub fn firm_need(&self, resource: Resource) -> f64 {
         match resource {
             Resource::Cpu => self.need(resource),
-            Resource::Memory => self.containers.iter().filter_map(|it| Some(it.memory()?.held.0 as f64)).sum(),
+            Resource::Memory => self.containers.iter().filter_map(|it| Some(self.firm_memory(it)?.0 as f64)).sum(),
         }
     }
 
     /// What it takes of a node: its requests, or its use if that is more.
     pub fn footprint(&self) -> PerResource<u64> {
         let requests = self.requests();
-        PerResource::from_fn(|resource| requests[resource].max(self.need(resource) as u64))
+        PerResource::from_fn(|resource| requests[resource].max(self.net_need(resource) as u64))
     }
 
     /// How much of one of its budgets is spent. A resize is noted before it is made, and so also if it then fails.

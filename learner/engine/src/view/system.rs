@@ -9,7 +9,7 @@ use crate::{
 use std::time::Duration;
 use trimtab_common::{
     units::{Bytes, MINUTE, Millicores, Size},
-    wire::{Report, Services},
+    wire::{Details, Report},
 };
 
 const MEAN_OVER: Duration = Duration::from_secs(15 * MINUTE.as_secs());
@@ -29,13 +29,16 @@ pub struct SystemUse {
 
 /// By a report that still has all of the node's containers. `gpu_buffers` is what its GPU pods request beyond what
 /// their cgroups hold: the node's figures include their buffers, which are not to be counted twice.
-pub fn outside_pods(node: &Node, report: &Report, services: Services, gpu_buffers: Bytes) -> PerResource<f64> {
+pub fn outside_pods(node: &Node, report: &Report, details: Option<&Details>, gpu_buffers: Bytes) -> PerResource<f64> {
+    let services = details.and_then(|details| details.services).unwrap_or_default();
     let (mut cpu, mut memory) = (0.0, Bytes(0));
     // A node that is itself a container reports the figures of its host.
     let is_whole_host = report.node.memory_total.0.abs_diff(node.capacity.memory.0) < node.capacity.memory.0 / 20;
     if is_whole_host {
         let used: Millicores = report.containers.iter().filter_map(|it| Some(it.cpu?.usage)).sum();
         let held: Bytes = report.containers.iter().filter_map(|it| Some(it.memory?.held)).sum();
+        // What its pages take in zram stays with a pod, whose request covers that.
+        let held = held - details.iter().flat_map(|it| &it.containers).filter_map(|it| Some(it.offload?.freed())).sum();
         // It may be negative: the two are not read at one moment, and their errors must cancel.
         cpu = report.node.cpu_usage.map_or(0.0, |all| all.min(node.capacity.cpu).0 as f64 - used.0 as f64);
         memory = report.node.memory_total - report.node.memory_available - held - gpu_buffers;

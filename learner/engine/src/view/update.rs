@@ -8,6 +8,7 @@ use crate::{
 };
 use std::sync::Arc;
 use trimtab_common::{
+    offload::{OffloadModel, Outcome},
     remedy::{Lesson, Meta},
     wire::Vote,
 };
@@ -41,6 +42,7 @@ pub enum Observation {
     },
     /// The workloads whose cuts an agent has lifted, each with the share by which it had slowed, or `None` for a restart.
     CutsLifted(Vec<(WorkloadId, Option<f32>)>),
+    OffloadOutcomes(Vec<Outcome>),
     /// One that is not the view's business, or not only.
     Other(Event),
 }
@@ -69,6 +71,7 @@ pub enum Update {
     Forecaster(Box<StoredModel>),
     MetaModel(Box<Meta>),
     PlacementModel(Box<Model>),
+    OffloadModel(OffloadModel),
     ModelPushed,
 }
 
@@ -189,6 +192,10 @@ impl View {
                 self.workloads.teach_all(&meta);
                 self.models.meta = (*meta).clone();
                 effects.push(Effect::Persist(Record::Meta(meta)));
+            }
+            Update::OffloadModel(model) => {
+                self.models.offload = Some(model.clone());
+                effects.push(Effect::Persist(Record::OffloadModel(model)));
             }
             Update::PlacementModel(model) => {
                 self.models.placement = (*model).clone();

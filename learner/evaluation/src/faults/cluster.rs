@@ -58,6 +58,7 @@ impl Consent {
             moves: a.moves || b.moves,
             scale: a.scale || b.scale,
             restart: a.restart || b.restart,
+            offload: false,
         })
     }
 
@@ -143,7 +144,12 @@ fn policy_head(injector: &mut Injector, namespace: Option<&str>, name: &str, sha
     let [moves, scale, restart, cpu, memory, advises] = [2, 2, 2, 3, 3, 5].map(|count| injector.one_in(count));
     let kind = if namespace.is_some() { Quota::OfUsage } else { Quota::OfCapacity };
     let quota = PerResource { cpu: cpu.then_some(kind(shares[0])), memory: memory.then_some(kind(shares[1])) };
-    Head { allow: Allow { resize: true, moves, scale, restart }, quota, enforce: !advises, ..head(namespace, name) }
+    Head {
+        allow: Allow { resize: true, moves, scale, restart, offload: false },
+        quota,
+        enforce: !advises,
+        ..head(namespace, name)
+    }
 }
 
 /// The same shape with random weights, small or huge.

@@ -83,7 +83,7 @@ impl Stack {
 
     /// What its user applies. All but the node quota are defaults.
     pub(super) fn objects(self, work: &Work, world: &World) -> Vec<Object> {
-        let allow = Allow { scale: false, ..Allow::ALL };
+        let allow = Allow { scale: false, offload: false, ..Allow::ALL };
         let sizing = WorkloadPolicy { head: Head { allow, ..head(Some(NAMESPACE), "size") }, ..Default::default() };
         let quota = PerResource { cpu: None, memory: Some(Quota::OfCapacity(NODE_QUOTA)) };
         let relief = NodePolicy { head: Head { allow, quota, ..head(None, "relief") }, ..Default::default() };

@@ -68,7 +68,7 @@ pub fn probe() -> Latency {
     Latency { source: Some(Source::Probe { port: 80, path: "/".into() }), ..Latency::DEFAULT }
 }
 
-pub const ALL: Allow = Allow { restart: false, ..Allow::ALL };
+pub const ALL: Allow = Allow { restart: false, offload: false, ..Allow::ALL };
 
 pub fn with(mut pod: Pod, change: impl FnOnce(&mut cluster::Pod)) -> Pod {
     change(&mut pod.object);

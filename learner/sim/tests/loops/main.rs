@@ -8,6 +8,7 @@ mod graphs;
 mod guard;
 mod helpers;
 mod moves;
+mod offload;
 mod paper;
 mod placement;
 mod policies;

@@ -45,6 +45,9 @@ pub async fn page(visitor: Visitor) -> Page {
         ),
         ("Placement".into(), status.placement_model, "Picks the site and the node.".into()),
     ];
+    let offload = status
+        .offload_model
+        .map(|id| ("Offload".into(), id, "Paces the steps of offload. It was trained on this cluster.".into()));
     let graphs = status
         .graphs
         .iter()
@@ -56,7 +59,7 @@ pub async fn page(visitor: Visitor) -> Page {
     let content = html! {
         #models data-live {
             (frame::table("Models in use", frame::columns(&["Model", "ID", "State"]), html! {
-                @for (name, id, state) in fixed.into_iter().chain(graphs) { tr { th scope="row" { (name) } td { code { (format!("{id:08x}")) } } td.text { (state) } } }
+                @for (name, id, state) in fixed.into_iter().chain(offload).chain(graphs) { tr { th scope="row" { (name) } td { code { (format!("{id:08x}")) } } td.text { (state) } } }
             }))
             h2 { "The forecaster on this cluster" }
             @if model.retrainings.is_empty() { (frame::empty(html! { "It has not been retrained since the learner started. That takes a few hours of history." })) }

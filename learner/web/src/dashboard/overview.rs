@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use trimtab_common::units::Bytes;
 use trimtab_engine::{
     policy::Phase,
-    report::{Capacity, Loss, Status, Totals},
+    report::{Capacity, Loss, Offloaded, Status, Totals},
 };
 
 const SHOWN: usize = 12;
@@ -87,6 +87,13 @@ fn freed(title: &str, from: Totals, to: Totals, capacity: &Capacity) -> Markup {
     }
 }
 
+/// Unlike a reservation, this is memory that is no longer in use.
+fn ram(offload: Offloaded) -> Markup {
+    html! { @if let Some(sentence) = offload.sentence() {
+        .card { h3 { "RAM really freed" } p.figure { (offload.freed) } p.quiet { (sentence.replace('`', "")) } }
+    } }
+}
+
 pub async fn page(visitor: Visitor) -> Page {
     let (status, capacity) = (visitor.ask(Question::Status).await?, visitor.ask(Question::Capacity).await?);
     let content = html! { #overview data-live {
@@ -98,6 +105,7 @@ pub async fn page(visitor: Visitor) -> Page {
                 (bars("Memory", &status, &capacity, |it| it.memory.0 as f64, |bytes| Bytes(bytes as u64).to_string()))
                 (freed("Freed so far", status.reserved.declared, status.reserved.now, &capacity))
                 (freed("Could still be freed", status.reserved.now, status.reserved.advised, &capacity))
+                (ram(status.offload))
             }
             p { (status.managed_pods) " of " (count(status.pods, "pod")) " on " (count(status.nodes.len(), "node")) " are managed. " a href="/workloads" { "See where most could be freed" } "." }
             @if let Some(power) = &status.power { p { a href="/power" { "Power" } ": " (power.status.reason) "." } }

@@ -40,6 +40,7 @@ fn form(draft: &Draft) -> Markup {
         ("moves", draft.moves, "Move pods"),
         ("scale", draft.scale, "Change replicas"),
         ("restart", draft.restart, "Restart pods"),
+        ("offload", draft.offload, "Compress idle memory"),
     ];
     html! { form.card.fields action="/policies/draft#preview" {
         input type="hidden" name="for_nodes" value=(draft.for_nodes);

@@ -19,6 +19,7 @@ use trimtab_engine::{
     adviser::Advice,
     cluster::WorkloadId,
     policy::{Pause, Reference, Revert},
+    report::Offloaded,
     view::Trend,
 };
 
@@ -159,6 +160,7 @@ pub async fn page(
             @for it in &view.advice { p.quiet {
                 (container(it)) ": " @for text in it.why.iter().chain(&it.notes).chain(&it.why_no_patch()) { (words::sentence(text)) " " }
             } }
+            @if let Some(sentence) = view.advice.iter().map(|it| it.offload).sum::<Offloaded>().sentence() { p.quiet { (sentence.replace('`', "")) } }
             @if !detail.patch.trim().is_empty() { (frame::copyable("patch", &detail.patch)) }
         }
         h2 { "Changes" }

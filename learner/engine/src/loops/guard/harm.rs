@@ -45,7 +45,14 @@ pub fn is_restricted(pod: &PodView<'_>) -> bool {
 
 /// Whether a cut may be why the pod fares as it does.
 pub fn is_exposed(pod: &PodView<'_>) -> bool {
-    !pod.governance.paused && (is_restricted(pod) || is_scaled_down(pod) || had_its_request_cut(pod))
+    !pod.governance.paused
+        && (is_restricted(pod) || is_scaled_down(pod) || had_its_request_cut(pod) || is_being_offloaded(pod))
+}
+
+fn is_being_offloaded(pod: &PodView<'_>) -> bool {
+    pod.containers
+        .iter()
+        .any(|container| container.offload.is_some_and(|it| it.is_moving) && pod.may_offload(container))
 }
 
 fn is_scaled_down(pod: &PodView<'_>) -> bool {

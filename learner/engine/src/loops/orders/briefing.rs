@@ -7,8 +7,8 @@ use crate::{
 };
 use std::time::Duration;
 use trimtab_common::{
-    units::{Bytes, DAY, HOUR, Resource},
-    wire::{Briefing, ContainerMemory, DeclaredRequest, GuardedPod, Measure, PodMemory, Protection},
+    units::{Bytes, DAY, HOUR, Millicores, Resource},
+    wire::{Briefing, ContainerMemory, DeclaredRequest, GuardedPod, Measure, OffloadOrder, PodMemory, Protection},
 };
 
 /// Usual sizes go up in such steps, since an agent stores each new briefing.
@@ -25,6 +25,7 @@ pub fn protection(view: &View, node: &Node) -> Option<Protection> {
 pub fn add(briefing: &mut Briefing, pod: &PodView<'_>) {
     briefing.declared_cpu.0.extend(declared_requests(pod));
     briefing.guarded.extend(guarded(pod));
+    briefing.offload.extend(pod.containers.iter().filter_map(|container| offload(pod, container)));
 
     let governance = &pod.governance;
     let has_memory_quota = governance.node_quota.memory.or(governance.quota.memory).is_some() && !governance.paused;
@@ -38,6 +39,25 @@ pub fn add(briefing: &mut Briefing, pod: &PodView<'_>) {
             containers: pod.containers.iter().map(|it| (it.name.clone(), memory(pod, it))).collect(),
         });
     }
+}
+
+fn offload(pod: &PodView<'_>, container: &ContainerView<'_>) -> Option<OffloadOrder> {
+    if !pod.is_offloaded(container) {
+        return None;
+    }
+    let (view, series) = (pod.view, container.series?);
+    let has_history = series.sizers.cpu.observed() >= view.settings.warm_up;
+    let is_busy = pod.governance.busy || pod.is_in_busy_hours_of_protect();
+    let may_cut = !is_busy && !container.is_rolled_back(view.now) && view.can_journal;
+    let busy_cpu = Millicores::from_cores(series.sizers.cpu.busy_use());
+    Some(OffloadOrder {
+        pod_uid: pod.uid.clone(),
+        name: container.name.clone(),
+        known: series.memo.spare.filter(|spare| spare.is_proven).map_or(0.0, |spare| spare.share),
+        // Rounded down to a power of two, for the same reason as usual sizes.
+        busy_cpu: Millicores(busy_cpu.0.checked_ilog2().map_or(0, |power| 1 << power)),
+        rests: !(has_history && may_cut && pod.ready) || pod.is_measuring_latency(),
+    })
 }
 
 fn memory(pod: &PodView<'_>, container: &ContainerView<'_>) -> ContainerMemory {
@@ -90,7 +110,8 @@ fn guarded(pod: &PodView<'_>) -> Option<GuardedPod> {
     let stored = pod.state.and_then(|state| state.latency).filter(|_| is_probed);
     let usual_latency = stored.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
 
-    let is_cut = minds_throttling || pod.governance.under_quota || (usual_latency.is_some() && has_cut_request(pod));
+    let may_slow = has_cut_request(pod) || pod.containers.iter().any(|it| pod.is_offloaded(it));
+    let is_cut = minds_throttling || pod.governance.under_quota || (usual_latency.is_some() && may_slow);
     let tolerated = latency.max_increase;
     is_cut.then(|| GuardedPod { pod_uid: pod.uid.clone(), usual_latency, tolerated, minds_throttling, cpu_limits })
 }

@@ -29,7 +29,9 @@ fn wanted(pod: &PodView<'_>, container: &ContainerView<'_>, share: Resources, fi
     }
     let lowest = match field {
         MEMORY_LIMIT => container.safe_memory_limit(pod.view.now)?,
-        Field::Request(Resource::Memory) => container.memory()?.held.ceil_to(Bytes::mib(1)).0,
+        Field::Request(Resource::Memory) => {
+            (container.memory()?.held - pod.freed_for_good(container)).ceil_to(Bytes::mib(1)).0
+        }
         _ => 0,
     };
     Some(wanted.max(lowest).min(current))

@@ -103,7 +103,9 @@ fn lowest(pod: &PodView<'_>, container: &ContainerView<'_>, field: Field) -> Opt
     let now = pod.view.now;
     match field {
         Field::Request(Resource::Cpu) => Some(0),
-        Field::Request(Resource::Memory) => Some(container.memory()?.held.ceil_to(Bytes::mib(1)).0),
+        Field::Request(Resource::Memory) => {
+            Some((container.memory()?.held - pod.freed_for_good(container)).ceil_to(Bytes::mib(1)).0)
+        }
         Field::Limit(Resource::Memory) => container.safe_memory_limit(now),
         Field::Limit(Resource::Cpu) => {
             let last = pod.journal.iter().rfind(|entry| entry.touches(&container.name, field));

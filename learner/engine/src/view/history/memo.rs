@@ -1,6 +1,7 @@
 //! What usage alone does not tell of a container: kills, throttling, starts, cache and new images.
 
 use crate::{
+    Settings,
     cluster::{Container, CutBan, Kill, Pod},
     resources::{Field, Floor, MEMORY_LIMIT, PerResource},
     view::Entry,
@@ -20,6 +21,19 @@ const BLAME_LASTS: Duration = Duration::from_secs(30 * DAY.as_secs());
 pub const THROTTLED: u16 = 20;
 /// Longer than a day, so that the busy hours renew it.
 const CACHE_LASTS: Duration = Duration::from_secs(2 * DAY.as_secs());
+
+/// A share of memory is remembered in such steps, rounded down, since every change is a write.
+const SHARE_STEP: f32 = 0.05;
+
+/// How much of its anonymous memory can stay out.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spare {
+    pub share: f32,
+    /// An agent has watched a replica for a day, and so through its busy time.
+    pub is_proven: bool,
+    /// When a replica last gave this answer, to within half a day.
+    at: Time,
+}
 
 /// It is stored, so a restarted learner does not repeat a mistake.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +56,7 @@ pub struct Memo {
     pub active_cache: Option<Floor>,
     /// A replica has lost its active cache and not missed it, which speaks for the others too.
     pub cache_disposable_until: Option<Time>,
+    pub spare: Option<Spare>,
     /// Until then nothing is cut, and earlier cuts are taken back.
     pub rolled_back_until: Option<Time>,
     /// Why, unless it was an OOM kill.
@@ -94,6 +109,7 @@ pub struct Evidence<'a> {
     /// The most CPU that a start has wanted since the last look.
     pub start_peak: Option<Millicores>,
     pub journal: &'a [Entry],
+    pub settings: &'a Settings,
     pub now: Time,
 }
 
@@ -124,6 +140,7 @@ impl Evidence<'_> {
         memo.jvm |= self.details.is_some_and(|details| details.jvm);
         self.of_start(memo);
         self.of_cache(memo);
+        self.of_idle_memory(memo);
         self.of_kills(memo);
         self.of_throttling(memo);
         self.of_restart_under_a_cut(memo);
@@ -149,7 +166,7 @@ impl Evidence<'_> {
     fn of_image(&self, memo: &mut Memo) {
         if !self.container.image.is_empty() && !memo.images.contains(&self.container.image) {
             memo.new_image_at = (!memo.images.is_empty()).then_some(self.now);
-            memo.jvm = false;
+            (memo.jvm, memo.spare) = (false, None);
             remember(&mut memo.images, self.container.image.clone(), 4);
         }
         if memo.images.last() == Some(&self.container.image) {
@@ -184,6 +201,27 @@ impl Evidence<'_> {
         if cache > step {
             lift(floor, cache.ceil_to(step).0, until, now);
         }
+    }
+
+    /// Any replica can lower the answer. One that was watched for a day raises it, once no other has confirmed it for a day.
+    fn of_idle_memory(&self, memo: &mut Memo) {
+        let Some(offload) = self.details.and_then(|details| details.offload) else { return };
+        let Some(share) = offload.can_stay_out else { return };
+        if !(0.0..=1.0).contains(&share) || memo.images.last().is_some_and(|newest| *newest != self.container.image) {
+            return;
+        }
+        let share = (share / SHARE_STEP + 0.01).floor() * SHARE_STEP;
+        let is_proven = Duration::from_secs(offload.watched_seconds.into()) >= self.settings.full_cuts_after;
+
+        let new = Spare { share, is_proven, at: self.now };
+        memo.spare = Some(match memo.spare {
+            None => new,
+            Some(old) if share < old.share => Spare { is_proven: is_proven || old.is_proven, ..new },
+            Some(old) if is_proven && !old.is_proven => new,
+            Some(old) if share == old.share && self.now.since(old.at) >= DAY / 2 => Spare { at: self.now, ..old },
+            Some(old) if is_proven && self.now.since(old.at) >= DAY => new,
+            Some(old) => old,
+        });
     }
 
     /// The node sees kills that leave the container running; the pod's status, those too quick for the node.

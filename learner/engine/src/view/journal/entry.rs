@@ -32,6 +32,8 @@ pub enum Cause {
     Protection,
     /// Of a restart before a leak runs out of memory.
     Leak,
+    /// Of idle memory that an agent moves to zram.
+    Offload,
 }
 
 impl Cause {
@@ -156,6 +158,8 @@ impl fmt::Display for Entry {
                     Measure::CacheTaken(amount) => write!(f, "{amount} of cache taken"),
                     Measure::Slowed(_) => f.write_str("its growth slowed"),
                     Measure::WritesSlowed(_) => f.write_str("its writes slowed"),
+                    Measure::OffloadBegun => f.write_str("idle memory offloaded"),
+                    Measure::OffloadHalted(_, out) => write!(f, "its offload halted at {out}"),
                     Measure::Ended(_) => f.write_str("a container ended to save its node"),
                     Measure::CutsLifted(_) => f.write_str("its cuts lifted by the agent"),
                 };
