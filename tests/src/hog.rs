@@ -20,11 +20,11 @@ def leak(mebibytes_a_second):
         kept.append(bytearray(noise))
         time.sleep(max(0, due - time.monotonic()))
 
-# The kernel's own timer ends it, which works on a node that hangs. Its pod then succeeds. Process 1 would ignore that.
-def live_for(seconds):
+# What follows can then be ended by signal.alarm, which works on a node that hangs, and which process 1 would ignore.
+# The pod succeeds if that is how it ends.
+def go_on_in_a_child():
     if os.fork():
         sys.exit(os.wait()[1] != signal.SIGALRM)
-    signal.alarm(seconds)
 
 def flood_the_cache(mebibytes):
     with open("/tmp/file", "wb+") as file:

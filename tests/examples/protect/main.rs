@@ -19,13 +19,13 @@ use trimtab_e2e::{
 };
 
 /// Each has the script of an innocent pod that starts first, if any, and those of its culprits.
-/// A culprit that nothing ends lives for about half a minute after the node is full.
+/// A culprit that nothing ends lives for 20 to 30 s after the node is full.
 const CASES: [(&str, Option<&str>, &[&str]); 6] = [
-    ("slow", None, &["live_for(75); take_all_but(450); leak(10)"]),
-    ("sudden", None, &["live_for(45); take_all_but(-1)"]),
-    ("small", Some("take_all_but(450); rest()"), &["live_for(70); leak(10)"]),
-    ("cache", None, &["live_for(45); flood_the_cache(1200)"]),
-    ("two", None, &["live_for(60); take_all_but(450); leak(10)"; 2]),
+    ("slow", None, &["take_all_but(450); signal.alarm(65); leak(10)"]),
+    ("sudden", None, &["take_all_but(450); signal.alarm(30); take_all_but(-1)"]),
+    ("small", Some("take_all_but(450); rest()"), &["signal.alarm(65); leak(10)"]),
+    ("cache", None, &["signal.alarm(45); flood_the_cache(1200)"]),
+    ("two", None, &["take_all_but(450); signal.alarm(50); leak(10)"; 2]),
     ("full", Some("take_all_but(450); rest()"), &[]),
 ];
 /// How long an innocent pod rests before culprits come, and if none do.
@@ -89,7 +89,7 @@ fn run(apps: &Apps, innocent: Option<&str>, culprits: &[&str]) -> Outcome {
         thread::sleep(if culprits.is_empty() { LONG_REST } else { REST });
     }
     for (number, script) in culprits.iter().enumerate() {
-        vm.lab.apply(hog(&format!("culprit-{number}"), script));
+        vm.lab.apply(hog(&format!("culprit-{number}"), &format!("go_on_in_a_child(); {script}")));
     }
     wait_until(|| phases_of_culprits(vm).iter().all(|phase| phase == "Failed" || phase == "Succeeded"));
     let culprits_ended = phases_of_culprits(vm).iter().filter(|phase| *phase == "Failed").count() as u64;

@@ -3,6 +3,7 @@ use trimtab_common::{
     topic::Channel,
     wire::{self, ContainerReport, CpuReport, Dropped, Message, Names, Report},
 };
+use trimtab_engine::adviser::Advice;
 use trimtab_engine::effect::{Effect, Record};
 
 fn one_pod() -> Simulation {
@@ -73,9 +74,11 @@ fn a_restarted_learner_gives_the_same_advice() {
     let wavy = Rc::new(|moment: Moment| using(0.3 + 0.2 * (moment.now.0 as f64 / 4000.0).sin(), 50));
     let mut sim = Simulation::new(vec![pod("cart", size(1000, 256, 512), wavy)], vec![enforce()]);
     sim.fast_forward(2 * DAY);
-    let before = sim.engine.report().advice();
+    // What is offloaded is known only from an agent's next details.
+    let advice = |sim: &Simulation| Advice { offload: Default::default(), ..sim.engine.report().advice().remove(0) };
+    let before = advice(&sim);
     sim.restart_learner();
-    assert_eq!(sim.engine.report().advice(), before);
+    assert_eq!(advice(&sim), before);
 }
 
 #[test]
