@@ -11,7 +11,7 @@ use crate::{
     probe,
     sentinel::{Ending, Sentinel},
     shutdown,
-    state::StateDir,
+    state::{StateDir, StateWriter},
     survey,
     systemd::{Record, Systemd},
     wake::{Subject, Waker, Woken},
@@ -24,7 +24,7 @@ use tokio::{
     task::JoinSet,
     time::{Instant, MissedTickBehavior},
 };
-use trimtab_agent_core::{Agent, Effect, Limit, Reading, Stored, Watchlist, Write, aging_period, is_marked};
+use trimtab_agent_core::{Agent, Effect, Limit, Reading, Watchlist, Write, aging_period, is_marked};
 use trimtab_common::{
     topic::Channel,
     units::Bytes,
@@ -50,6 +50,7 @@ struct Daemon<'a> {
     host: Host,
     node: Node,
     state: StateDir,
+    writer: StateWriter,
     link: Link,
     /// Those that the learner was sent.
     names: Names,
@@ -62,8 +63,6 @@ struct Daemon<'a> {
     sentinel: Option<Result<Sentinel>>,
     /// The IDs of the containers that the agent may write to, as of the last scan.
     managed: BTreeSet<String>,
-    /// State that the disk refused. Until it is stored there are no brakes, as the watchdog would miss them.
-    unstored: Option<Stored>,
     /// Containers with no name in a pod that has names.
     sandboxes: BTreeSet<String>,
     /// Probes under way, and the pods that they are of: a slow pod gets no second one on top.
@@ -91,8 +90,10 @@ pub async fn run(config: &Config) -> Result<()> {
     tracing::info!(node = name, cluster = %config.cluster, "starting");
     let (node, (tls, Enrolment { mut renewed, broker_lost, failing })) =
         (Node::under(&config.root)?, enrolment::start(config, &name)?);
+    let stored = state.load()?;
     let mut daemon = Daemon {
-        agent: Agent::new(state.load()?, state.load_models(), config.report_every),
+        writer: StateWriter::new(&state, &stored),
+        agent: Agent::new(stored, state.load_models(), config.report_every),
         link: connect(config, &name, &node, tls),
         names: Names::default(),
         node,
@@ -103,7 +104,6 @@ pub async fn run(config: &Config) -> Result<()> {
         floors: FloorKeeper::default(),
         sentinel: None,
         managed: BTreeSet::new(),
-        unstored: None,
         sandboxes: BTreeSet::new(),
         probes: JoinSet::new(),
         probing: BTreeSet::new(),
@@ -195,9 +195,7 @@ impl Daemon<'_> {
         if Instant::now() >= self.next_scan || late || was_watched != self.watched {
             self.rescan();
         }
-        if let Some(stored) = self.unstored.take() {
-            self.unstored = self.state.store(&stored).is_err().then_some(stored);
-        }
+        self.writer.go_on();
         if !self.link.is_connected() && Instant::now() >= self.next_backlog_store {
             self.store_backlog();
         }
@@ -317,6 +315,7 @@ impl Daemon<'_> {
         self.host.wait_for_writes();
         self.host.rescan();
         self.step(handler, node::since_boot(), &self.host.read(|_| Some(Depth::Full)));
+        self.writer.flush();
     }
 
     fn receive(&mut self, topic: &str, payload: &[u8]) {
@@ -381,7 +380,7 @@ impl Daemon<'_> {
     }
 
     fn step(&mut self, handler: Handler, now: Duration, readings: &[Reading]) {
-        let node = self.node.read(self.watched, self.unstored.is_some());
+        let node = self.node.read(self.watched, self.writer.is_refused());
         let effects = handler(&mut self.agent, now, node, readings);
         self.apply(effects);
     }
@@ -390,13 +389,11 @@ impl Daemon<'_> {
         let complain = |error: &anyhow::Error| tracing::error!("{error:#}");
         for effect in effects {
             match effect {
-                Effect::Persist(stored) => {
-                    self.unstored = self.state.store(&stored).inspect_err(complain).is_err().then_some(stored);
-                }
+                Effect::Persist(stored) => self.writer.store(stored),
                 Effect::PersistModels(message) => drop(self.state.store_models(&message).inspect_err(complain)),
                 // `release` finds what carries a mark without the ledger. The brake of a rescue has none.
                 Effect::Write(_, Write::MemoryHigh { to: Limit::At(brake), .. })
-                    if self.unstored.is_some() && !is_marked(brake) => {}
+                    if self.writer.is_refused() && !is_marked(brake) => {}
                 Effect::Write(id, write) => {
                     if self.systemd.write(&mut self.host, &id, write, || _ = self.heartbeat.beat())
                         && let Write::MemoryMax(limit) = write

@@ -1,5 +1,9 @@
 //! The agent's folder: `state.json`, the certificate, the models, the backlog, and the lock that keeps out a second daemon.
 
+mod writer;
+
+pub use writer::StateWriter;
+
 use crate::enrolment::Enrolled;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
