@@ -41,6 +41,21 @@ install_board() {
       unxz:xz-utils && lab build
 }
 
+# EXAMPLE ARGUMENT... Runs a benchmark of tests/examples on a new board, with the agent as it is shipped.
+bench_on_board() {
+  local target
+  target=$(realpath --canonicalize-missing "${CARGO_TARGET_DIR:-target}")
+  from_debian mosquitto
+  cargo build --quiet --workspace --all-targets
+  cargo build --quiet --profile agent --package trimtab-agent
+
+  export TRIMTAB_LAB_NAME=$1
+  trap 'lab cluster down' EXIT
+  lab cluster up
+  lab cluster add-nodes 1
+  lab cluster run env TRIMTAB_TEST_AGENT="$target/agent/trimtab-agent" "$target/debug/examples/$1" "${@:2}"
+}
+
 install_node_packages() {
   from_debian npm && { [[ learner/web/node_modules -nt learner/web/package-lock.json ]] || npm ci --silent --prefix learner/web; }
 }
