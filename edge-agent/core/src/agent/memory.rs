@@ -120,8 +120,7 @@ impl Agent {
                 is_stuck: is_past_brake && !pod.is_some_and(|pod| pod.is_leaving),
                 is_slowed: tracked.slowed.is_some(),
                 is_confined: is_at_limit || tracked.slowed.is_some() || tracked.flood.is_some() || is_squeezed_by_quota,
-                // Pages that come back are no growth, and no excess over a request that was cut for them.
-                request: amounts.request + whole.swap.out.max(tracked.offload.most_out),
+                offloaded: whole.swap.out.max(tracked.offload.most_out),
                 ..Suspect::new(whole.held, &tracked.growth, pod, amounts)
             };
             let member = Member { suspect, needs: memory.held + memory.code, slowing: tracked.slowing };

@@ -20,6 +20,8 @@ const WOULD_DO: f64 = 0.25;
 pub struct Suspect {
     pub held: Bytes,
     pub request: Bytes,
+    /// The most that offload has had out. Pages that come back are no excess over a request that was cut for them.
+    pub offloaded: Bytes,
     /// What it holds as a rule, or held half an hour ago if that is more.
     pub usual: Bytes,
     pub a_minute_ago: Bytes,
@@ -56,12 +58,12 @@ impl Suspect {
     }
 
     pub(super) fn over_request(&self) -> Bytes {
-        at_least(LEAST_UNUSUAL, self.held - self.request)
+        at_least(LEAST_UNUSUAL, self.held - self.request - self.offloaded)
     }
 
     /// What neither its request nor its history explains.
     pub(super) fn unusual(&self) -> Bytes {
-        at_least(LEAST_UNUSUAL, self.held - self.request.max(self.usual))
+        at_least(LEAST_UNUSUAL, self.held - (self.request + self.offloaded).max(self.usual))
     }
 
     /// The part of that which came in the last minute or two.
