@@ -993,9 +993,11 @@ spec:
                 - Enforce
                 type: string
               services:
+                description: Left out, they are the Deployments that are seen to call each other.
                 items:
                   properties:
                     calls:
+                      description: If no service has any, those that are seen count.
                       items:
                         properties:
                           ratio:
@@ -1058,6 +1060,7 @@ spec:
                     rule: self.minReplicas <= self.maxReplicas
                 maxItems: 64
                 minItems: 1
+                nullable: true
                 type: array
               training:
                 default: Learner
@@ -1066,8 +1069,6 @@ spec:
                 - Learner
                 - Job
                 type: string
-            required:
-            - services
             type: object
           status:
             nullable: true

@@ -5,6 +5,7 @@
 
 mod backfill;
 mod briefing;
+mod connections;
 mod details;
 mod intervention;
 mod offload;
@@ -19,6 +20,7 @@ pub use briefing::{
     Briefing, ContainerMemory, DeclaredCpu, DeclaredRequest, GuardedPod, LATENCY_NOISE, NODE_CRITICAL, PodMemory,
     Protection,
 };
+pub use connections::{Connections, MOST_CALLS, MOST_LISTENING_PORTS, PodNetwork};
 pub use details::{CacheUse, ContainerDetails, Details, Services};
 pub use intervention::{Danger, Intervention, MOST_INTERVENTIONS, Measure, MemoryFigures, Shortage};
 pub use offload::{MOST_OUT, NoOffload, OffloadDetails, OffloadOrder, Setback, USUAL_COMPRESSION, Zram};
@@ -78,6 +80,11 @@ pub enum Message {
     Interventions(Vec<Intervention>),
     /// The learner has the interventions up to this number.
     Journalled(u32),
+    Connections(Connections),
+    /// As [`Self::ShutDown`], with the board's clock alarm set to wake it.
+    ShutDownFor {
+        seconds: u32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
@@ -122,6 +129,7 @@ impl Message {
             | Self::CannotShutDown
             | Self::Details(_)
             | Self::ShortReport(_)
+            | Self::Connections(_)
             | Self::Interventions(_) => Channel::Reports,
             Self::Online { .. } | Self::Offline => Channel::Presence,
             Self::Orders(_) => Channel::Orders,
@@ -133,6 +141,7 @@ impl Message {
             | Self::Actor(_)
             | Self::Survey(_)
             | Self::ShutDown
+            | Self::ShutDownFor { .. }
             | Self::Briefing(_)
             | Self::ResendNames
             | Self::Journalled(_) => Channel::Requests,

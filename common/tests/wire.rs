@@ -161,6 +161,7 @@ fn messages() -> Vec<Message> {
                 },
                 returned: 0.125,
             }],
+            has_clock_alarm: true,
         }),
         Message::Briefing(Briefing {
             declared_cpu: DeclaredCpu(vec![DeclaredRequest {
@@ -205,6 +206,11 @@ fn messages() -> Vec<Message> {
             figures: MemoryFigures { held: Bytes(3), request: Bytes(4), usual: Bytes(5), spare: Bytes(6) },
         }]),
         Message::Journalled(7),
+        Message::Connections(Connections {
+            calls: vec![([10, 42, 0, 7].into(), ([10, 43, 0, 9], 80).into())],
+            pods: vec![PodNetwork { pod_uid: "p".into(), listening: vec![81], bytes: 5 }],
+        }),
+        Message::ShutDownFor { seconds: 60 },
     ]
 }
 
@@ -257,7 +263,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_truncated_message_is_refused(which in 0..22usize, cut in any::<prop::sample::Index>()) {
+    fn a_truncated_message_is_refused(which in 0..24usize, cut in any::<prop::sample::Index>()) {
         let message = &messages()[which];
         let bytes = message.encode();
         prop_assert!(Message::decode(message.channel(), &bytes[..cut.index(bytes.len())]).is_err());

@@ -3,6 +3,7 @@
 use crate::{
     cgroup::{Depth, Found},
     config::Config,
+    connections,
     enrolment::{self, Enrolment},
     floors::FloorKeeper,
     host::Host,
@@ -59,6 +60,7 @@ struct Daemon<'a> {
     watched: bool,
     systemd: Record,
     floors: FloorKeeper,
+    connections: connections::Reader,
     /// Started when the node is first to be protected.
     sentinel: Option<Result<Sentinel>>,
     /// The IDs of the containers that the agent may write to, as of the last scan.
@@ -109,6 +111,7 @@ pub async fn run(config: &Config) -> Result<()> {
         probing: BTreeSet::new(),
         survey: JoinSet::new(),
         shutdown: JoinSet::new(),
+        connections: connections::Reader::new(config.report_every),
         last_tick: started,
         next_backlog_store: started + STORE_BACKLOG_EVERY,
         next_scan: started,
@@ -206,6 +209,11 @@ impl Daemon<'_> {
         }
         self.take_endings();
         self.measure_idle();
+        if self.link.is_connected()
+            && let Some(found) = self.connections.poll(&self.config.root, &self.host)
+        {
+            self.publish(&Message::Connections(found));
+        }
         let (agent, now) = (&self.agent, node::since_boot());
         let reports = agent.will_report(now);
         if reports {
@@ -321,7 +329,7 @@ impl Daemon<'_> {
     fn receive(&mut self, topic: &str, payload: &[u8]) {
         let Some((_, channel)) = self.config.cluster.parse_topic(topic) else { return };
         match self.agent.handle_message(channel, payload) {
-            Ok(Some(request @ (Effect::Survey(_) | Effect::ShutDown | Effect::ResendNames))) => {
+            Ok(Some(request @ (Effect::Survey(_) | Effect::ShutDown(_) | Effect::ResendNames))) => {
                 self.apply(vec![request])
             }
             Ok(Some(effect)) => {
@@ -409,8 +417,10 @@ impl Daemon<'_> {
                 Effect::Watch(watchlist) => self.watch(watchlist),
                 Effect::Survey(_) if !self.survey.is_empty() => {}
                 Effect::Survey(addresses) => drop(self.survey.spawn(survey::distances(addresses))),
-                Effect::ShutDown if !self.shutdown.is_empty() => {}
-                Effect::ShutDown => drop(self.shutdown.spawn(shutdown::request(self.state.shutdown_request()))),
+                Effect::ShutDown(_) if !self.shutdown.is_empty() => {}
+                Effect::ShutDown(alarm) => {
+                    self.shutdown.spawn(shutdown::request(self.state.shutdown_request(), alarm));
+                }
                 Effect::ResendNames => self.names = Names::default(),
                 Effect::Publish(Message::Report(report)) => {
                     let short = self.names.shorten(report);

@@ -3,6 +3,7 @@
 use crate::{
     cgroup::{Cgroup, Depth, FileWrite, Found, Tree},
     jvm,
+    processes::Listed,
 };
 use rustix::{
     io::Errno,
@@ -57,9 +58,12 @@ impl Host {
     /// Looks at the processes of the `wanted` containers that are not yet known to be JVMs.
     pub fn find_jvms(&mut self, root: &Path, wanted: impl Fn(&Found) -> bool) {
         self.jvms.retain(|id| self.containers.iter().any(|(found, _)| found.id == *id));
-        let unknown: Vec<_> =
-            self.containers.iter().filter(|(found, _)| wanted(found) && !self.jvms.contains(&found.id)).collect();
+        let unknown = self.list_processes(|found| wanted(found) && !self.jvms.contains(&found.id));
         self.jvms.extend(jvm::among(root, &unknown));
+    }
+
+    pub fn list_processes(&self, wanted: impl Fn(&Found) -> bool) -> Vec<Listed> {
+        self.containers().filter(|(found, _)| wanted(found)).map(Listed::new).collect()
     }
 
     /// The cgroup of the host's own services, unless the pods are inside it.

@@ -1,11 +1,7 @@
 //! Finds the containers that run a Java virtual machine, which sizes its heap by its memory limit.
 
-use crate::cgroup::{Cgroup, Found};
-use std::{
-    collections::BTreeSet,
-    fs,
-    path::{Path, PathBuf},
-};
+use crate::processes::{self, Listed, numbered_entries};
+use std::{fs, path::Path};
 
 /// Of HotSpot and OpenJ9, as the kernel shortens them. A launcher can have any name.
 const THREADS: [&str; 2] = ["VM Thread", "JIT Compilation"];
@@ -13,30 +9,10 @@ const THREADS: [&str; 2] = ["VM Thread", "JIT Compilation"];
 const FIRST_THREADS: usize = 64;
 
 /// The IDs of those among these containers.
-pub fn among(root: &Path, containers: &[&(Found, Cgroup)]) -> BTreeSet<String> {
-    let proc = root.join("proc");
-    let (mut jvms, mut unlisted) = (BTreeSet::new(), Vec::new());
-    for (found, cgroup) in containers {
-        let processes = cgroup.processes();
-        // From within a container, the kernel lists the processes of others as 0.
-        if processes.contains(&0) {
-            unlisted.push(&found.id);
-        } else if processes.iter().any(|pid| is_jvm(&proc.join(pid.to_string()))) {
-            jvms.insert(found.id.clone());
-        }
-    }
-
-    if !unlisted.is_empty() {
-        for process in numbered_entries(&proc) {
-            let cgroups = fs::read_to_string(process.join("cgroup")).unwrap_or_default();
-            if let Some(id) = unlisted.iter().find(|id| cgroups.contains(id.as_str()))
-                && is_jvm(&process)
-            {
-                jvms.insert((*id).clone());
-            }
-        }
-    }
-    jvms
+pub fn among(root: &Path, containers: &[Listed]) -> Vec<String> {
+    let all = containers.iter().zip(processes::folders(root, containers));
+    let jvms = all.filter(|(_, folders)| folders.iter().any(|process| is_jvm(process)));
+    jvms.map(|(listed, _)| listed.container.id.clone()).collect()
 }
 
 fn is_jvm(process: &Path) -> bool {
@@ -49,9 +25,4 @@ fn is_jvm(process: &Path) -> bool {
 
 fn name_of(task: &Path) -> String {
     fs::read_to_string(task.join("comm")).unwrap_or_default().trim_end().to_owned()
-}
-
-fn numbered_entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_name().to_string_lossy().parse::<u32>().is_ok()).map(|entry| entry.path())
 }

@@ -3,6 +3,7 @@
 mod board;
 mod cgroup;
 mod config;
+mod connections;
 mod daemon;
 mod doctor;
 mod enrolment;
@@ -13,6 +14,7 @@ mod jvm;
 mod node;
 mod nri;
 mod probe;
+mod processes;
 mod release;
 mod sample;
 mod sentinel;

@@ -26,10 +26,11 @@ pub struct Node {
 impl Node {
     pub fn under(root: &Path) -> Result<Self> {
         let system = System::new().context("cannot read /proc")?;
+        let has_clock_alarm = root.join("sys/class/rtc/rtc0/wakealarm").exists();
         Ok(Self {
             board: Board::under(root),
             system,
-            reading: NodeReading { cores: cores(root), ..NodeReading::default() },
+            reading: NodeReading { cores: cores(root), has_clock_alarm, ..NodeReading::default() },
         })
     }
 

@@ -4,10 +4,11 @@ use std::{fs, path::PathBuf, time::Duration};
 
 const TAKEN_WITHIN: Duration = Duration::from_secs(5);
 
-/// Whether the host took the request, which it shows by deleting the file.
-pub async fn request(file: PathBuf) -> bool {
+/// Whether the host took the request, which it shows by deleting the file. That holds the seconds for the clock alarm.
+pub async fn request(file: PathBuf, alarm: Option<Duration>) -> bool {
     tracing::info!("the learner asks for a shutdown");
-    if let Err(error) = fs::write(&file, "") {
+    let seconds = alarm.map(|after| format!("{}\n", after.as_secs())).unwrap_or_default();
+    if let Err(error) = fs::write(&file, seconds) {
         tracing::error!("cannot write {}: {error}", file.display());
         return false;
     }

@@ -149,7 +149,11 @@ impl History {
             &format!(r#"{own},scaletargetref_kind="{kind}",scaletargetref_name="{name}""#),
             1.0,
         );
-        self.state("kube_horizontalpodautoscaler_spec_target_metric", &format!(r#"{own},metric_name="cpu""#), 60.0);
+        self.state(
+            "kube_horizontalpodautoscaler_spec_target_metric",
+            &format!(r#"{own},metric_name="cpu",metric_target_type="utilization""#),
+            60.0,
+        );
     }
 
     pub fn limit_range(&mut self, constraint: &str, resource: &str, amount: f64) {

@@ -171,7 +171,7 @@ impl Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        let kinds = "trimtab,deployments,statefulsets,daemonsets,pods,mutatingwebhookconfigurations,validatingwebhookconfigurations";
+        let kinds = "trimtab,deployments,statefulsets,daemonsets,jobs,hpa,services,pods,mutatingwebhookconfigurations,validatingwebhookconfigurations";
         let arguments = ["delete", kinds, "--all", "--force", "--grace-period=0", "--namespace", &self.namespace];
         self.learner = None;
         drop(Command::new("kubectl").args(arguments).output());

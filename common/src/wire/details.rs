@@ -18,6 +18,7 @@ pub struct Details {
     pub measures_idle: bool,
     /// Of steps of offload, since the last details.
     pub outcomes: Vec<Outcome>,
+    pub has_clock_alarm: bool,
 }
 
 /// The host's own services, such as k3s and containerd.

@@ -229,7 +229,8 @@ impl Agent {
                 Ok(None)
             }
             Message::Survey(addresses) => Ok(Some(Effect::Survey(addresses.into_iter().take(MOST_USERS).collect()))),
-            Message::ShutDown => Ok(Some(Effect::ShutDown)),
+            Message::ShutDown => Ok(Some(Effect::ShutDown(None))),
+            Message::ShutDownFor { seconds } => Ok(Some(Effect::ShutDown(Some(Duration::from_secs(seconds.into()))))),
             Message::Actor(file) => self.voter.take_actor(&file).map(|()| None).map_err(|_| WireError::Malformed),
             models => Ok((self.models.take(&models)? && !self.is_retired()).then_some(Effect::PersistModels(models))),
         });

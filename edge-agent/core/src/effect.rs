@@ -1,6 +1,7 @@
 //! What the state machine asks of the world. Effects are carried out in order.
 
 use crate::{CpuWeight, Floors, Limit, Stored, Watchlist};
+use std::time::Duration;
 use trimtab_common::{units::Bytes, wire::Message};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,8 +20,8 @@ pub enum Effect {
     ResendNames,
     /// Measure the way to these addresses, and publish it.
     Survey(Vec<String>),
-    /// Ask the host for a shutdown, and publish a refusal.
-    ShutDown,
+    /// Ask the host for a shutdown, and publish a refusal. Its clock alarm is to wake it after that time.
+    ShutDown(Option<Duration>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -43,6 +43,7 @@ pub struct NodeReading {
     pub zram: Option<Result<Zram, NoOffload>>,
     /// The kernel tells which memory is idle.
     pub measures_idle: bool,
+    pub has_clock_alarm: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

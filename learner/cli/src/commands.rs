@@ -10,6 +10,7 @@ pub mod demo;
 pub mod explain;
 pub mod export;
 pub mod fleet;
+pub mod graph;
 pub mod pauses;
 pub mod place;
 pub mod plan;

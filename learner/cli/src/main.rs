@@ -13,8 +13,8 @@ mod workload;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    advise, ask, backtest, backup, check, crds, demo, explain, export, fleet, pauses, place, plan, simulate, status,
-    train, uninstall,
+    advise, ask, backtest, backup, check, crds, demo, explain, export, fleet, graph, pauses, place, plan, simulate,
+    status, train, uninstall,
 };
 use std::{io, process::ExitCode};
 use tracing::Level;
@@ -24,7 +24,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
-    /// Only `advise` has csv and patch
+    /// Only `advise` has csv and patch, and only `graph` yaml
     #[arg(long, short, global = true, value_enum, default_value_t)]
     output: output::Format,
     #[command(subcommand)]
@@ -51,6 +51,8 @@ enum Command {
     Status(remote::Args),
     /// Show each node's board, agent and health; issue and revoke certificates
     Fleet(fleet::Args),
+    /// Show which workloads have been seen to call each other
+    Graph(graph::Args),
     /// Show a workload's policy and advice, what is being done to it, and why
     Explain(explain::Args),
     /// Stop all resizes, throttles, brakes and rescues, or those of one workload or node
@@ -109,6 +111,7 @@ async fn dispatch(Cli { output, command }: Cli) -> anyhow::Result<()> {
         Command::Resume(args) => pauses::resume(args, output.is_json()?).await,
         Command::Revert(args) => pauses::revert(args, output.is_json()?).await,
         Command::Fleet(args) => fleet::run(args, output.is_json()?).await,
+        Command::Graph(args) => graph::run(args, output).await,
         Command::Backup(args) => backup::save(args, output.is_json()?).await,
         Command::Restore(args) => backup::restore(args, output.is_json()?).await,
         Command::Uninstall(args) => uninstall::run(args, output.is_json()?).await,

@@ -15,6 +15,7 @@ pub enum Format {
     Json,
     Csv,
     Patch,
+    Yaml,
 }
 
 impl Format {
@@ -23,6 +24,7 @@ impl Format {
         match self {
             Self::Table | Self::Json => Ok(self == Self::Json),
             Self::Csv | Self::Patch => bail!("only `advise` has that output; use --output table or json"),
+            Self::Yaml => bail!("only `graph` has that output; use --output table or json"),
         }
     }
 }

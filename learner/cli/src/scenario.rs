@@ -56,6 +56,9 @@ fn from_file(path: &Path, load: Load) -> Result<Environment> {
     let mut manifests = Manifests::default();
     manifests.read(&check::text_of(path)?, "default")?;
     match manifests.graphs().collect::<Vec<_>>().as_slice() {
+        [graph] if graph.finds_services() => {
+            bail!("its ServiceGraph lists no services; `trimtab graph -o yaml` prints them")
+        }
         [graph] => Ok(Environment::real(graph.spec.imagine(), load)),
         all => bail!("it must have one ServiceGraph, and has {}", all.len()),
     }

@@ -64,7 +64,7 @@ fn a_bad_request_is_refused_with_the_field_and_the_cause() {
 fn every_route_in_the_description_is_served_and_only_health_needs_no_token() {
     let (api, _demo) = demo(&["--token", "secret"]);
     let paths = api.get("/openapi.json").json()["paths"].take();
-    assert_eq!(paths.as_object().unwrap().len(), 20);
+    assert_eq!(paths.as_object().unwrap().len(), 21);
     for (route, methods) in paths.as_object().unwrap() {
         let method = methods.as_object().unwrap().keys().next().unwrap().to_uppercase();
         let status = |api: Api| api.send(&method, &route.replace(['{', '}'], ""), "").status;

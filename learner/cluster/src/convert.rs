@@ -1,8 +1,10 @@
 //! From Kubernetes objects to the engine's view of them.
 
+mod autoscaler;
 mod graph;
 mod hints;
 mod hours;
+mod job;
 mod keda;
 pub mod limits;
 pub mod note;
@@ -13,7 +15,9 @@ mod power;
 pub mod quantity;
 mod workload;
 
+pub use autoscaler::{RETARGETED, Retargeted, autoscaler, targets};
 pub use graph::service_graph;
+pub use job::{STARTED, job};
 pub use keda::scaled_object;
 pub use pod::{
     ADMITTED, Added, ORIGINALS, REPLACES, Replaces, SAFEGUARDS, STEERED, TEMPLATE_HASH, new_pod, originals_annotation,
@@ -25,15 +29,14 @@ pub use workload::{SCALED, cron_job, daemon_set, deployment, rollout, stateful_s
 
 use crate::crd::Mode;
 use k8s_openapi::{
-    api::{autoscaling::v2::HorizontalPodAutoscaler, core::v1::Node},
+    api::core::v1::{Node, Service},
     apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta},
 };
 use trimtab_common::units::Time;
 use trimtab_engine::{
-    cluster::{self, Autoscaler, Taint, WorkloadId},
+    cluster::{self, Taint},
     event::Object,
     policy::Head,
-    resources::PerResource,
 };
 
 fn time(time: &meta::Time) -> Time {
@@ -106,16 +109,10 @@ pub fn node(node: Node) -> Option<Object> {
     }))
 }
 
-pub fn autoscaler(scaler: HorizontalPodAutoscaler) -> Option<Object> {
-    let spec = scaler.spec?;
-    let scaled_on = |name: String| {
-        spec.metrics.iter().flatten().any(|metric| {
-            metric.resource.as_ref().is_some_and(|source| source.name == name)
-                || metric.container_resource.as_ref().is_some_and(|source| source.name == name)
-        })
-    };
-    let on = PerResource::from_fn(|resource| scaled_on(resource.to_string()));
-    let target = spec.scale_target_ref;
-    let target = WorkloadId { namespace: scaler.metadata.namespace?, kind: target.kind, name: target.name };
-    Some(Object::Autoscaler(Autoscaler { name: scaler.metadata.name?, target, on }))
+/// A headless one has no address, and callers reach its pods directly. One with no selector leads out of the cluster.
+pub fn service(Service { metadata, spec, .. }: Service) -> Option<Object> {
+    let spec = spec?;
+    let addresses = spec.cluster_ips?.iter().flat_map(|address| address.parse()).collect();
+    let selector = spec.selector.filter(|selector| !selector.is_empty())?;
+    Some(Object::Service(cluster::Service { namespace: metadata.namespace?, addresses, selector }))
 }

@@ -85,8 +85,10 @@ pub fn for_advice(mut document: Value, namespace: &str) -> Option<Object> {
         "LimitRange" => convert::limits::range(typed(&document).ok()?),
         "HorizontalPodAutoscaler" => {
             // Version 1 has no metrics, and with none it scales on CPU.
-            let on_cpu = json!([{"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization"}}}]);
             let spec = document["spec"].as_object_mut()?;
+            let percent = spec.get("targetCPUUtilizationPercentage").cloned().unwrap_or(json!(80));
+            let target = json!({"type": "Utilization", "averageUtilization": percent});
+            let on_cpu = json!([{"type": "Resource", "resource": {"name": "cpu", "target": target}}]);
             spec.entry("metrics").or_insert(on_cpu);
             document["apiVersion"] = json!("autoscaling/v2");
             convert::autoscaler(typed(&document).ok()?)

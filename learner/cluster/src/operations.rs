@@ -1,10 +1,13 @@
 //! Carries out what the engine has admitted.
 
+mod autoscalers;
+mod jobs;
 mod nodes;
 pub(crate) mod pods;
 mod policies;
 mod replacements;
 
+pub use jobs::release_jobs;
 pub use nodes::release_nodes;
 pub use policies::{apply as apply_policy, delete as delete_policy, put as put_policy};
 
@@ -58,10 +61,12 @@ enum Lane {
 fn lane(operation: &Operation) -> Lane {
     match operation {
         Operation::Mark(_) | Operation::Adopt(_) | Operation::Discard(_) | Operation::Retry(_) => Lane::AtOnce,
-        Operation::Confirm(_) => Lane::AtOnce,
-        Operation::Resize(_) | Operation::Scale { .. } | Operation::Replace(_) | Operation::Evict { .. } => {
-            Lane::Change
-        }
+        Operation::Confirm(_) | Operation::StartJob { .. } => Lane::AtOnce,
+        Operation::Resize(_)
+        | Operation::Scale { .. }
+        | Operation::Retarget { .. }
+        | Operation::Replace(_)
+        | Operation::Evict { .. } => Lane::Change,
         Operation::Annotate { .. }
         | Operation::Event { .. }
         | Operation::PolicyStatus(_)
@@ -136,6 +141,12 @@ async fn change(client: &Client, operation: &Operation) -> Result<(), Failure> {
         Operation::Evict { pod, replacement, .. } => replacements::evict(client, pod, replacement.as_ref()).await,
         Operation::Scale { entry, workload, version, replicas, note } => {
             scale(client, workload, version, entry.map(|_| *replicas), *note).await.map_err(failure)
+        }
+        Operation::Retarget { namespace, name, version, thresholds, .. } => {
+            autoscalers::retarget(client, namespace, name, version, thresholds).await.map_err(failure)
+        }
+        Operation::StartJob { namespace, name, version, why, .. } => {
+            jobs::start(client, namespace, name, Some(version), why).await.map_err(failure)
         }
         Operation::Retry(pod) => pods::retry(client, pod).await.map_err(failure),
         Operation::Adopt(pod) => replacements::adopt(client, pod).await.map_err(failure),

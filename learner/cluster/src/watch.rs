@@ -38,6 +38,8 @@ pub fn start(client: &Client) -> mpsc::Receiver<Event> {
         of_kind(client, convert::limits::quota),
         of_kind::<HorizontalPodAutoscaler>(client, convert::autoscaler),
         of_optional_kind(client, convert::scaled_object),
+        of_kind(client, convert::service),
+        of_kind(client, convert::job),
         of_kind(client, convert::workload_policy),
         of_kind(client, convert::node_policy),
         of_kind(client, convert::service_graph),

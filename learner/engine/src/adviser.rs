@@ -8,14 +8,14 @@ mod advice;
 mod remark;
 mod rules;
 
-pub use advice::{Advice, Confidence, Current, Target};
+pub use advice::{Advice, Confidence, Current, Pair, Target};
 pub use remark::LeftOut;
 
 use crate::{
     Settings,
-    cluster::{Container, Limits, WorkloadId},
+    cluster::{Container, Limits, Threshold, WorkloadId},
     policy::Rules,
-    resources::{PerResource, Resources},
+    resources::{PerResource, Resources, Sizes},
     view::Series,
 };
 use trimtab_common::units::{Bytes, Time};
@@ -30,6 +30,9 @@ pub struct Case<'a> {
     pub has_gpu_buffers: bool,
     /// The name of what scales it on each resource.
     pub autoscalers: PerResource<Option<&'a str>>,
+    pub thresholds: PerResource<Vec<&'a Threshold>>,
+    /// Of all the containers that run, measured or not. An autoscaler's percentage is of their sum.
+    pub declared: Sizes,
     pub rules: &'a Rules,
     pub limits: &'a Limits,
     pub replicas: u32,

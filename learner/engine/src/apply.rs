@@ -1,17 +1,19 @@
 //! Carries approved changes out: the journal first, then each step, with its retries.
 
 mod annotations;
+mod jobs;
 mod moves;
 mod orders;
 mod power;
 mod quota;
 mod resize;
+mod retarget;
 mod scale;
 
 use crate::{
     IndexMap,
     change::{Change, Proposal, Reason},
-    cluster::WorkloadId,
+    cluster::{JobState, WorkloadId},
     effect::{Effect, Failure, Operation, Record},
     event::Event,
     gate::Approved,
@@ -51,6 +53,10 @@ impl Apply<'_> {
         match change {
             Change::Resize { pod_uid, sizes } => self.resize(&pod_uid, sizes, &reason, &notes),
             Change::Scale { workload, replicas, note } => self.scale(&workload, replicas, note, &reason),
+            Change::Retarget { workload, autoscaler, thresholds } => {
+                self.retarget(&workload, autoscaler, thresholds, &reason);
+            }
+            Change::StartJob { uid } => self.start_job(uid, &reason),
             Change::Replace { pod_uid, to } => self.replace(&pod_uid, to, &reason),
             Change::Quota { workload, plan: Some(plan) } => self.begin_plan(&workload, plan, &reason),
             Change::Quota { workload, plan: None } => self.lift_plan(&workload, &reason),
@@ -141,6 +147,7 @@ impl Apply<'_> {
         let (reason, note, warning) = match (&entry.step, &entry.outcome) {
             (None, Outcome::Applied) => ("Resized", made, is_harm),
             (Some(Step::Scale { .. }), Outcome::Applied) => ("Scaled", made, is_harm),
+            (Some(Step::Retarget { .. }), Outcome::Applied) => ("Retargeted", made, false),
             (Some(Step::Move { .. } | Step::Evict), Outcome::Applied) => {
                 ("Replaced", format!("{}: {made}", entry.pod), false)
             }
@@ -181,6 +188,11 @@ fn was_made(view: &View, entry: &Entry) -> Option<bool> {
         }
         Some(Step::Power { on }) => *on,
         Some(Step::Scale { to, .. }) => cluster.replicas_of(&entry.workload) == Some(*to),
+        Some(Step::Retarget { autoscaler, thresholds }) => {
+            let scaler = cluster.autoscaler(&entry.workload, autoscaler);
+            scaler.is_some_and(|scaler| thresholds.iter().all(|threshold| scaler.thresholds.contains(threshold)))
+        }
+        Some(Step::Start { uid }) => cluster.job(uid).is_none_or(|job| job.state != JobState::Waiting),
         Some(Step::Cap | Step::Uncap | Step::Agent { .. }) => false,
     })
 }

@@ -4,14 +4,16 @@ mod limitation;
 mod power_reason;
 mod reason;
 mod refusal;
+mod start_reason;
 
 pub use limitation::{Limitation, Note};
 pub use power_reason::PowerReason;
 pub use reason::{Ranking, Reason, Use, WaitsForRestart};
 pub use refusal::{Fight, Refusal};
+pub use start_reason::StartReason;
 
 use crate::{
-    cluster::{PowerState, Scaled, WorkloadId},
+    cluster::{PowerState, Scaled, Threshold, WorkloadId},
     resources::Sizes,
     view::Plan,
 };
@@ -35,6 +37,15 @@ pub enum Change {
         workload: WorkloadId,
         replicas: u32,
         note: Option<Scaled>,
+    },
+    /// With all of the autoscaler's thresholds.
+    Retarget {
+        workload: WorkloadId,
+        autoscaler: String,
+        thresholds: Vec<Threshold>,
+    },
+    StartJob {
+        uid: String,
     },
     /// With no node to go to, it is a restart: the webhook sizes the new pod, and the scheduler places it.
     Replace {

@@ -1,7 +1,7 @@
 //! What goes into the state machine.
 
 use crate::{
-    cluster::{Autoscaler, Limits, Node, Pod, Workload, WorkloadId},
+    cluster::{Autoscaler, Job, Limits, Node, Pod, Service, Workload, WorkloadId},
     effect::Failure,
     policy::{Head, Metric, NodePolicy, Pause, PowerPlan, ServiceGraph, WorkloadPolicy},
 };
@@ -67,6 +67,8 @@ pub enum Object {
     Node(Node),
     Workload(Box<Workload>),
     Autoscaler(Autoscaler),
+    Service(Service),
+    Job(Box<Job>),
     WorkloadPolicy(Box<WorkloadPolicy>),
     NodePolicy(Box<NodePolicy>),
     Graph(Box<ServiceGraph>),

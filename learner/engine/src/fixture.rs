@@ -25,7 +25,7 @@ use crate::{
 use trimtab_common::{
     remedy::Action,
     topic::Channel,
-    wire::{ContainerReport, CpuReport, MemoryReport, NodeReport, Report},
+    wire::{Connections, ContainerReport, CpuReport, MemoryReport, NodeReport, PodNetwork, Report},
 };
 
 /// A pod's UID is its name.
@@ -108,6 +108,45 @@ impl Fixture {
         let mut fixture = Self::new();
         fixture.policy(edit);
         fixture
+    }
+
+    /// `web` on `a`, and `api` and `db` on `b`, with the numbers 1 to 3.
+    pub fn three_tiers() -> Self {
+        let mut fixture = Self::new();
+        for (name, node, number) in [(WEB, "a", 1), ("api-0", "b", 2), ("db-0", "b", 3)] {
+            fixture.add_connected_pod(name, node, number);
+        }
+        fixture
+    }
+
+    /// A workload's only pod. It listens at 10.42.0.NUMBER:8080, and its Service is 10.43.0.NUMBER.
+    pub fn add_connected_pod(&mut self, name: &str, node: &str, number: u8) {
+        let mut pod = Pod { ip: Some([10, 42, 0, number].into()), ..pod(name, node) };
+        pod.labels = [("app".into(), pod.workload.name.clone())].into();
+        let (addresses, selector) = (vec![[10, 43, 0, number].into()], pod.labels.clone());
+        self.put(Object::Service(Service { namespace: "shop".into(), addresses, selector }));
+        self.put(Object::Workload(Box::new(Workload {
+            id: pod.workload.clone(),
+            replicas: Some(1),
+            ..Workload::default()
+        })));
+        self.put(Object::Pod(pod.into()));
+        self.report(node, |_| {});
+    }
+
+    /// After 50 s a node reports these calls, each from the pod of a number. Each of its pods has had so many bytes.
+    pub fn connect(&mut self, node: &str, calls: &[(u8, &str)], bytes: u64) {
+        self.connect_with(node, calls, |_| bytes);
+    }
+
+    pub fn connect_with(&mut self, node: &str, calls: &[(u8, &str)], bytes: impl Fn(&Pod) -> u64) {
+        self.wait(Duration::from_secs(50));
+        let calls = calls.iter().map(|(from, to)| ([10, 42, 0, *from].into(), to.parse().unwrap())).collect();
+        let network = |pod: &Pod| PodNetwork { pod_uid: pod.uid.clone(), listening: vec![8080], bytes: bytes(pod) };
+        let message =
+            Message::Connections(Connections { calls, pods: self.view.cluster.pods_on(node).map(network).collect() });
+        self.event(Event::Message { node: node.into(), channel: Channel::Reports, payload: message.encode() });
+        self.view.sweep(&mut self.effects);
     }
 
     pub fn event(&mut self, event: Event) {

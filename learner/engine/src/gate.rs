@@ -8,11 +8,12 @@ pub mod power;
 pub mod quota;
 pub mod replace;
 pub mod resize;
+pub mod retarget;
 pub mod scale;
 
 use crate::{
     change::{Change, Note, PowerStep, Proposal, Refusal},
-    cluster::PowerState,
+    cluster::{JobState, PowerState},
     view::{PodView, View},
 };
 
@@ -45,6 +46,14 @@ pub fn admit(mut proposal: Proposal, view: &View) -> Result<Approved, Refusal> {
             (*sizes, notes) = (shaped.sizes, shaped.notes);
         }
         Change::Scale { workload, replicas, .. } => scale::check(view, workload, *replicas, &proposal.reason)?,
+        Change::Retarget { workload, autoscaler, thresholds } => {
+            let scaler = view.cluster.autoscaler(workload, autoscaler).ok_or(Refusal::Gone)?;
+            retarget::check(view, scaler, thresholds, &proposal.reason)?;
+        }
+        // Its annotation is the consent.
+        Change::StartJob { uid } => {
+            view.cluster.job(uid).filter(|job| job.state == JobState::Waiting).ok_or(Refusal::Gone)?;
+        }
         Change::Replace { pod_uid, to } => replace::check(&find_pod(view, pod_uid)?, cause, to.as_deref())?,
         Change::Quota { workload, plan: Some(plan) } => quota::check(view, workload, plan)?,
         Change::Quota { plan: None, .. } => {}
@@ -60,6 +69,7 @@ fn takes_away(proposal: &Proposal) -> bool {
         Change::Power { step, .. } => matches!(step, PowerStep::Enter(PowerState::Draining | PowerState::Stopping)),
         // They do both, so their own rule takes them apart.
         Change::Orders { .. } => false,
+        Change::StartJob { .. } => false,
         _ => !proposal.reason.cause().is_urgent(),
     }
 }

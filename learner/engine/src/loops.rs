@@ -3,6 +3,7 @@
 pub mod admission;
 mod destinations;
 pub mod guard;
+mod jobs;
 pub mod models;
 pub mod orders;
 mod outbox;
@@ -11,6 +12,7 @@ pub mod power;
 pub mod protection;
 pub mod remedy;
 pub mod rescheduling;
+mod retargeting;
 pub mod scaling;
 pub mod sizing;
 mod surveys;
@@ -45,12 +47,14 @@ pub struct Loops {
     pub protection: protection::Protection,
     pub remedy: remedy::Remedy,
     pub scaling: scaling::Scaling,
+    pub retargeting: retargeting::Retargeting,
     pub sizing: sizing::Sizing,
     pub admission: admission::Admission,
     pub surveys: surveys::Surveys,
     pub placement: placement::Placement,
     pub rescheduling: rescheduling::Rescheduling,
     pub power: power::Power,
+    pub jobs: jobs::Jobs,
     pub models: models::Models,
     pub orders: orders::NodeOrders,
 }
@@ -67,12 +71,14 @@ impl Loops {
             &mut self.protection,
             &mut self.remedy,
             &mut self.scaling,
+            &mut self.retargeting,
             &mut self.sizing,
             &mut self.admission,
             &mut self.surveys,
             &mut self.placement,
             &mut self.rescheduling,
             &mut self.power,
+            &mut self.jobs,
             &mut self.models,
         ]
     }

@@ -1,6 +1,7 @@
 //! Status, advice, explanations and previews. Nothing here changes anything.
 
 mod advice;
+mod calls;
 mod dashboard;
 mod explanation;
 mod graphs;
@@ -16,6 +17,7 @@ mod status;
 mod suggestions;
 
 pub use crate::loops::Retraining;
+pub use calls::{Call, CallGraph, FoundGraph, FoundService};
 pub use dashboard::{Capacity, Loss, PolicyView, WorkloadRow, WorkloadView};
 pub use explanation::Explanation;
 pub use graphs::{GraphStatus, ServiceStatus};

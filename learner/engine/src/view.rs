@@ -3,10 +3,14 @@
 //! Loops, the gate and reports only read it. It changes by events, by what loops have found, and by what `apply` does.
 
 mod agent;
+mod autoscaled;
+mod calls;
 mod cluster;
 mod distances;
+mod graphs;
 mod history;
 mod interventions;
+mod jobs;
 mod journal;
 mod leaks;
 mod means;
@@ -21,6 +25,7 @@ mod quotas;
 mod replicas;
 mod schedule;
 mod sites;
+mod speeds;
 mod system;
 mod update;
 mod workloads;
@@ -54,13 +59,15 @@ use crate::{
     effect::{Baseline, StoredModel},
     policy::{Governance, NodeRule, Policies},
 };
+use calls::Calls;
 use distances::Distances;
 use models::Models;
 use schedule::Schedule;
 use serde::{Deserialize, Serialize};
+use speeds::Speeds;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use trimtab_common::{
-    units::{Resource, Time},
+    units::Time,
     wire::{Dropped, Report},
 };
 use workloads::Workloads;
@@ -79,6 +86,7 @@ pub(crate) struct View {
     pub workloads: Workloads,
     pub models: Models,
     pub schedule: Schedule,
+    pub calls: Calls,
     /// By UID, the pods that the scheduler has asked about and that are not known to be bound.
     pub expected: BTreeMap<String, ExpectedPod>,
     /// By pod UID, how far each resize has come, and since when.
@@ -96,6 +104,7 @@ pub(crate) struct View {
     /// The last pods that have left protected nodes, with only their names.
     departed: VecDeque<Pod>,
     distances: Distances,
+    speeds: Speeds,
     /// By pod UID, when it last lost readiness.
     unready_at: IndexMap<String, Time>,
 }
@@ -140,6 +149,8 @@ impl View {
             journal: Journal::new(restored.entries, now),
             workloads: Workloads::new(restored.workloads, &models.meta, now),
             schedule: Schedule::default(),
+            calls: Calls::default(),
+            speeds: Speeds::default(),
             expected: BTreeMap::new(),
             resizes: IndexMap::default(),
             revoked: BTreeSet::new(),
@@ -186,15 +197,6 @@ impl View {
     pub fn governance_of_next_pod(&self, id: &WorkloadId) -> Option<Governance<'_>> {
         let pod = Pod { workload: id.clone(), labels: self.cluster.workload(id)?.pod_labels.clone(), ..Pod::default() };
         Some(self.policies.govern(&pod, &self.cluster.subject(&pod), &NodeRule::default(), self.now))
-    }
-
-    /// The name of the autoscaler or graph that scales a workload on this resource.
-    pub fn autoscaler_on(&self, id: &WorkloadId, resource: Resource) -> Option<&str> {
-        if let Some(scaler) = self.cluster.autoscalers_of(id).find(|scaler| scaler.on[resource]) {
-            return Some(&scaler.name);
-        }
-        let graph = self.policies.graph_of(id)?;
-        (resource == Resource::Cpu).then_some(&graph.head.name)
     }
 
     /// A workload's replicas before Trimtab changed them. `None` if the present count is not Trimtab's.

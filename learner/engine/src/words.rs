@@ -1,7 +1,7 @@
 //! Figures as messages give them.
 
 use std::time::Duration;
-use trimtab_common::units::Time;
+use trimtab_common::units::{MINUTE, Time};
 
 pub fn span(span: Duration) -> String {
     match span.as_secs() {
@@ -12,8 +12,12 @@ pub fn span(span: Duration) -> String {
     }
 }
 
+pub fn time_of_day(time: Time) -> String {
+    let minutes = time.0.rem_euclid(86_400) / 60;
+    format!("{:02}:{:02} UTC", minutes / 60, minutes % 60)
+}
+
 /// To the quarter of an hour before it.
 pub fn rough_time_of_day(time: Time) -> String {
-    let quarters = time.0.rem_euclid(86_400) / 900;
-    format!("{:02}:{:02} UTC", quarters / 4, quarters % 4 * 15)
+    time_of_day(time.floor_to(15 * MINUTE))
 }

@@ -41,7 +41,7 @@ pub fn head(namespace: Option<&str>, name: &str) -> Head {
 }
 
 pub fn graph(namespace: &str, name: &str, spec: Spec) -> Object {
-    Object::Graph(ServiceGraph { head: head(Some(namespace), name), spec, trains_in_job: false }.into())
+    Object::Graph(ServiceGraph { head: head(Some(namespace), name), spec, ..Default::default() }.into())
 }
 
 /// Every node but the first has a plug.

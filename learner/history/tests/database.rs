@@ -92,6 +92,8 @@ fn records() -> Vec<Record> {
         let action = Action::ScaleDown;
         let lessons = [Teaching::Outcome(2.0), Teaching::Best(0.5)].into_iter().cycle().zip(Action::ALL);
         let state = WorkloadState {
+            calls: Vec::new(),
+            runs: Vec::new(),
             plan: Some(Plan {
                 goal,
                 at: Time(1),

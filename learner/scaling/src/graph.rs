@@ -61,6 +61,26 @@ pub fn callers_first(count: usize, calls: &[(usize, usize)]) -> Result<Vec<usize
     Err(cycle)
 }
 
+/// These calls, without each that would close a cycle with those before it.
+pub fn without_cycles<T: PartialEq + Copy>(calls: impl IntoIterator<Item = (T, T)>) -> Vec<(T, T)> {
+    let mut kept = Vec::<(T, T)>::new();
+    for (caller, callee) in calls {
+        let (mut reached, mut next) = (vec![callee], 0);
+        while let Some(&service) = reached.get(next) {
+            for &(from, to) in &kept {
+                if from == service && !reached.contains(&to) {
+                    reached.push(to);
+                }
+            }
+            next += 1;
+        }
+        if !reached.contains(&caller) {
+            kept.push((caller, callee));
+        }
+    }
+    kept
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -70,5 +90,10 @@ mod tests {
         assert_eq!(callers_first(3, &[(2, 0), (0, 1)]), Ok(vec![2, 0, 1]));
         assert_eq!(callers_first(5, &[(4, 1), (1, 2), (2, 3), (3, 1), (3, 0)]), Err(vec![2, 3, 1]));
         assert_eq!(callers_first(1, &[(0, 0)]), Err(vec![0]));
+    }
+
+    #[test]
+    fn only_the_call_that_closes_a_cycle_is_left_out() {
+        assert_eq!(without_cycles([(0, 1), (1, 2), (2, 0), (0, 2), (3, 3)]), [(0, 1), (1, 2), (0, 2)]);
     }
 }

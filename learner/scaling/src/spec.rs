@@ -45,10 +45,14 @@ pub(crate) fn boot_steps(boot: Duration) -> usize {
 }
 
 impl Spec {
+    pub fn most_members(&self) -> usize {
+        if self.algorithm == Algorithm::Sac { MOST_SAC_SERVICES } else { MOST_SERVICES }
+    }
+
     /// Puts callers first, or says what is wrong.
     pub fn checked(&self) -> Result<Self, String> {
         let members = &self.members;
-        let most = if self.algorithm == Algorithm::Sac { MOST_SAC_SERVICES } else { MOST_SERVICES };
+        let most = self.most_members();
         if !(1..=most).contains(&members.len()) {
             return Err(format!("services: {} takes from 1 to {most}, not {}", self.algorithm, members.len()));
         }

@@ -36,6 +36,9 @@ pub struct Node {
     pub ignores_shutdown: bool,
     /// It has swap on zram. Its kernel never tells which memory is idle.
     pub has_zram: bool,
+    pub has_clock_alarm: bool,
+    /// The time until that rings.
+    pub(crate) alarm: Option<Duration>,
     pub(crate) report_every: Duration,
     models: Models,
     agent: Option<Agent>,
@@ -73,6 +76,8 @@ impl Node {
             is_broken: false,
             ignores_shutdown: false,
             has_zram: false,
+            has_clock_alarm: false,
+            alarm: None,
             report_every: Duration::ZERO,
             pods: Vec::new(),
             system: Size::default(),
@@ -121,7 +126,7 @@ impl Node {
     }
 
     pub(crate) fn step(&mut self, now: Time, span: Duration, tally: &mut Tally) {
-        self.boot(now);
+        self.boot(now, span);
         if self.power != Power::On {
             (self.cpu_usage, self.board) = Default::default();
             if self.power != Power::Off {
@@ -195,6 +200,7 @@ impl Node {
             services: None,
             zram: Some(if self.has_zram { Ok(zram) } else { Err(NoOffload::NoZram) }),
             measures_idle: false,
+            has_clock_alarm: self.has_clock_alarm,
             memory_available: memory_for_pods - self.pods.iter().map(Pod::held).sum(),
             lacks: Vec::new(),
             may_brake: true,
@@ -220,8 +226,11 @@ impl Node {
             Effect::ResendNames => {}
             // It loses no pages to neighbours, and its kernel ends a pod without a stall.
             Effect::Floors(_) | Effect::Watch(_) => {}
-            Effect::ShutDown if self.ignores_shutdown => self.outbox.push(Message::CannotShutDown),
-            Effect::ShutDown => self.shut_down(),
+            Effect::ShutDown(_) if self.ignores_shutdown => self.outbox.push(Message::CannotShutDown),
+            Effect::ShutDown(alarm) => {
+                self.shut_down();
+                self.alarm = alarm;
+            }
             Effect::Survey(addresses) => {
                 let micros = |address: &String| self.distances.get(address).map(|time| time.as_micros() as u32);
                 let distances = addresses.into_iter().map(|address| Distance { micros: micros(&address), address });

@@ -24,7 +24,11 @@ impl Node {
         (self.power, self.object.ready, self.object.closed) = (Power::Off, false, true);
     }
 
-    pub(crate) fn boot(&mut self, now: Time) {
+    pub(crate) fn boot(&mut self, now: Time, span: Duration) {
+        self.alarm = self.alarm.map(|left| left.saturating_sub(span));
+        if self.alarm.take_if(|left| left.is_zero()).is_some() && self.power == Power::Off {
+            self.power = Power::Booting(now + BOOTS_IN);
+        }
         if matches!(self.power, Power::Booting(done) if done <= now) {
             (self.power, self.object.ready, self.object.ready_since) = (Power::On, true, Some(now));
             self.object.closed = self.object.cordoned;
@@ -39,7 +43,7 @@ impl World {
     pub(crate) fn mark(&mut self, mark: Mark) -> Result<(), Failure> {
         let node = self.nodes.get_mut(&mark.node).map(|node| &mut node.object).filter(|it| it.version == mark.version);
         let node = node.ok_or(Failure::Outdated)?;
-        (node.power, node.cordoned, node.closed) = (mark.note, mark.note.is_some(), mark.note.is_some() || !node.ready);
+        (node.power, node.cordoned, node.closed) = (mark.note, mark.cordon, mark.cordon || !node.ready);
         node.drains = mark.drains;
         Ok(())
     }

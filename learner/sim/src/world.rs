@@ -163,6 +163,9 @@ impl World {
             | Operation::PowerStatus(_)
             | Operation::Webhook(_)
             | Operation::Confirm(_) => {}
+            Operation::Retarget { .. } | Operation::StartJob { .. } => {
+                return Err(Failure::Refused("there are no autoscalers and Jobs here".into()));
+            }
             Operation::Mark(mark) => self.mark(mark)?,
             Operation::Retry(pod) => self.retried.push(pod.uid),
         }

@@ -1,5 +1,7 @@
 //! The pages. They are rendered here, work without a script, and need nothing from the internet.
 
+mod calls;
+mod diagram;
 mod frame;
 mod graphs;
 mod journal;

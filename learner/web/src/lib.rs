@@ -43,7 +43,7 @@ use trimtab_engine::{
     Prediction,
     cluster::WorkloadId,
     policy::Reference,
-    report::{Capacity, Explanation, Inquiry, PolicyView, Preview, Status, Suggestion, WorkloadRow},
+    report::{CallGraph, Capacity, Explanation, Inquiry, PolicyView, Preview, Status, Suggestion, WorkloadRow},
     view::PowerOutlook,
 };
 use trimtab_placement::model::Model;
@@ -73,6 +73,7 @@ pub enum Question {
     History(Selection, Reply<Download>),
     Banner(Reply<Banner>),
     Capacity(Reply<Capacity>),
+    Calls(Reply<CallGraph>),
     Workloads(Reply<Vec<WorkloadRow>>),
     /// With the container and the span for its charts.
     Workload(WorkloadId, usize, Duration, Reply<Detail>),
@@ -108,6 +109,7 @@ type Learner = State<mpsc::Sender<Question>>;
         reading::explanation,
         reading::journal,
         reading::history,
+        reading::calls,
         reading::power,
         reading::preview,
         reading::alive,
@@ -137,6 +139,7 @@ pub fn serve(listener: TcpListener, keys: Keys, endpoint: Option<Endpoint>) -> m
         .route("/api/v1/advice", get(reading::advice))
         .route("/api/v1/explanation", get(reading::explanation))
         .route("/api/v1/history", get(reading::history))
+        .route("/api/v1/calls", get(reading::calls))
         .route("/api/v1/power-outlook", get(reading::power))
         .route("/api/v1/preview", get(reading::preview))
         .route("/api/v1/journal", get(reading::journal))

@@ -7,7 +7,7 @@ use trimtab_engine::{
     adviser::Advice,
     cluster::WorkloadId,
     policy::Reference,
-    report::{Explanation, Preview, Status},
+    report::{CallGraph, Explanation, Preview, Status},
     resources::PerResource,
     view::Entry,
     view::PowerOutlook,
@@ -116,6 +116,12 @@ pub async fn history(learner: Learner, Query(selection): Query<Selection>) -> Re
     let mut parts = ask(learner, |reply| Question::History(selection, reply)).await?;
     let body = Body::from_stream(futures::stream::poll_fn(move |context| parts.poll_recv(context)));
     Ok(([(header::CONTENT_TYPE, "application/json")], body))
+}
+
+/// Who has been seen to call whom
+#[utoipa::path(get, path = "/api/v1/calls", responses((status = OK, body = Object, description = "As `trimtab graph -o json`")))]
+pub async fn calls(learner: Learner) -> Result<Json<CallGraph>, Refusal> {
+    ask(learner, Question::Calls).await.map(Json)
 }
 
 /// The next day as `trimtab plan` solves it

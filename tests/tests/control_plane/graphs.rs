@@ -66,16 +66,7 @@ fn keda_keeps_a_workloads_replicas_until_it_is_paused_at_no_count() {
     // The learner starts before KEDA is installed.
     let stage = Stage::new("keda");
     stage.deploy("Deployment", "web");
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    stage.lab.apply(json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "scaledobjects.keda.sh"},
-        "spec": {
-            "group": "keda.sh", "scope": "Namespaced", "names": {"kind": "ScaledObject", "plural": "scaledobjects"},
-            "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
-        },
-    }));
-    stage.lab.kubectl(&["wait", "--for=condition=Established", "crd/scaledobjects.keda.sh"]);
+    stage.define("keda.sh", "v1alpha1", "ScaledObject", "scaledobjects");
     let annotations = json!({"autoscaling.keda.sh/paused": "true", "autoscaling.keda.sh/paused-replicas": "1"});
     stage.lab.apply(json!({
         "apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject",

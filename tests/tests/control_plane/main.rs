@@ -4,10 +4,12 @@
 
 mod admission;
 mod advice;
+mod autoscalers;
 mod dashboard;
 mod faults;
 mod fleet;
 mod graphs;
+mod jobs;
 mod latency;
 mod learner;
 mod moves;

@@ -1,6 +1,7 @@
 //! The whole loop on real kubelets and kernels.
 #![allow(clippy::unwrap_used)]
 
+mod calls;
 mod offload;
 mod protect;
 mod remedies;

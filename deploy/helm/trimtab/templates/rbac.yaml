@@ -13,9 +13,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: trimtab-learner}
 rules:
-  - {apiGroups: [""], resources: [pods, nodes, limitranges, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods, nodes, services, limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
   - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch]}
@@ -35,6 +36,7 @@ rules:
     verbs: [get, create, patch, delete]
   {{- if .Values.permissions.scale }}
   - {apiGroups: [apps], resources: [deployments, deployments/scale], verbs: [patch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, patch]}
   {{- end }}
   {{- if .Values.permissions.power }}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}

@@ -19,6 +19,7 @@ kind: ClusterRole
 {{ include "trimtab.hook" (list . 0) }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list{{ if .Values.permissions.power }}, patch{{ end }}]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, patch]}
   - {apiGroups: [trimtab.dev], resources: [pauses], resourceNames: [uninstall], verbs: [list, create, patch]}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -67,8 +67,9 @@ impl Agent {
         {
             return None;
         }
-        let (&NodeReading { services, zram, measures_idle, .. }, outcomes) = (node, std::mem::take(&mut self.outcomes));
-        let details = Details { services, containers, briefing, zram, measures_idle, outcomes };
+        let NodeReading { services, zram, measures_idle, has_clock_alarm, .. } = *node;
+        let outcomes = std::mem::take(&mut self.outcomes);
+        let details = Details { services, containers, briefing, zram, measures_idle, outcomes, has_clock_alarm };
         self.last_details = Some((now, details.clone()));
         Some(details)
     }

@@ -59,6 +59,7 @@ struct Advised {
 }
 
 pub async fn run(args: Args, format: Format) -> Result<()> {
+    ensure!(format != Format::Yaml, "only `graph` has that output; --output patch gives the sizes as YAML");
     let Args { source, write, dry_run, chart, report, kustomize, helm } = args;
     for path in chart.iter().chain(&report) {
         files::check(path, Kind::Markup)?;
@@ -168,7 +169,7 @@ fn show(workloads: &[Advice], general: Vec<String>, plan: Option<&Plan>, dry_run
             output::json(&answer)
         }
         Format::Csv => print(csv(workloads)?.trim_end()),
-        Format::Patch => print(patch::documents(&patch::sizes(workloads))?.trim_end()),
+        Format::Patch | Format::Yaml => print(patch::documents(&patch::sizes(workloads))?.trim_end()),
     }
 }
 

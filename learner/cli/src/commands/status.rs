@@ -33,6 +33,7 @@ pub async fn run(args: remote::Args, json: bool) -> Result<()> {
     section("Model", model(&status))?;
     section("Changed, until reverted or the pod is recreated", status.changed.iter().map(finding))?;
     section("WaitingForRestart", status.waiting_for_restart.iter().map(finding))?;
+    section("Jobs that wait", status.waiting_jobs.iter().map(finding))?;
     section("At risk", troubles(&status).chain(status.risks.iter().map(finding)))
 }
 

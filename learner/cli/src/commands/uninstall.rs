@@ -49,6 +49,9 @@ async fn revert(client: &Client, args: &Args) -> Result<Vec<String>> {
     for node in operations::release_nodes(client).await? {
         left.push(format!("node/{node}: it is uncordoned, but may still be off"));
     }
+    for cron_job in operations::release_jobs(client).await? {
+        left.push(format!("{cron_job}: nothing will start its Jobs; take `suspend` out of its jobTemplate"));
+    }
     uninstall::mark_finished(client, &args.remote.home.learner_namespace).await?;
     Ok(left)
 }
@@ -57,6 +60,7 @@ fn leftovers(status: Option<&Status>) -> Vec<String> {
     let Some(status) = status else {
         return vec![
             "every change to pods, until they are recreated; and on each node, run `trimtab-agent release`".into(),
+            "the targets of autoscalers that are annotated trimtab.dev/original-targets".into(),
         ];
     };
     let silent = status.nodes.iter().filter(|node| !node.reporting && node.last_report.is_some());
@@ -66,7 +70,7 @@ fn leftovers(status: Option<&Status>) -> Vec<String> {
         .changed
         .iter()
         .filter(|it| !it.subject.starts_with("node/"))
-        .map(|change| status::finding(change) + ", until the pod is recreated")
+        .map(|change| status::finding(change) + if change.node.is_some() { ", until the pod is recreated" } else { "" })
         .chain(silent)
         .collect()
 }

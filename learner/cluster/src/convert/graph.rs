@@ -20,7 +20,10 @@ pub fn service_graph(graph::ServiceGraph { metadata, spec, .. }: graph::ServiceG
         );
         read
     };
-    let members = spec.services.into_iter().map(|it| Member {
+    let services = spec.services.unwrap_or_default();
+    let uses_calls = !matches!(spec.algorithm, graph::Algorithm::Sac);
+    let finds_calls = services.is_empty() || (uses_calls && services.iter().all(|service| service.calls.is_none()));
+    let members = services.into_iter().map(|it| Member {
         service_time: duration(&format!("service {}: serviceTime", it.name), it.service_time),
         name: it.name,
         least: it.min_replicas,
@@ -41,8 +44,10 @@ pub fn service_graph(graph::ServiceGraph { metadata, spec, .. }: graph::ServiceG
         latency_query: latency_query.flatten(),
         boot: duration("bootTime", spec.boot_time),
     };
-    let checked = given.checked().map_err(|fault| faults.push(fault));
+    let checked = if given.members.is_empty() { Ok(given.clone()) } else { given.checked() };
+    let checked = checked.map_err(|fault| faults.push(fault));
     let head = head(metadata, spec.mode, faults.into_iter().next())?;
     let trains_in_job = spec.training == graph::Training::Job;
-    Some(Object::Graph(Box::new(ServiceGraph { head, spec: checked.unwrap_or(given), trains_in_job })))
+    let written = finds_calls.then(|| given.clone());
+    Some(Object::Graph(Box::new(ServiceGraph { head, spec: checked.unwrap_or(given), written, trains_in_job })))
 }

@@ -8,7 +8,10 @@ use trimtab_engine::policy::BusyHours;
 
 /// The error names the field and the mistake.
 pub fn busy_hours(given: &crd::BusyHours) -> Result<BusyHours, String> {
-    let (from, to) = (time_of_day("from", &given.from)?, time_of_day("to", &given.to)?);
+    let read = |field: &str, text: &str| {
+        time_of_day(text).ok_or(format!("busyHours.{field}: {text:.40} is not a time of day, such as 08:00 or 21:30"))
+    };
+    let (from, to) = (read("from", &given.from)?, read("to", &given.to)?);
     if from == to {
         return Err("busyHours: from and to are the same; a whole day is from 00:00 to 24:00".into());
     }
@@ -22,14 +25,12 @@ pub fn busy_hours(given: &crd::BusyHours) -> Result<BusyHours, String> {
     Ok(BusyHours { from, to, days, zone })
 }
 
-fn time_of_day(field: &str, text: &str) -> Result<Duration, String> {
-    let parse = || {
-        let (hours, minutes) = text.trim().split_once(':')?;
-        let (hours, minutes): (u8, u8) = (hours.parse().ok()?, minutes.parse().ok()?);
-        let time = HOUR * hours.into() + MINUTE * minutes.into();
-        (minutes < 60 && time <= DAY).then_some(time)
-    };
-    parse().ok_or_else(|| format!("busyHours.{field}: {text:.40} is not a time of day, such as 08:00 or 21:30"))
+/// Since midnight, up to 24:00.
+pub fn time_of_day(text: &str) -> Option<Duration> {
+    let (hours, minutes) = text.trim().split_once(':')?;
+    let (hours, minutes): (u8, u8) = (hours.parse().ok()?, minutes.parse().ok()?);
+    let time = HOUR * hours.into() + MINUTE * minutes.into();
+    (minutes < 60 && time <= DAY).then_some(time)
 }
 
 fn week() -> impl Iterator<Item = Weekday> {

@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use trimtab_engine::{
     cluster::{Autoscaler, WorkloadId},
     event::Object,
-    resources::PerResource,
 };
 
 const PAUSED: &str = "autoscaling.keda.sh/paused";
@@ -37,7 +36,7 @@ pub fn scaled_object(object: ScaledObject) -> Option<Object> {
         name: format!("{} (KEDA)", object.metadata.name?),
         target: WorkloadId { namespace: object.metadata.namespace?, kind: kind.unwrap_or("Deployment".into()), name },
         // The HorizontalPodAutoscaler that KEDA makes says which requests it reads.
-        on: PerResource { cpu: false, memory: false },
+        ..Autoscaler::default()
     }))
 }
 

@@ -27,8 +27,9 @@ pub struct ServiceGraphSpec {
     /// Where its model is trained.
     #[serde(default)]
     pub training: Training,
+    /// Left out, they are the Deployments that are seen to call each other.
     #[schemars(length(min = 1, max = 64))]
-    pub services: Vec<Service>,
+    pub services: Option<Vec<Service>>,
     pub latency: Option<LatencyGoal>,
     /// From a new pod to its readiness, until that has been measured. The default is 10s.
     pub boot_time: Option<String>,
@@ -61,6 +62,7 @@ pub struct Service {
     pub min_replicas: u32,
     #[schemars(range(min = 1, max = 10_000))]
     pub max_replicas: u32,
+    /// If no service has any, those that are seen count.
     #[schemars(length(max = 64))]
     pub calls: Option<Vec<Call>>,
     /// PromQL for its requests a second, in which $namespace and $name stand for its own. Left out, its load is CPU.

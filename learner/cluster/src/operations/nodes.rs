@@ -24,16 +24,18 @@ async fn write(
     name: &str,
     version: Option<&str>,
     note: Option<PowerNote>,
+    cordon: bool,
     drains: &Drains,
 ) -> kube::Result<Node> {
     let annotations = json!({POWER: note.map(note::text), DRAINS: note::text_unless_empty(drains)});
     let metadata = json!({"resourceVersion": version, "annotations": annotations});
-    let patch = json!({"metadata": metadata, "spec": {"unschedulable": note.map(|_| true)}});
+    let patch = json!({"metadata": metadata, "spec": {"unschedulable": cordon.then_some(true)}});
     Api::<Node>::all(client.clone()).patch(name, &params(), &Patch::Merge(patch)).await
 }
 
 pub async fn mark(client: &Client, mark: &Mark) -> Result<(), Failure> {
-    let node = write(client, &mark.node, Some(&mark.version), mark.note, &mark.drains).await.map_err(failure)?;
+    let node =
+        write(client, &mark.node, Some(&mark.version), mark.note, mark.cordon, &mark.drains).await.map_err(failure)?;
     let reason = match mark.note.map(|note| note.state) {
         Some(state) => format!("Power{state:?}"),
         None => if mark.warning { "PowerOffUndone" } else { "PowerOn" }.into(),
@@ -53,7 +55,7 @@ pub async fn release_nodes(client: &Client) -> Result<Vec<String>, Error> {
     for node in nodes {
         let name = node.name_any();
         if let Some(note) = note::read::<PowerNote>(&node.metadata, POWER) {
-            write(client, &name, None, None, &Drains::default()).await.map_err(failed("uncordon a node"))?;
+            write(client, &name, None, None, false, &Drains::default()).await.map_err(failed("uncordon a node"))?;
             asleep.extend((note.state != PowerState::Draining).then_some(name));
         } else if node.annotations().contains_key(DRAINS) {
             let patch = Patch::Merge(json!({"metadata": {"annotations": {DRAINS: null}}}));

@@ -27,7 +27,8 @@ async fn an_uncordon_does_not_wait_behind_events() {
     assert!(paths.recv().await.unwrap().ends_with("/events"));
 
     let (version, drains, why) = Default::default();
-    let uncordon = Mark { entry: None, node: "pi".into(), version, note: None, drains, why, warning: false };
+    let uncordon =
+        Mark { entry: None, node: "pi".into(), version, note: None, cordon: false, drains, why, warning: false };
     operator.submit(Operation::Mark(uncordon));
     assert_eq!(paths.recv().await.unwrap(), "/api/v1/nodes/pi");
 }

@@ -33,6 +33,7 @@ impl Learner {
             Question::Advice(reply) => send(reply, Ok(AdviceList { workloads: report.advice() })),
             Question::Explanation(id, reply) => send(reply, Ok(report.explain(&id))),
             Question::Capacity(reply) => send(reply, Ok(report.capacity())),
+            Question::Calls(reply) => send(reply, Ok(report.call_graph())),
             Question::Workloads(reply) => send(reply, Ok(report.workloads())),
             Question::Policies(reply) => send(reply, Ok(report.policies())),
             Question::PowerOutlook(reply) => send(reply, Ok(report.power_outlook())),

@@ -2,6 +2,7 @@
 
 use super::{
     LeftOut,
+    remark::Remark,
     rules::{Draft, covers},
 };
 use crate::{
@@ -55,9 +56,37 @@ pub struct Advice {
     pub target: Option<Target>,
     pub left_out: Option<LeftOut>,
     pub notes: Vec<String>,
+    /// For each request that can change only together with its autoscaler's target.
+    #[serde(default)]
+    pub with_autoscaler: Vec<Pair>,
     /// Of all its replicas. Only a learner knows of it.
     #[serde(default)]
     pub offload: Offloaded,
+}
+
+/// A request, and the target under which its autoscaler goes on scaling at the same load. In cores or bytes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pair {
+    pub autoscaler: String,
+    pub resource: Resource,
+    pub request: f64,
+    pub average_value: f64,
+    /// The same in percent of the new request, unless other containers count too.
+    pub average_utilization: Option<u32>,
+}
+
+impl Pair {
+    fn of(remark: &Remark) -> Option<Self> {
+        let Remark::Pair { resource, ref name, request, threshold, is_alone } = *remark else { return None };
+        let unit = PerResource { cpu: 1000.0, memory: 1.0 }[resource];
+        Some(Self {
+            autoscaler: name.clone(),
+            resource,
+            request: request as f64 / unit,
+            average_value: threshold as f64 / unit,
+            average_utilization: is_alone.then(|| (100.0 * threshold as f64 / request as f64).round() as u32),
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -89,7 +118,7 @@ pub struct Target {
     pub workload: String,
     pub container: String,
     pub sidecar: bool,
-    /// An autoscaler reads this request, so it is not to be changed.
+    /// An autoscaler or a graph scales on this resource.
     pub autoscaled: PerResource<bool>,
 }
 
@@ -137,6 +166,7 @@ impl Advice {
                 autoscaled: PerResource::from_fn(|resource| case.autoscalers[resource].is_some()),
             }),
             left_out,
+            with_autoscaler: draft.remarks.iter().filter_map(Pair::of).collect(),
             offload: Offloaded::default(),
             notes: draft.remarks.iter().map(ToString::to_string).collect(),
         }

@@ -11,24 +11,56 @@ use trimtab_common::units::{Bytes, Millicores, Resource};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Remark {
-    Killed { kills: u32 },
+    Killed {
+        kills: u32,
+    },
     KilledLately,
     Rescued,
-    NearMemoryLimit { peak: Bytes },
+    NearMemoryLimit {
+        peak: Bytes,
+    },
     SizesItself,
-    LimitWaits { after: Duration },
+    LimitWaits {
+        after: Duration,
+    },
     Starved,
-    Throttled { limit: Millicores },
-    NearCpuLimit { limit: Millicores },
-    Start { took: Millicores, is_kept: bool },
+    Throttled {
+        limit: Millicores,
+    },
+    NearCpuLimit {
+        limit: Millicores,
+    },
+    Start {
+        took: Millicores,
+        is_kept: bool,
+    },
     Gpu,
     RolledBack,
     NewImage,
     ManageOff(Resource),
-    Autoscaled { resource: Resource, name: String },
+    Autoscaled {
+        resource: Resource,
+        name: String,
+    },
+    /// `is_alone` if no other container counts towards the threshold.
+    Pair {
+        resource: Resource,
+        name: String,
+        request: u64,
+        threshold: u64,
+        is_alone: bool,
+    },
     Guaranteed,
-    Limited { field: Field, wanted: u64, granted: u64, limitation: Limitation },
-    NoRoom { field: Field, wanted: u64 },
+    Limited {
+        field: Field,
+        wanted: u64,
+        granted: u64,
+        limitation: Limitation,
+    },
+    NoRoom {
+        field: Field,
+        wanted: u64,
+    },
 }
 
 impl fmt::Display for Remark {
@@ -65,6 +97,13 @@ impl fmt::Display for Remark {
                 f,
                 "its {resource} request is left alone, because the autoscaler {name} scales on it; a smaller one would \
                  only add replicas"
+            ),
+            Self::Pair { resource, name, request, threshold, .. } => write!(
+                f,
+                "its {resource} request can be {} once the autoscaler {name} has an averageValue of {} in place of its \
+                 percentage; that is the load at which it scales now",
+                show(*resource, *request),
+                show(*resource, *threshold)
             ),
             Self::Guaranteed => write!(
                 f,

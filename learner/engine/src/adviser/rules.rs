@@ -3,6 +3,7 @@
 use super::{Case, ContainerCase, LeftOut, remark::Remark};
 use crate::{
     change::Limitation,
+    cluster::{is_worth_retargeting, least_request},
     policy::Manage,
     resources::{Field, Floor, MEMORY_LIMIT, RESOURCES, Resources, keep_burstable},
     view::Span,
@@ -226,14 +227,38 @@ fn left_to_others(draft: &mut Draft<'_>) {
 
         if draft.case.rules.manage_of(&draft.of.container.name)[resource] == Manage::Off {
             draft.sizes.set(limit, draft.declared.get(limit));
+            draft.sizes.set(request, draft.declared.get(request));
             draft.remarks.push(Remark::ManageOff(resource));
         } else if let Some(name) = draft.case.autoscalers[resource] {
             draft.undo_cut(limit);
-            draft.remarks.push(Remark::Autoscaled { resource, name: name.into() });
-        } else {
-            continue;
+            beside_autoscaler(draft, resource, name.into());
         }
-        draft.sizes.set(request, draft.declared.get(request));
+    }
+}
+
+/// A request that a percentage is of stays in the patch. What it could be is advised together with a new target.
+fn beside_autoscaler(draft: &mut Draft<'_>, resource: Resource, name: String) {
+    let (case, container, field) = (draft.case, &draft.of.container.name, Field::Request(resource));
+    let least = least_request(&case.thresholds[resource], container, &case.declared);
+    let limit = draft.sizes.get(Field::Limit(resource)).unwrap_or(u64::MAX);
+    let needed = draft.sizes.get(field).zip(least).map(|(needed, least)| needed.max(least).min(limit));
+
+    let percentage = case.thresholds[resource].iter().find(|threshold| threshold.reads_request_of(container));
+    if percentage.is_none() && needed.is_some() {
+        return draft.sizes.set(field, needed);
+    }
+    draft.sizes.set(field, draft.declared.get(field));
+
+    if let Some(request) = needed
+        && let Some(threshold) = percentage
+        && let Some(amount) = threshold.amount(&case.declared)
+        && is_worth_retargeting(resource, draft.declared.request(resource), request)
+        && !draft.is_guaranteed
+    {
+        let is_alone = threshold.requested(&case.declared) == draft.declared.get(field);
+        draft.remarks.push(Remark::Pair { resource, name, request, threshold: amount, is_alone });
+    } else {
+        draft.remarks.push(Remark::Autoscaled { resource, name });
     }
 }
 

@@ -112,3 +112,22 @@ fn an_explanation_names_the_policy_and_the_cap_or_why_there_is_neither() {
     assert!(explanation.agent[0].starts_with("web-0/app on a: capped at 1500m"), "{explanation:?}");
     assert_eq!(fixture.view.counts.throttles, 1);
 }
+
+#[test]
+fn under_an_autoscaler_a_request_is_advised_with_its_target_and_is_patched_only_once_that_is_an_amount() {
+    let mut fixture = learned(DAY);
+    let mut advice_under = |utilization, average_value| {
+        let thresholds = vec![Threshold { utilization, average_value, ..Threshold::percent(Resource::Cpu, 0) }];
+        let (name, target) = ("hpa".into(), deployment("web"));
+        fixture.put(Object::Autoscaler(Autoscaler { name, target, thresholds, ..Autoscaler::default() }));
+        let advice = advice(&fixture).remove(0);
+        (advice.cpu_request, advice.with_autoscaler)
+    };
+    let (autoscaler, resource) = ("hpa".into(), Resource::Cpu);
+    let pair = Pair { autoscaler, resource, request: 0.22, average_value: 0.2, average_utilization: Some(91) };
+    assert_eq!(advice_under(Some(40), None), (Some(0.5), vec![pair.clone()]));
+    // The manifest still has the percentage that Trimtab has changed.
+    assert_eq!(advice_under(Some(40), Some(200)), (Some(0.5), vec![pair]));
+    assert_eq!(advice_under(None, Some(200)), (Some(0.22), vec![]));
+    assert_eq!(advice_under(Some(90), None), (Some(0.5), vec![]));
+}

@@ -16,7 +16,13 @@ impl Apply<'_> {
         match step {
             PowerStep::Enter(state) => self.mark(node, Some(state), reason),
             PowerStep::Uncordon => self.mark(node, None, reason),
-            PowerStep::ShutDown => self.effects.push(Effect::Publish { node: node.into(), message: Message::ShutDown }),
+            PowerStep::ShutDown => {
+                let message = match self.view.alarm_for(node) {
+                    Some(after) => Message::ShutDownFor { seconds: after.as_secs() as u32 },
+                    None => Message::ShutDown,
+                };
+                self.effects.push(Effect::Publish { node: node.into(), message });
+            }
             PowerStep::Switch { on } => {
                 let switch = self.view.agents.get(node).and_then(|agent| agent.facts.switch.clone());
                 self.effects.extend(switch.map(|switch| Effect::Switch { node: node.into(), switch, on }));
@@ -58,12 +64,15 @@ impl Apply<'_> {
             self.view.schedule.unneeded.remove(name);
         }
 
+        // The scheduler avoids one that is not Ready. With no cordon it serves when its alarm wakes it, learner or not.
+        let wakes_itself = state == Some(PowerState::Off) && self.view.alarm_for(name).is_some();
         let (note, why) = (state.map(|state| PowerNote { state, since: now }), reason.to_string());
         self.operate(Operation::Mark(Mark {
             entry,
             node: node.name,
             version: node.version,
             note,
+            cordon: note.is_some() && !wakes_itself,
             drains,
             why,
             warning: has_failed,

@@ -1,6 +1,6 @@
 //! Why a change is made.
 
-use super::PowerReason;
+use super::{PowerReason, StartReason};
 use crate::{
     resources::{Field, PerResource, RESOURCES, show},
     view::{Cause, LeakForecast, Predictor},
@@ -57,6 +57,8 @@ pub enum Reason {
         within_node_quota: bool,
         is_young: bool,
     },
+    /// Of a target that becomes an amount.
+    ToSizeRequests,
     NodeFull {
         node: String,
         resource: Resource,
@@ -69,6 +71,7 @@ pub enum Reason {
         node: String,
     },
     Power(PowerReason),
+    JobStart(StartReason),
     NewPod,
     Restart(WaitsForRestart),
     /// The agent holds back the growth of a pod, for its node or for that node's quota.
@@ -119,9 +122,9 @@ impl Reason {
             Self::Starting => Cause::Start,
             Self::Plan(_) | Self::WorkloadQuota { .. } | Self::NodeQuota { .. } | Self::Policies => Cause::Quota,
             Self::Graph { .. } => Cause::Scaling,
-            Self::History { .. } | Self::NodeFull { .. } => Cause::Sizing,
+            Self::History { .. } | Self::ToSizeRequests | Self::NodeFull { .. } => Cause::Sizing,
             Self::TooFar { .. } => Cause::Latency,
-            Self::Drain { .. } | Self::Power(_) => Cause::Power,
+            Self::Drain { .. } | Self::Power(_) | Self::JobStart(_) => Cause::Power,
             Self::NewPod | Self::Restart(_) => Cause::Admission,
             Self::Slowed { for_quota: true, .. } => Cause::Quota,
             Self::Slowed { for_quota: false, .. } => Cause::Protection,
@@ -185,6 +188,8 @@ impl fmt::Display for Reason {
             }
             Self::Drain { node } => write!(f, "{node} is to be switched off"),
             Self::Power(reason) => write!(f, "{reason}"),
+            Self::JobStart(reason) => write!(f, "{reason}"),
+            Self::ToSizeRequests => write!(f, "it scales at the same load as before, and the requests can be sized"),
             Self::NewPod => write!(f, "sized as it was created, with extra CPU for its start"),
             Self::Restart(waits) => write!(f, "{waits}"),
             Self::Slowed { node, for_quota: true } => write!(f, "it has outgrown the memory quota of {node}"),

@@ -56,6 +56,16 @@ pub enum Refusal {
     #[error("the autoscaler {0} scales it")]
     Autoscaled(String),
 
+    // Of an autoscaler's target.
+    #[error("{0} manages that target")]
+    TargetIsOwned(String),
+    #[error(
+        "another writer has undone the target that Trimtab set; remove its trimtab.dev/original-targets to try again"
+    )]
+    TargetWasUndone,
+    #[error("the requests are not back at their declared sizes yet")]
+    RequestsNotBack,
+
     // Of a move.
     #[error("no policy in Enforce mode allows it to Move")]
     NoPolicyAllowsMove,
@@ -89,6 +99,8 @@ pub enum Refusal {
     // Of switching a node off.
     #[error("it is a control-plane node")]
     ControlPlane,
+    #[error("it is dedicated to the tenant {0}")]
+    Dedicated(String),
     #[error("it is a virtual node")]
     VirtualNode,
     #[error("it runs the learner or the broker")]

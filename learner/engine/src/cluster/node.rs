@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::units::{BitsPerSecond, Size, Time};
 
 pub const TENANT: &str = "trimtab.dev/tenant";
+pub const DEDICATED_TO: &str = "trimtab.dev/dedicated-to";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -44,7 +45,7 @@ pub struct Offer {
     pub faults: Vec<String>,
 }
 
-/// What a node carries for as long as Trimtab keeps it cordoned. The two are written together.
+/// What a node carries from its drain until it is back. It is written together with the cordon.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PowerNote {
     pub state: PowerState,
@@ -93,6 +94,11 @@ impl Node {
 
     pub fn is_foreign_to(&self, tenant: &str) -> bool {
         self.labels.get(TENANT).map_or(self.is_virtual(), |own| own != tenant)
+    }
+
+    /// The only tenant whose pods it runs.
+    pub fn dedicated_to(&self) -> Option<&str> {
+        self.labels.get(DEDICATED_TO).map(String::as_str)
     }
 
     pub fn is_in(&self, state: PowerState) -> bool {

@@ -123,6 +123,11 @@ impl Pod {
         self.originals.get(&container.name).map_or(container.spec, |originals| originals.over(&container.spec))
     }
 
+    /// The same of all its containers.
+    pub fn declared_sizes(&self) -> Sizes {
+        self.containers.iter().map(|container| (container.name.clone(), self.declared(container))).collect()
+    }
+
     pub fn requests(&self) -> PerResource<u64> {
         PerResource::from_fn(|resource| self.reserves(resource, |container| container.spec.request(resource)))
     }
@@ -144,11 +149,22 @@ impl Pod {
 
     /// Whether the scheduler may give it this node.
     pub fn may_get(&self, node: &Node) -> bool {
-        if self.node.is_empty() { self.placement.admits(node) } else { self.node == node.name }
+        if self.node.is_empty() {
+            self.placement.admits(node) && !self.is_shut_out_of(node)
+        } else {
+            self.node == node.name
+        }
     }
 
     pub fn tenant(&self) -> &str {
         self.hints.tenant.as_ref().unwrap_or(&self.workload.namespace)
+    }
+
+    /// Whether the node is dedicated to another tenant. Its own pods and the cluster's run there all the same.
+    pub fn is_shut_out_of(&self, node: &Node) -> bool {
+        node.dedicated_to().is_some_and(|tenant| tenant != self.tenant())
+            && !self.belongs_to_node()
+            && !self.workload.is_in_system_namespace()
     }
 
     /// A DaemonSet's or a static pod. It goes down with its node, and is no reason to keep that on.

@@ -1,7 +1,7 @@
 //! What owns pods, and what sets their number.
 
 use super::{Container, Labels};
-use crate::resources::{PerResource, Resources};
+use crate::resources::Resources;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -19,6 +19,10 @@ impl WorkloadId {
 
     pub fn is_job(&self) -> bool {
         matches!(self.kind.as_str(), "Job" | "CronJob")
+    }
+
+    pub fn is_in_system_namespace(&self) -> bool {
+        matches!(self.namespace.as_str(), "kube-system" | "trimtab-system")
     }
 
     pub fn is_lasting(&self) -> bool {
@@ -72,12 +76,4 @@ pub struct Template {
 pub struct Scaled {
     pub from: u32,
     pub to: u32,
-}
-
-/// A HorizontalPodAutoscaler. Its percentages are of the request, so that request is its to read and not ours to move.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Autoscaler {
-    pub name: String,
-    pub target: WorkloadId,
-    pub on: PerResource<bool>,
 }

@@ -1,7 +1,7 @@
 //! What is written to Kubernetes.
 
 use crate::{
-    cluster::{Drains, Pod, PowerNote, Safeguards, Scaled, WorkloadId},
+    cluster::{Drains, Pod, PowerNote, Safeguards, Scaled, Threshold, WorkloadId},
     policy::PolicyStatus,
     resources::Sizes,
 };
@@ -33,6 +33,23 @@ pub enum Operation {
         replicas: u32,
         note: Option<Scaled>,
     },
+    /// Sets an autoscaler's targets and its note in one write, if it still has this version.
+    Retarget {
+        entry: u64,
+        namespace: String,
+        name: String,
+        version: String,
+        thresholds: Vec<Threshold>,
+    },
+    /// Lifts a Job's suspension, if it still has this version.
+    StartJob {
+        entry: u64,
+        namespace: String,
+        name: String,
+        version: String,
+        /// For its event.
+        why: String,
+    },
     Replace(Replace),
     /// Honours disruption budgets. If it succeeds, the `replacement` is adopted at once.
     Evict {
@@ -59,6 +76,8 @@ impl Operation {
             Self::Resize(Resize { entry, .. })
             | Self::Replace(Replace { entry, .. })
             | Self::Evict { entry, .. }
+            | Self::Retarget { entry, .. }
+            | Self::StartJob { entry, .. }
             | Self::Confirm(entry) => Some(*entry),
             Self::Scale { entry, .. } | Self::Mark(Mark { entry, .. }) => *entry,
             _ => None,
@@ -66,13 +85,14 @@ impl Operation {
     }
 }
 
-/// Cordons a node and notes why, or with no note uncordons it, if it still has this version.
+/// Writes a node's cordon and its note, if it still has this version.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mark {
     pub entry: Option<u64>,
     pub node: String,
     pub version: String,
     pub note: Option<PowerNote>,
+    pub cordon: bool,
     pub drains: Drains,
     /// For its event.
     pub why: String,

@@ -7,7 +7,7 @@ use crate::{
     view::{Entry, Memo, ReplicaHistory, Sample, SeriesKey, Trend, WorkloadState},
 };
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 use trimtab_common::{
     forecast::Forecaster,
     offload::OffloadModel,
@@ -60,6 +60,9 @@ pub struct Facts {
     /// What its system takes, which a power plan needs to know while it is off.
     #[serde(default)]
     pub system: Size,
+    /// By kind of node: how many times as much CPU the work of such a node takes here.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub cpu_factors: BTreeMap<String, f64>,
 }
 
 /// What a node's managed pods used before a policy with an `ofUsage` quota acted, in the resource's own unit.

@@ -14,7 +14,7 @@ fn web(replicas: u32, scaled: Option<Scaled>) -> Object {
 fn graph_with_at_least(least: u32) -> Object {
     let members = vec![Member { name: "web".into(), least, most: 10, ..Member::default() }];
     let spec = Spec { members, ..Spec::default() };
-    Object::Graph(Box::new(ServiceGraph { head: enforced(Some("shop")), spec, trains_in_job: false }))
+    Object::Graph(Box::new(ServiceGraph { head: enforced(Some("shop")), spec, ..Default::default() }))
 }
 
 #[test]

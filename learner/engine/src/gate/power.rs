@@ -5,7 +5,6 @@ use crate::{
     change::{PowerStep, Refusal},
     cluster::{Node, Pod, PowerState},
     policy::{PowerPlan, Terms},
-    resources::PerResource,
     view::{Outcome, PodView, Step, View},
 };
 use std::{cmp::Reverse, time::Duration};
@@ -72,6 +71,9 @@ pub fn can_be_off(view: &View, node: &Node) -> Result<(), Refusal> {
     let has_label = |prefix: &str| node.labels.keys().any(|key| key.starts_with(prefix));
     if ["control-plane", "master", "etcd"].iter().any(|role| has_label(&format!("node-role.kubernetes.io/{role}"))) {
         return Err(Refusal::ControlPlane);
+    }
+    if let Some(tenant) = node.dedicated_to() {
+        return Err(Refusal::Dedicated(tenant.into()));
     }
     if node.is_virtual() {
         return Err(Refusal::VirtualNode);
@@ -160,19 +162,18 @@ fn leaving<'a>(view: &'a View, node: &'a Node) -> impl Iterator<Item = PodView<'
 
 /// Packs its pods onto the nodes that stay on, the largest first, and each where the plan has it if it fits there.
 fn has_room_elsewhere(view: &View, node: &Node) -> Result<(), Refusal> {
-    let free = |other: &Node| PerResource::from(other.room()) - view.pods_on(other).map(|pod| pod.footprint()).sum();
     let staying = view.cluster.nodes().filter(|other| !other.closed && !view.is_unneeded(other));
-    let mut staying: Vec<_> = staying.map(|other| (other, free(other))).collect();
+    let mut staying: Vec<_> = staying.map(|other| (other, view.unused_on(other))).collect();
 
-    let mut pods: Vec<_> = leaving(view, node).map(|pod| (pod.footprint(), pod.object)).collect();
-    pods.sort_by_key(|(need, _)| Reverse((need.memory, need.cpu)));
-    for (need, pod) in pods {
+    let mut pods: Vec<_> = leaving(view, node).collect();
+    pods.sort_by_cached_key(|pod| Reverse((pod.footprint().memory, pod.footprint().cpu)));
+    for pod in &pods {
         let (suits, planned) = (view.suits(pod), view.schedule.node_for(pod));
-        let fitting = staying.iter_mut().filter(|(other, room)| suits(other) && need.fits_in(*room));
-        let Some((_, room)) = fitting.min_by_key(|(other, _)| Some(other.name.as_str()) != planned) else {
+        let fitting = staying.iter_mut().filter(|(other, room)| suits(other) && pod.footprint_on(other).fits_in(*room));
+        let Some((other, room)) = fitting.min_by_key(|(other, _)| Some(other.name.as_str()) != planned) else {
             return Err(Refusal::NoRoomElsewhere { pod: pod.name.clone() });
         };
-        *room = *room - need;
+        *room = *room - pod.footprint_on(other);
     }
     Ok(())
 }

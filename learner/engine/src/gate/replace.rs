@@ -49,6 +49,7 @@ pub fn is_open(pod: &PodView<'_>, node: &str) -> bool {
     let has_replica = || view.cluster.pods_of(&pod.workload).any(|other| other.node == node);
     node != pod.object.node
         && pod.placement.admits(target)
+        && !pod.is_shut_out_of(target)
         && !(pod.placement.apart && has_replica())
         && !view.policies.pauses().covers_pod(&pod.workload, node)
 }

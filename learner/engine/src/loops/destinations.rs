@@ -54,7 +54,7 @@ impl<'a> Destinations<'a> {
         if nodes.is_empty() {
             return Err(Refusal::NoNodeOfArchitecture);
         }
-        nodes.retain(|node| pod.footprint().fits_in(self.room_for(pod, node, &arrivals)));
+        nodes.retain(|node| pod.footprint_on(node).fits_in(self.room_for(pod, node, &arrivals)));
         if nodes.is_empty() {
             return Err(Refusal::NoRoom);
         }
@@ -64,9 +64,11 @@ impl<'a> Destinations<'a> {
             // A place that is barely within the limit would soon be past it again.
             intent.hard = intent.hard.map(|hard| hard.mul_f64(WELL_WITHIN));
         }
-        let mut tiers = BTreeMap::<_, Vec<_>>::new();
+        let (separation, mut tiers) = (view.separation(pod), BTreeMap::<_, Vec<_>>::new());
         for node in nodes {
-            tiers.entry(self.tier(pod, node)).or_default().push(node);
+            // A soft limit comes first, and the placement model knows where that is met.
+            let separation = if intent.soft.is_some() { 0 } else { separation(node) };
+            tiers.entry(self.tier(pod, node, separation)).or_default().push(node);
         }
         let arrivals = view.with_expected_pods(arrivals, &pod.uid);
         let best = tiers.values().find_map(|nodes| view.best_place(pod, intent, nodes, &arrivals).ok());
@@ -85,7 +87,7 @@ impl<'a> Destinations<'a> {
     }
 
     /// The placement model chooses among the nodes of the lowest tier.
-    fn tier(&self, pod: &PodView<'_>, node: &Node) -> impl Ord + use<> {
+    fn tier(&self, pod: &PodView<'_>, node: &Node, separation: u32) -> impl Ord + use<> {
         let view = self.view;
         let last_try =
             view.journal.steps_of(&pod.workload).iter().rfind(|entry| entry.destination() == Some(&node.name));
@@ -100,7 +102,7 @@ impl<'a> Destinations<'a> {
         };
         // How much more a pod that has outgrown its node would take, were it let, is not known.
         let free_cpu = (self.cause == Cause::Sizing).then(|| Reverse(view.cluster.free_on(node).cpu));
-        (last_try.is_some_and(Entry::has_failed), view.is_last_resort(node), preference, free_cpu)
+        (last_try.is_some_and(Entry::has_failed), view.is_last_resort(node), separation, preference, free_cpu)
     }
 
     /// What is left on a node for this pod, by requests, by use and within the node's quotas.

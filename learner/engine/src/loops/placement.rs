@@ -54,7 +54,7 @@ impl Loop for Placement {
 /// Those of the `nodes` that the pod must not get, each with the reason.
 pub fn filter(view: &View, pod: &Pod, nodes: &[String], out: &mut Outbox) -> BTreeMap<String, String> {
     if !has_a_say(view, pod, nodes) {
-        return BTreeMap::new();
+        return if may_steer(view, pod) { dedicated_to_others(view, pod, nodes) } else { BTreeMap::new() };
     }
     let refused = refusals(view, pod, nodes);
     // The scheduler asks for no scores if a single node is left.
@@ -97,10 +97,14 @@ fn away_from_unneeded(view: &View, pod: &Pod, nodes: &[&Node]) -> BTreeMap<Strin
     nodes.iter().filter(|node| !view.is_unneeded(node)).map(|node| (node.name.clone(), 1)).collect()
 }
 
+fn may_steer(view: &View, pod: &Pod) -> bool {
+    let is_paused = view.policies.pauses().covers_pod(&pod.workload, &pod.node);
+    view.is_synced && !is_paused && !pod.ignored && !pod.belongs_to_node() && view.fault_in_hints(pod).is_none()
+}
+
 /// Whether Trimtab has a say in where this pod goes. A node's policy counts if it covers one of the `nodes`.
 fn has_a_say(view: &View, pod: &Pod, nodes: &[String]) -> bool {
-    let is_paused = view.policies.pauses().covers_pod(&pod.workload, &pod.node);
-    if !view.is_synced || is_paused || pod.ignored || pod.belongs_to_node() || view.fault_in_hints(pod).is_some() {
+    if !may_steer(view, pod) {
         return false;
     }
     let is_governed_on = |node| PodView::new(view, pod, node, &view.policies.node_rule(node)).governance.is_governed();
@@ -111,11 +115,17 @@ fn has_a_say(view: &View, pod: &Pod, nodes: &[String]) -> bool {
 
 fn refusals(view: &View, pod: &Pod, nodes: &[String]) -> BTreeMap<String, String> {
     let mut refused = too_far(view, pod, nodes);
+    refused.extend(dedicated_to_others(view, pod, nodes));
     let near = nodes.iter().filter(|name| !refused.contains_key(*name)).filter_map(|name| view.cluster.node(name));
     for node in too_full(view, pod, near.collect()) {
         refused.insert(node.name.clone(), "node(s) need the rest of their memory for their system".into());
     }
     refused
+}
+
+fn dedicated_to_others(view: &View, pod: &Pod, nodes: &[String]) -> BTreeMap<String, String> {
+    let closed = nodes.iter().filter(|name| view.cluster.node(name).is_some_and(|node| pod.is_shut_out_of(node)));
+    closed.map(|name| (name.clone(), "node(s) are dedicated to another tenant".into())).collect()
 }
 
 /// The scheduler fills a node up to `allocatable`. That is let pass only if the pod has nowhere else to go.

@@ -10,7 +10,7 @@ use crate::{
     effect::Baseline,
     gate,
     resources::{PerResource, Quota},
-    view::{Goal, Overuse, Plan, Replicas, Update, View, WorkloadBaselines, settled_sum},
+    view::{Goal, Overuse, Plan, Replicas, Update, View, WorkloadBaselines, WorkloadState, settled_sum},
 };
 use std::collections::BTreeMap;
 use trimtab_common::units::Time;
@@ -26,10 +26,12 @@ impl Loop for Remedy {
         self.over_since.retain(|node, _| view.cluster.node(node).is_some());
 
         let has_quotas = view.policies.workload_policies().any(|policy| policy.head.quota != PerResource::default());
+        let has_plan = |state: &WorkloadState| state.plan.is_some() || state.baselines != WorkloadBaselines::default();
         let concerned = if has_quotas {
-            Replicas::among(view.pods().filter(|pod| pod.state.is_some() || pod.governance.has_quota()))
+            Replicas::among(view.pods().filter(|pod| pod.state.is_some_and(has_plan) || pod.governance.has_quota()))
         } else {
-            view.workloads.states().keys().filter_map(|id| Replicas::of(view, id)).collect()
+            let planned = view.workloads.states().iter().filter(|(_, state)| has_plan(state));
+            planned.filter_map(|(id, _)| Replicas::of(view, id)).collect()
         };
         for replicas in concerned {
             review_plan(&replicas, out);

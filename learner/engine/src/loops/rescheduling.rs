@@ -94,12 +94,25 @@ impl Loop for Rescheduling {
         let ready = view.pods_on(node).filter(|pod| pod.ready);
         let mut ranked: Vec<_> = ready.filter_map(|pod| Some((excess(&pod, resource)?, pod))).collect();
         ranked.sort_by_key(|(excess, _)| Reverse(*excess));
-        let destinations = Destinations::new(view, Cause::Sizing);
-        if let Some((pod, to)) = ranked.iter().find_map(|(_, pod)| Some((pod, destinations.choose(pod).ok()?))) {
+        if let Some((pod, to)) = next_to_leave(view, &ranked) {
             let change = Change::Replace { pod_uid: pod.uid.clone(), to: Some(to.name.clone()) };
             out.propose(change, Reason::NodeFull { node: node.name.clone(), resource });
         }
     }
+}
+
+/// Of the pods that can leave and would bring about as much relief as any, the one whose move separates least.
+fn next_to_leave<'a>(view: &'a View, ranked: &'a [(i64, PodView<'a>)]) -> Option<(&'a PodView<'a>, &'a Node)> {
+    let destinations = Destinations::new(view, Cause::Sizing);
+    let with_destination = |(_, pod): &'a (i64, PodView<'a>)| Some((pod, destinations.choose(pod).ok()?));
+    let first = ranked.iter().position(|it| with_destination(it).is_some())?;
+    let enough = ranked[first].0 - ranked[first].0.abs() / 2;
+
+    let moves = ranked[first..].iter().take_while(|(excess, _)| *excess >= enough).filter_map(with_destination);
+    moves.min_by_key(|(pod, to)| {
+        let separation = view.separation(pod);
+        separation(to).saturating_sub(separation(pod.node))
+    })
 }
 
 /// By UID.

@@ -119,7 +119,10 @@ impl Scaling {
     /// Gives each usable graph a run, and ends the others.
     fn follow_graphs(&mut self, view: &View) {
         let mut before = std::mem::take(&mut self.runs);
-        for (key, graph) in view.policies.graphs().iter().filter(|(_, graph)| view.policies.fault_of(graph).is_none()) {
+        for (key, graph) in view.policies.graphs() {
+            if graph.spec.members.is_empty() || view.policies.fault_of(graph).is_some() {
+                continue;
+            }
             let known = before.remove(key).and_then(|mut run| run.autoscaler.update_spec(&graph.spec).then_some(run));
             let mut run = known.unwrap_or_else(|| GraphRun::new(graph, self.stored_models.get(key), view));
             if let Some(history) = self.saved_histories.remove(key) {

@@ -11,6 +11,7 @@ use crate::{
 };
 use std::{collections::BTreeMap, sync::Arc};
 use trimtab_common::units::Time;
+use trimtab_scaling::spec::Spec;
 
 #[derive(Debug, Default)]
 pub struct Policies {
@@ -61,6 +62,13 @@ impl Policies {
         false
     }
 
+    /// Gives a graph the services and calls that were found for it.
+    pub(crate) fn complete_graph(&mut self, key: &str, spec: Spec) {
+        if let Some(graph) = self.graphs.get_mut(key).filter(|graph| graph.spec != spec) {
+            (graph.spec, self.needs_reindexing) = (spec, true);
+        }
+    }
+
     /// Apart from `put`, so that listing many policies files them once.
     pub fn reindex(&mut self) {
         if !std::mem::take(&mut self.needs_reindexing) {
@@ -71,7 +79,8 @@ impl Policies {
         // The one that ranks highest comes last, and so stays.
         let mut enforced: Vec<_> = self.graphs.values().filter(|graph| graph.head.enforce).collect();
         enforced.sort_by_key(|graph| graph.head.rank());
-        self.graph_keys = enforced.iter().flat_map(|graph| graph.workloads().map(|id| (id, graph.key()))).collect();
+        self.graph_keys =
+            enforced.iter().flat_map(|graph| graph.scaled_workloads().map(|id| (id, graph.key()))).collect();
     }
 
     pub fn pauses(&self) -> &Pauses {

@@ -66,22 +66,28 @@ impl<'a> Adviser<'a> {
     fn case_of<'b>(self, pod: &'b PodView<'b>, replicas: &[PodView<'_>]) -> Case<'b> {
         let (view, workload) = (pod.view, pod.view.cluster.workload(&pod.workload));
         let template = workload.and_then(|workload| workload.template.as_ref());
-        let containers = pod.containers.iter().filter_map(|container| {
-            let in_template = template.map(|it| it.containers.iter().find(|it| it.name == container.name));
+        let in_template = |name: &str| template.map(|it| it.containers.iter().find(|it| it.name == name));
+        let declared = pod.containers.iter().map(|container| {
             // The pod also has what its namespace's defaults gave it.
             let added = pod.added(container);
             let in_pod =
                 Resources::from_fn(|field| container.declared.get(field).filter(|_| added.get(field).is_none()));
+            let sizes = in_template(&container.name).flatten().map_or(in_pod, |it| it.spec.defaulted().over(&in_pod));
+            (container.name.clone(), sizes)
+        });
+        let declared: Sizes = declared.collect();
+
+        let containers = pod.containers.iter().filter_map(|container| {
             let same = replicas.iter().flat_map(|pod| &pod.containers).filter(|it| it.name == container.name);
             let rescued = same.filter_map(|it| {
                 let limit = it.spec.memory_limit.max(it.memory().and_then(|memory| memory.rescued));
                 limit.filter(|_| limit > it.declared.memory_limit)
             });
-            let is_injected = in_template == Some(None);
+            let is_injected = in_template(&container.name) == Some(None);
             Some(ContainerCase {
                 name: SeriesKey::of(pod, container, pod.node).to_string(),
                 container: container.object,
-                declared: Some(in_template.flatten().map_or(in_pod, |it| it.spec.defaulted().over(&in_pod))),
+                declared: declared.get(&container.name).copied(),
                 series: container.series?,
                 rescued: rescued.max(),
                 left_out: if is_injected { Some(LeftOut::Injected) } else { left_out(workload, pod.sized_as_a_whole) },
@@ -93,6 +99,8 @@ impl<'a> Adviser<'a> {
             unmeasured: template.map_or(&pod.object.plain_init, |template| &template.plain_init),
             has_gpu_buffers: pod.has_gpu_buffers(),
             autoscalers: PerResource::from_fn(|resource| pod.autoscaler_on(resource)),
+            thresholds: PerResource::from_fn(|resource| view.thresholds_on(&pod.workload, resource)),
+            declared,
             rules: pod.governance.rules,
             limits: &pod.limits,
             replicas: workload.and_then(|it| it.replicas).unwrap_or(replicas.len() as u32),
@@ -117,6 +125,7 @@ impl<'a> Adviser<'a> {
         let Some(Template { containers, plain_init, uses_gpu, sized_as_a_whole }) = &workload.template else {
             return Vec::new();
         };
+        let declared = containers.iter().map(|it| (it.name.clone(), it.spec.defaulted())).collect();
         let containers = containers.iter().filter_map(|container| {
             let key = SeriesKey { workload: id.clone(), container: container.name.clone(), node_class: None };
             Some(ContainerCase {
@@ -136,6 +145,8 @@ impl<'a> Adviser<'a> {
             unmeasured: plain_init,
             has_gpu_buffers: *uses_gpu,
             autoscalers: PerResource::from_fn(|resource| view.autoscaler_on(id, resource)),
+            thresholds: PerResource::from_fn(|resource| view.thresholds_on(id, resource)),
+            declared,
             rules: governance.rules,
             limits: &view.cluster.limits_in(&id.namespace),
             replicas: 1,

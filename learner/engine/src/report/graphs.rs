@@ -53,6 +53,9 @@ impl Reporter<'_> {
 fn graph_status(view: &View, graph: &ServiceGraph, run: Option<&GraphRun>) -> GraphStatus {
     let (phase, reason) = match (view.policies.fault_of(graph), run) {
         (Some(fault), _) => (Phase::Disabled, format!("{fault}; replicas stay as they are")),
+        (None, _) if graph.spec.members.is_empty() => {
+            (Phase::Pending, "no calls between Deployments that it may scale have been seen yet".into())
+        }
         (None, None) => (Phase::Pending, "it has just been seen".into()),
         (None, Some(run)) => phase_of(view, graph, run),
     };
@@ -96,6 +99,10 @@ fn phase_of(view: &View, graph: &ServiceGraph, run: &GraphRun) -> (Phase, String
         texts.extend(answer.as_ref().err().map(|why| format!("{what} is unknown: {why}")));
     }
     let spec = &graph.spec;
+    let fixed: Vec<_> = spec.members.iter().filter(|it| it.least == it.most).map(|it| it.name.as_str()).collect();
+    if graph.finds_services() && !fixed.is_empty() {
+        texts.push(format!("what may hold data keeps its replicas unless services lists it: {}", fixed.join(", ")));
+    }
     if spec.latency_goal.is_some()
         && spec.latency_query.is_none()
         && spec.members.iter().all(|it| it.service_time.is_none())

@@ -8,6 +8,7 @@ use crate::{
     view::{Agent, MOST_SERIES, Overuse, View, first_to_die, used},
 };
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use trimtab_common::{
     units::{Bytes, Millicores, Resource, Time},
     wire::{Ceiling, Dropped, Report, Sensors},
@@ -57,6 +58,11 @@ pub struct NodeStatus {
     pub system: Totals,
     #[serde(default)]
     pub offload: Offloaded,
+    /// Its kind, and for other kinds how many times as much CPU their work takes here.
+    #[serde(default)]
+    pub kind: String,
+    #[serde(default)]
+    pub cpu_factors: BTreeMap<String, f64>,
     /// In how many seconds its memory runs out at the present rate, if within a day, and the pod that would go first.
     pub out_of_memory_in: Option<u64>,
     pub first_to_die: Option<String>,
@@ -131,6 +137,8 @@ fn node_status(view: &View, node: &Node) -> NodeStatus {
         memory_quota: orders.and_then(|orders| orders.memory_quota),
         under_quota,
         offload: offload::of_node(view, node),
+        kind: view.kind_of(node),
+        cpu_factors: facts.map(|facts| facts.cpu_factors.clone()).unwrap_or_default(),
         system: Totals { cpu: node.system.cpu.cores(), memory: node.system.memory },
         reapplied: last.map_or(0, |(_, report)| report.node.reapplied),
         dropped: last.map(|(_, report)| report.node.dropped).unwrap_or_default(),

@@ -78,10 +78,6 @@ pub fn of_container(pod: &PodView<'_>, container: &ContainerView<'_>) -> Offload
     }
 }
 
-pub fn of_pod(pod: &PodView<'_>) -> Offloaded {
-    pod.containers.iter().map(|container| of_container(pod, container)).sum()
-}
-
 pub fn of_node(view: &View, node: &Node) -> Offloaded {
-    view.pods_on(node).map(|pod| of_pod(&pod)).sum()
+    view.pods_on(node).map(|pod| pod.containers.iter().map(|it| of_container(&pod, it)).sum::<Offloaded>()).sum()
 }

@@ -157,8 +157,11 @@ fn shortfall(replicas: &Replicas<'_>) -> Option<String> {
 fn limitations(pod: &PodView<'_>, container: &ContainerView<'_>) -> Vec<String> {
     let name = &container.name;
     let of_resource = |resource: Resource| {
-        if let Some(autoscaler) = pod.autoscaler_on(resource) {
-            Some(format!("{name}: its {resource} is left alone, because the autoscaler {autoscaler} scales on it"))
+        if let Some(autoscaler) = pod.autoscaler_on(resource)
+            && pod.is_left_to_autoscaler(container, Field::Request(resource))
+        {
+            let why = why_not_retargeted(pod, autoscaler).unwrap_or_default();
+            Some(format!("{name}: its {resource} is left alone, because the autoscaler {autoscaler} scales on it{why}"))
         } else if resource == Resource::Memory && pod.has_gpu_buffers() {
             Some(format!("{name}: its memory is not cut, because the buffers of its GPU are in no cgroup's figures"))
         } else if container.spec.get(Field::Request(resource)).is_none() {
@@ -172,6 +175,13 @@ fn limitations(pod: &PodView<'_>, container: &ContainerView<'_>) -> Vec<String> 
         }
     };
     RESOURCES.into_iter().filter_map(of_resource).collect()
+}
+
+fn why_not_retargeted(pod: &PodView<'_>, autoscaler: &str) -> Option<String> {
+    match gate::retarget::may_set(pod.view, pod.view.cluster.autoscaler(&pod.workload, autoscaler)?).err()? {
+        Refusal::NotAllowed => Some("; `allow: [Resize, Scale]` lets Trimtab size it and keep the threshold".into()),
+        refusal => Some(format!(", and {refusal}")),
+    }
 }
 
 /// What threatens this container.

@@ -3,11 +3,13 @@
 use super::{GraphStatus, NodeStatus, Offloaded, PowerStatus, Reporter, Retraining, advice::Adviser, risks};
 use crate::{
     change::Reason,
-    cluster::{Node, PowerState, WorkloadId},
+    cluster::{Autoscaler, Job, JobState, Node, PowerState, WorkloadId},
+    gate,
     loops::{admission, power, protection, sizing},
     policy::{Pause, PolicyStatus, Revert},
     resources::{Field, PerResource, RESOURCES, show},
     view::{ContainerView, Counts, PodView, Replicas, Span},
+    words,
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -50,6 +52,9 @@ pub struct Status {
     pub changed: Vec<Finding>,
     /// Pods that can get their size only by being replaced.
     pub waiting_for_restart: Vec<Finding>,
+    /// Suspended Jobs with a `trimtab.dev/finish-by`.
+    #[serde(default)]
+    pub waiting_jobs: Vec<Finding>,
     /// Resizes, moves and changes of replicas under way.
     pub resizing: usize,
     /// Messages that the learner could not use.
@@ -153,6 +158,13 @@ impl Finding {
         Self { subject, node: Some(pod.node.name.clone()), ..Self::of_workload(&pod.workload, text) }
     }
 
+    fn of_job(job: &Job, text: String) -> Self {
+        Self {
+            subject: format!("{}/job/{}", job.family.namespace, job.name),
+            ..Self::of_workload(&job.pod.workload, text)
+        }
+    }
+
     fn of_node(node: &Node, text: String) -> Self {
         Self {
             subject: format!("node/{}", node.name),
@@ -209,6 +221,12 @@ impl Reporter<'_> {
         for (pod, forecast) in view.cluster.nodes().flat_map(|node| view.leaks_on(node)) {
             risks.insert(Finding::of_pod(&pod, protection::warning(&pod, &forecast)));
         }
+        for job in view.cluster.jobs().filter(|job| job.state == JobState::SuspendedAgain) {
+            risks.insert(Finding::of_job(
+                job,
+                "it was suspended again after Trimtab had started it, and stays so".into(),
+            ));
+        }
         for replicas in Replicas::among(view.pods()) {
             risks.extend(
                 risks::of_workload(&replicas).into_iter().map(|text| Finding::of_workload(replicas.id(), text)),
@@ -230,6 +248,7 @@ impl Reporter<'_> {
             specialists: view.workloads.specialist_count(),
             placement_model: view.models.placement.id(),
             waiting_for_restart,
+            waiting_jobs: self.waiting_jobs(),
             policies: self.policy_statuses().into_values().collect(),
             graphs: self.graph_statuses().collect(),
             power: self.power_status(),
@@ -260,6 +279,20 @@ impl Reporter<'_> {
         }
     }
 
+    fn waiting_jobs(self) -> Vec<Finding> {
+        let each = self.view.waiting_jobs().map(|job| {
+            let text = match self.view.latest_start(job).filter(|latest| *latest > self.view.now) {
+                Some(latest) => format!(
+                    "it waits for room on nodes that are on anyway, for {} at most",
+                    words::span(latest.since(self.view.now))
+                ),
+                None => "it is to start now".into(),
+            };
+            Finding::of_job(job, text)
+        });
+        each.collect()
+    }
+
     fn changed(self) -> Vec<Finding> {
         let mut changed = Vec::new();
         for pod in self.view.pods() {
@@ -271,10 +304,19 @@ impl Reporter<'_> {
             changed
                 .push(Finding::of_workload(&workload.id, format!("replicas are {}, declared {}", note.to, note.from)));
         }
+        for scaler in self.view.cluster.autoscalers() {
+            for threshold in &scaler.thresholds {
+                let Some((percent, amount)) = threshold.utilization.zip(threshold.average_value) else { continue };
+                let (name, resource) = (&scaler.name, threshold.resource);
+                let text =
+                    format!("autoscaler {name}: {resource} target is {}, declared {percent}%", show(resource, amount));
+                changed.push(Finding::of_workload(&scaler.target, text));
+            }
+        }
         for node in self.view.cluster.nodes() {
             let Some(note) = node.power else { continue };
-            let state = format!("{:?}", note.state).to_lowercase();
-            changed.push(Finding::of_node(node, format!("cordoned by a PowerPlan, and {state}")));
+            let (what, state) = (if node.cordoned { "cordoned" } else { "switched" }, format!("{:?}", note.state));
+            changed.push(Finding::of_node(node, format!("{what} by a PowerPlan, and {}", state.to_lowercase())));
         }
         changed
     }
@@ -291,7 +333,14 @@ impl Reporter<'_> {
         let is_to_wake = |node: &&Node| {
             node.power.is_some_and(|it| it.state == PowerState::Off && power::is_reverted(view, node, it))
         };
+        let is_to_go_back = |scaler: &&Autoscaler| {
+            let mut retargeted = scaler.thresholds.iter().filter(|threshold| threshold.is_retargeted());
+            scaler.is_changed()
+                && is_reverted(&scaler.target)
+                && retargeted.all(|threshold| gate::retarget::are_requests_back(view, scaler, threshold))
+        };
         view.journal.pending().values().filter(|entry| entry.step.is_some()).count()
+            + view.cluster.autoscalers().filter(is_to_go_back).count()
             + view.cluster.workloads().filter(|workload| workload.scaled.is_some() && is_reverted(&workload.id)).count()
             + view.cluster.nodes().filter(is_to_wake).count()
     }

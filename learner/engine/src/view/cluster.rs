@@ -2,12 +2,12 @@
 
 use crate::{
     IndexMap,
-    cluster::{Autoscaler, Labels, Limits, Node, Pod, Workload, WorkloadId},
+    cluster::{Autoscaler, Job, Labels, Limits, Node, Pod, Service, Workload, WorkloadId},
     event::Object,
     policy::Subject,
     resources::PerResource,
 };
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 /// Storage and network plugins, and whatever else a node cannot do without.
 const SYSTEM_PRIORITY: i32 = 1_000_000_000;
@@ -29,6 +29,9 @@ pub struct Cluster {
     /// By target and name, and the target of each by namespace and name.
     autoscalers: IndexMap<WorkloadId, BTreeMap<String, Autoscaler>>,
     autoscaler_targets: BTreeMap<(String, String), WorkloadId>,
+    services: BTreeMap<IpAddr, Service>,
+    /// By UID.
+    jobs: BTreeMap<String, Job>,
     /// By namespace, then name.
     limits: BTreeMap<String, BTreeMap<String, Limits>>,
 }
@@ -49,6 +52,10 @@ impl Cluster {
                 self.autoscaler_targets.insert((target.namespace.clone(), scaler.name.clone()), target.clone());
                 self.autoscalers.entry(target).or_default().insert(scaler.name.clone(), scaler);
             }
+            Object::Service(service) => {
+                self.services.extend(service.addresses.iter().map(|address| (*address, service.clone())));
+            }
+            Object::Job(job) => drop(self.jobs.insert(job.uid.clone(), *job)),
             Object::Limits((namespace, name), limits) => {
                 self.limits.entry(namespace).or_default().insert(name, limits);
             }
@@ -62,6 +69,8 @@ impl Cluster {
             Object::Node(node) => drop(self.nodes.remove(&node.name)),
             Object::Workload(workload) => drop(self.workloads.swap_remove(&workload.id)),
             Object::Autoscaler(scaler) => self.remove_autoscaler(scaler),
+            Object::Service(service) => service.addresses.iter().for_each(|address| _ = self.services.remove(address)),
+            Object::Job(job) => drop(self.jobs.remove(&job.uid)),
             Object::Limits((namespace, name), _) => {
                 self.limits.get_mut(namespace).and_then(|all| all.remove(name));
                 self.limits.retain(|_, all| !all.is_empty());
@@ -185,6 +194,27 @@ impl Cluster {
         self.autoscalers.get(id).into_iter().flat_map(BTreeMap::values)
     }
 
+    pub fn autoscalers(&self) -> impl Iterator<Item = &Autoscaler> {
+        self.autoscalers.values().flat_map(BTreeMap::values)
+    }
+
+    pub fn autoscaler(&self, target: &WorkloadId, name: &str) -> Option<&Autoscaler> {
+        self.autoscalers.get(target)?.get(name)
+    }
+
+    pub fn service_at(&self, address: IpAddr) -> Option<&Service> {
+        self.services.get(&address)
+    }
+
+    /// Only those that can wait.
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.values()
+    }
+
+    pub fn job(&self, uid: &str) -> Option<&Job> {
+        self.jobs.get(uid)
+    }
+
     pub fn limits_in(&self, namespace: &str) -> Limits {
         let own = self.limits.get(namespace).into_iter().flat_map(BTreeMap::values);
         own.fold(Limits::default(), |all, limits| all.and(limits))
@@ -211,12 +241,11 @@ impl Cluster {
         let is_trimtab = ["app.kubernetes.io/part-of", "app.kubernetes.io/name"]
             .iter()
             .any(|key| pod_labels.get(*key).is_some_and(|value| value.starts_with("trimtab")));
-        let in_system = matches!(id.namespace.as_str(), "kube-system" | "trimtab-system");
         Subject {
             id,
             labels: [pod_labels, workload.map_or(&NO_LABELS, |workload| &workload.labels)],
             ignored: workload.is_some_and(|workload| workload.ignored),
-            protected: operated || is_trimtab || in_system,
+            protected: operated || is_trimtab || id.is_in_system_namespace(),
         }
     }
 

@@ -45,7 +45,8 @@ impl View {
                 self.distances.take(&node, distances, self.now);
                 return Some(Observation::SurveyAnswered { node });
             }
-            Ok(Message::Distances(_)) => {}
+            Ok(Message::Connections(connections)) if is_node => self.take_connections(node, connections),
+            Ok(Message::Distances(_) | Message::Connections(_)) => {}
             Ok(Message::Details(mut details)) if is_welcome => {
                 let outcomes = std::mem::take(&mut details.outcomes);
                 agent::drop_impossible_offload(&mut details);

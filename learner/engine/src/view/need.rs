@@ -4,7 +4,7 @@ use super::{ContainerView, PodView, Series};
 use crate::{
     Settings,
     cluster::Container,
-    resources::{Field, Floor, Resources},
+    resources::{Field, Floor, RESOURCES, Resources},
 };
 use trimtab_common::units::{Bytes, Millicores, Resource, Time};
 
@@ -87,7 +87,15 @@ impl PodView<'_> {
     pub fn needed(&self, container: &ContainerView<'_>, span: Span) -> Option<Resources> {
         let (view, has_gpu_buffers) = (self.view, self.has_gpu_buffers());
         let series = container.series?;
-        let mut sizes = series.need(container, container.declared, has_gpu_buffers, span, &view.settings, view.now);
+        let need = |span| series.need(container, container.declared, has_gpu_buffers, span, &view.settings, view.now);
+        let mut sizes = need(span);
+        // Under an autoscaler it is the replicas that follow the load, so a request does not fall with it.
+        for resource in RESOURCES {
+            if let Some(least) = self.least_beside_autoscaler(container, resource) {
+                let (field, lasting) = (Field::Request(resource), need(Span::Lasting).request(resource));
+                sizes.set(field, sizes.get(field).map(|request| request.max(lasting).max(least)));
+            }
+        }
         // A manifest must also serve a pod that has just started, with nothing out.
         if span == Span::Now && !self.is_guaranteed() {
             sizes.memory_request = sizes.memory_request.map(|request| self.net_of_offload(container, request));

@@ -56,6 +56,11 @@ impl PodView<'_> {
         container.freed().min(container.could_free().unwrap_or_default())
     }
 
+    /// No request is cut below this: what it holds now, less what is freed for good.
+    pub fn least_memory_request(&self, container: &ContainerView<'_>) -> Option<u64> {
+        Some((container.memory()?.held - self.freed_for_good(container)).ceil_to(Bytes::mib(1)).0)
+    }
+
     /// What it must take of a quota: its held memory, less what offload has freed or is about to.
     pub fn firm_memory(&self, container: &ContainerView<'_>) -> Option<Bytes> {
         let is_under_way = self.is_offloaded(container) && container.offload.is_some_and(|offload| offload.is_moving);

@@ -269,22 +269,20 @@ impl<'a> PodView<'a> {
         self.governance.managed && self.manage(container, Resource::Memory) != Manage::Off
     }
 
-    /// Whether right-sizing decides this field. One that a quota sets, it does not.
+    /// Whether right-sizing decides this field.
     pub fn is_right_sized(&self, container: &Container, field: Field) -> bool {
+        self.may_right_size(container, field) && !self.is_left_to_autoscaler(container, field)
+    }
+
+    /// The same, were there no autoscaler. A field that a quota sets is not right-sized.
+    pub fn may_right_size(&self, container: &Container, field: Field) -> bool {
         let resource = field.resource();
         let is_managed = match self.manage(container, resource) {
             Manage::Off => false,
             Manage::Requests => field == Field::Request(resource) && !self.is_guaranteed(),
             Manage::RequestsAndLimits => true,
         };
-        is_managed
-            && self.governance.right_sized[resource]
-            && !self.is_set_by_quota(container, field)
-            && self.autoscaler_on(resource).is_none()
-    }
-
-    pub fn autoscaler_on(&self, resource: Resource) -> Option<&'a str> {
-        self.view.autoscaler_on(&self.workload, resource)
+        is_managed && self.governance.right_sized[resource] && !self.is_set_by_quota(container, field)
     }
 
     /// How high a limit may go, from what was declared: a ceiling that followed the limit would be none.

@@ -1,7 +1,10 @@
 //! Nodes and sites as a pod that looks for a place sees them.
 
 use super::{Move, View};
-use crate::cluster::{ARCH, Node, Pod, PowerState};
+use crate::{
+    cluster::{ARCH, Node, Pod, PowerState},
+    resources::PerResource,
+};
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -15,6 +18,8 @@ use trimtab_placement::{
 
 /// The scheduler asks about the next pod before a watch shows where the last one went.
 const EXPECTED_FOR: Duration = Duration::from_secs(10);
+/// In bytes a second. Workloads that exchange less are not kept together.
+const MUCH_TRAFFIC: f64 = 10_000.0;
 /// A Pi starts to slow its CPU here.
 const HOT_CELSIUS: f32 = 80.0;
 
@@ -58,6 +63,11 @@ impl View {
         let can_wake = |node: &&Node| node.power.is_some() && !node.is_in(PowerState::Failed) && suits(&node.awake());
         let rooms = self.cluster.nodes().filter(can_wake).map(|node| self.cluster.free_on(node));
         rooms.filter(|room| pod.requests().fits_in(*room)).map(|room| room.memory).max().unwrap_or(0)
+    }
+
+    /// What its pods leave of a node, by their requests and their use.
+    pub fn unused_on(&self, node: &Node) -> PerResource<u64> {
+        PerResource::from(node.room()) - self.pods_on(node).map(|pod| pod.footprint()).sum()
     }
 
     /// Of these moves.
@@ -134,7 +144,33 @@ impl View {
         sites
     }
 
-    /// Where among these nodes the placement model puts a pod.
+    /// Tells how much traffic would cross between sites with a pod on a node, beyond the least that can: 0 if not
+    /// much, and 1 more for each doubling.
+    pub fn separation(&self, pod: &Pod) -> impl Fn(&Node) -> u32 + use<'_> {
+        let mut by_site = BTreeMap::<&str, f64>::new();
+        for ((caller, callee), activity) in self.calls.recent() {
+            if *caller != pod.workload && *callee != pod.workload {
+                continue;
+            }
+            let partner = if *caller == pod.workload { callee } else { caller };
+            // Each site has its own pods of a DaemonSet.
+            let pods = self.cluster.pods_of(partner).filter(|other| !other.terminating && !other.belongs_to_node());
+            let nodes: Vec<_> = pods.filter_map(|other| self.cluster.node(&other.node)).collect();
+            for node in &nodes {
+                let traffic = activity.bytes_a_second.unwrap_or(0.0) / nodes.len() as f64;
+                *by_site.entry(self.site_of(node)).or_default() += traffic;
+            }
+        }
+
+        let most = by_site.values().copied().fold(0.0, f64::max);
+        move |node| {
+            let lost = most - by_site.get(self.site_of(node)).unwrap_or(&0.0);
+            if lost < MUCH_TRAFFIC { 0 } else { 1 + (lost / MUCH_TRAFFIC).log2() as u32 }
+        }
+    }
+
+    /// Where among these nodes the placement model puts a pod. It stays with those that it talks to much, unless that
+    /// would miss its latency.
     pub fn best_place<'a>(
         &self,
         pod: &Pod,
@@ -142,8 +178,23 @@ impl View {
         nodes: &[&'a Node],
         arrivals: &Arrivals,
     ) -> Result<Binding<'a, &'a str>, Refusal> {
-        let sites = self.sites(nodes, pod.hints.user.as_deref(), pod.tenant(), arrivals);
-        sites.choose(&self.models.placement, &fleet::Pod { demand: pod.demand(), intent })
+        let among = |nodes: &[&'a Node]| {
+            let sites = self.sites(nodes, pod.hints.user.as_deref(), pod.tenant(), arrivals);
+            sites.choose(&self.models.placement, &fleet::Pod { demand: pod.demand(), intent })
+        };
+
+        let separation = self.separation(pod);
+        if nodes.iter().any(|node| separation(node) > 0) {
+            let near: Vec<_> =
+                nodes.iter().copied().filter(|node| separation(node) == 0 && !self.is_last_resort(node)).collect();
+            if !near.is_empty()
+                && let Ok(binding) = among(&near)
+                && intent.is_met(binding.latency)
+            {
+                return Ok(binding);
+            }
+        }
+        among(nodes)
     }
 
     /// Tells whether a node has an architecture that the pod's image is known to have: one that its manifest lists,
@@ -155,7 +206,7 @@ impl View {
         move |node| is_listed || proven.contains(&node.labels.get(ARCH))
     }
 
-    /// Tells whether a pod's selectors, tolerations, architecture and hard latency limit let it run on a node.
+    /// Tells whether a pod's selectors, tolerations, tenant, architecture and hard latency limit let it run on a node.
     pub fn suits<'a>(&'a self, pod: &'a Pod) -> impl Fn(&Node) -> bool + 'a {
         let (has_image_for, intent) = (self.has_image_for(pod), self.intent_of(pod));
         let latencies = if intent.hard.is_some() { self.latencies(pod.hints.user.as_deref()) } else { BTreeMap::new() };
@@ -165,7 +216,10 @@ impl View {
                 // A site that is all asleep has nobody to measure it.
                 None => node.is_asleep() || intent.hard.is_none(),
             };
-            is_near && pod.placement.admits(node) && (pod.node.is_empty() || has_image_for(node))
+            is_near
+                && pod.placement.admits(node)
+                && !pod.is_shut_out_of(node)
+                && (pod.node.is_empty() || has_image_for(node))
         }
     }
 }

@@ -85,7 +85,7 @@ impl View {
             Event::Storage(result) => self.can_journal = result.is_ok(),
             Event::Synced => {
                 self.is_synced = true;
-                self.policies.reindex();
+                self.complete_graphs();
             }
             Event::Disconnected => self.is_connected = false,
             Event::Connected => {
@@ -104,7 +104,17 @@ impl View {
                 node.system = self.agents.get(&node.name).map(|agent| agent.facts.system).unwrap_or_default();
                 self.cluster.put(Object::Node(node));
             }
-            Object::Workload(_) | Object::Autoscaler(_) | Object::Limits(..) => self.cluster.put(object),
+            Object::Job(ref job) => {
+                self.note_run(job, effects);
+                self.cluster.put(object);
+            }
+            Object::Workload(_) | Object::Autoscaler(_) | Object::Service(_) | Object::Limits(..) => {
+                self.cluster.put(object);
+            }
+            Object::Graph(_) if self.is_synced => {
+                self.policies.put(object);
+                self.complete_graphs();
+            }
             _ => {
                 let has_changed = self.policies.put(object);
                 return self.after_policies(has_changed);
@@ -119,6 +129,7 @@ impl View {
             self.unready_at.insert(pod.uid.clone(), self.now);
         }
         self.adopt_harm(&pod, effects);
+        self.calls.note_address(&pod, self.now);
         Observation::Pod { before, pod }
     }
 
@@ -161,6 +172,8 @@ impl View {
     pub fn sweep(&mut self, effects: &mut Vec<Effect>) {
         self.journal.tidy(&self.cluster, self.now);
         self.history.count_replicas(&self.cluster, self.now, effects);
+        self.review_calls(effects);
+        self.review_speeds();
     }
 
     pub fn update(&mut self, update: Update, effects: &mut Vec<Effect>) {

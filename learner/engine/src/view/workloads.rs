@@ -1,4 +1,5 @@
-//! What is remembered about each workload as a whole: how its quota is met, what has hurt it, and what it has taught.
+//! What is remembered about each workload as a whole: how its quota is met, what has hurt it, what it has taught,
+//! and whom it calls.
 
 use super::View;
 use crate::{
@@ -16,6 +17,8 @@ use trimtab_common::{
 
 /// After this a harmful change may be tried again, since workloads change.
 const HARM_LASTS: Duration = Duration::from_secs(30 * DAY.as_secs());
+/// So that a monthly Job is known.
+const RUNS_LAST: Duration = Duration::from_secs(70 * DAY.as_secs());
 const LESSONS_KEPT: usize = 32;
 
 /// What all replicas used before the policy with this UID acted, in the resource's own unit.
@@ -33,6 +36,12 @@ pub struct WorkloadState {
     pub trial: Option<Trial>,
     /// Oldest first. Its specialist is the meta model taught these.
     pub lessons: Vec<(Time, Lesson)>,
+    /// Whom it calls, and when that was last stored.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<(WorkloadId, Time)>,
+    /// Of a Job that can wait: when each of its last runs ended, and how long it took.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<(Time, Duration)>,
 }
 
 /// What a plan is for. When that changes, the plan goes.
@@ -217,7 +226,8 @@ impl View {
             // Its history outlasts a wrong clock, so what it has taught stays at least as long.
             let has_history = with_history.contains(&id);
             self.amend_workload(&id, effects, |state| {
-                (state.plan, state.trial, state.latency, state.baselines) = Default::default();
+                (state.plan, state.trial, state.latency, state.baselines, state.calls) = Default::default();
+                state.runs.retain(|(at, _)| now.since(*at) < RUNS_LAST);
                 if !has_history {
                     state.harm.take_if(|harm| now.since(harm.at) > HARM_LASTS);
                     state.lessons.retain(|(at, _)| now.since(*at) < HARM_LASTS);

@@ -2,8 +2,9 @@
 
 use super::{traffic::NAMESPACE, work::Work};
 use crate::builders::{self, head};
+use trimtab_common::units::Resource;
 use trimtab_engine::{
-    cluster::Autoscaler,
+    cluster::{Autoscaler, Threshold, WorkloadId},
     event::Object,
     policy::{Allow, Head, NodePolicy, Terms, WorkloadPolicy},
     resources::{PerResource, Quota},
@@ -90,15 +91,17 @@ impl Stack {
         let mut objects = vec![Object::WorkloadPolicy(sizing.into()), Object::NodePolicy(relief.into())];
         for graph in &work.graphs {
             let services = world.workloads.keys().filter(|id| graph.spec.members.iter().any(|it| it.name == id.name));
-            let on = PerResource { cpu: true, memory: false };
             match self.scaler {
                 Scaler::Trimtab => objects.push(builders::graph(NAMESPACE, &graph.name, graph.spec.clone())),
-                _ => objects.extend(
-                    services.map(|id| Object::Autoscaler(Autoscaler { name: id.name.clone(), target: id.clone(), on })),
-                ),
+                _ => objects.extend(services.map(autoscaler)),
             }
         }
         objects.extend((self.power == Power::Trimtab).then(|| builders::power_plan(world, Terms::default())));
         objects
     }
+}
+
+fn autoscaler(id: &WorkloadId) -> Object {
+    let thresholds = vec![Threshold::percent(Resource::Cpu, 80)];
+    Object::Autoscaler(Autoscaler { name: id.name.clone(), target: id.clone(), thresholds, ..Autoscaler::default() })
 }

@@ -33,7 +33,7 @@ fn graph(change: impl FnOnce(&mut ServiceGraph)) -> Object {
     };
     let spec = Spec { members: NAMES.iter().enumerate().map(member).collect(), ..Spec::default() };
     let mut graph =
-        ServiceGraph { head: Head { namespace: Some("shop".into()), ..head("chain") }, spec, trains_in_job: false };
+        ServiceGraph { head: Head { namespace: Some("shop".into()), ..head("chain") }, spec, ..Default::default() };
     change(&mut graph);
     Object::Graph(graph.into())
 }

@@ -78,8 +78,8 @@ fn bounds_and_manage_shape_the_change() {
 #[test]
 fn the_request_that_an_autoscaler_reads_is_left_alone() {
     let cart = roomy("cart");
-    let on = PerResource { cpu: true, memory: false };
-    let scaler = cluster::Autoscaler { name: "cart-hpa".into(), target: cart.object.workload.clone(), on };
+    let (target, thresholds) = (cart.object.workload.clone(), vec![cluster::Threshold::percent(Resource::Cpu, 50)]);
+    let scaler = cluster::Autoscaler { name: "cart-hpa".into(), target, thresholds, ..Default::default() };
     let mut sim = Simulation::new(vec![cart], vec![enforce(), Object::Autoscaler(scaler)]);
     sim.fast_forward(HOUR);
     assert!(sim.spec("cart").cpu_request == declared().cpu_request && sim.spec("cart").memory_request < mib(100));

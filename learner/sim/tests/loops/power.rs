@@ -355,3 +355,28 @@ fn nodes_do_not_wait_for_long_for_demand_that_stays_away() {
     sim.fast_forward(3 * HOUR);
     assert_eq!(on(&sim), "a");
 }
+
+#[test]
+fn a_board_with_a_clock_alarm_wakes_for_the_usual_peak_and_takes_pods_while_the_learner_is_down() {
+    let over_lan = |plan: &mut PowerPlan| {
+        for (switch, number) in plan.switches.values_mut().zip(0..) {
+            *switch = Switch::WakeOnLan { mac: [number; 6], to: ([127, 0, 0, 1], 9).into() };
+        }
+    };
+    let mut sim = fleet(12, vec![plan(over_lan)]);
+    sim.world.nodes.values_mut().for_each(|node| node.has_clock_alarm = true);
+    sim.fast_forward(2 * HOUR);
+    scale(&mut sim, 3);
+    sim.fast_forward(3 * HOUR);
+    assert_eq!((on(&sim), cordoned(&sim)), ("a".into(), 0));
+
+    // Only the nodes move on.
+    let mut wait_until = |time: Time| {
+        while sim.world.now < time {
+            sim.world.step(MINUTE);
+        }
+        sim.world.nodes.values().filter(|node| !node.object.closed).count()
+    };
+    assert_eq!(wait_until(START + 20 * HOUR), 1);
+    assert_eq!(wait_until(START + DAY), 4);
+}

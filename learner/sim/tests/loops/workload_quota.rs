@@ -108,7 +108,8 @@ fn an_autoscaler_that_arrives_gets_its_replicas_and_cpu_back() {
     sim.put(Object::Autoscaler(Autoscaler {
         name: "hpa".into(),
         target,
-        on: PerResource { cpu: true, memory: false },
+        thresholds: vec![cluster::Threshold::percent(Resource::Cpu, 80)],
+        ..Autoscaler::default()
     }));
     sim.run(MINUTE);
     assert_eq!(sim.pods_of("batch").len(), 4);

@@ -75,7 +75,11 @@ impl<'a> Adviser<'a> {
             usage.state.iter().flat_map(|state| &state.limits).map(|(it, limits)| (it.as_str(), limits)).collect();
         for object in repository.iter().flat_map(|repository| &repository.others) {
             match object {
-                Object::Autoscaler(scaler) => autoscalers.push(scaler),
+                Object::Autoscaler(scaler) => {
+                    // The manifest has the last word on what it declares.
+                    autoscalers.retain(|live| (&live.name, &live.target) != (&scaler.name, &scaler.target));
+                    autoscalers.push(scaler);
+                }
                 Object::Limits((namespace, _), more) => limits.push((namespace, more)),
                 _ => {}
             }
@@ -127,12 +131,19 @@ impl<'a> Adviser<'a> {
             rescued: None,
             left_out: self.left_out(entry, entries.len()),
         });
+        let running = entries.iter().filter(|entry| entry.facts.role != Role::Init);
         let case = Case {
             workload: id,
             containers: containers.collect(),
             unmeasured: &entries.iter().flat_map(|entry| entry.facts.unmeasured.clone()).collect::<Vec<Resources>>(),
             has_gpu_buffers: entries.iter().any(|entry| entry.facts.uses_gpu),
-            autoscalers: PerResource::from_fn(|it| Some(scalers.clone().find(|scaler| scaler.on[it])?.name.as_str())),
+            autoscalers: PerResource::from_fn(|it| {
+                Some(scalers.clone().find(|scaler| scaler.scales_on(it))?.name.as_str())
+            }),
+            thresholds: PerResource::from_fn(|resource| {
+                scalers.clone().flat_map(|scaler| &scaler.thresholds).filter(|it| it.resource == resource).collect()
+            }),
+            declared: running.map(|it| (it.target.container.clone(), it.facts.declared.unwrap_or_default())).collect(),
             rules: &Rules::default(),
             limits: &limits.fold(Limits::default(), |all, (_, more)| all.and(more)),
             replicas: entries[0].facts.replicas.unwrap_or(1),

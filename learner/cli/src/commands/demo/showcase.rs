@@ -7,7 +7,7 @@ use std::{rc::Rc, time::Duration};
 use tokio::sync::mpsc;
 use trimtab_common::{
     units::{Bytes, HOUR, Millicores},
-    wire::Message,
+    wire::{Connections, Message, PodNetwork},
 };
 use trimtab_engine::{event::Event, resources::Resources};
 use trimtab_sim::{Demand, Latency, Moment};
@@ -23,6 +23,9 @@ const SHOP: [(&str, [u64; 2], [f64; 2]); 4] = [
     ("catalog", [200, 256], [0.06, 120.0]),
     ("reports", [1000, 2048], [0.04, 150.0]),
 ];
+
+/// By their places there.
+const CALLS: [(u8, u8); 3] = [(0, 1), (0, 2), (3, 2)];
 
 /// Adds it all, and runs until there is advice for it.
 pub async fn open(demo: &mut Lockstep) -> Result<()> {
@@ -85,7 +88,22 @@ pub async fn open(demo: &mut Lockstep) -> Result<()> {
     for _ in 0..HOUR.as_secs() / TICK.as_secs() {
         demo.step(TICK).await?;
     }
+    report_calls(demo);
+    for _ in 0..2 {
+        demo.step(TICK).await?;
+    }
     Ok(())
+}
+
+/// Simulated pods have no sockets, so this says for each node what its agent would.
+fn report_calls(demo: &mut Lockstep) {
+    for (name, node) in &demo.world.nodes {
+        let calls = CALLS.map(|(caller, callee)| ([10, 42, 0, caller].into(), ([10, 42, 0, callee], 80).into())).into();
+        let pods =
+            node.pods.iter().map(|it| PodNetwork { pod_uid: it.object.uid.clone(), listening: vec![80], bytes: 0 });
+        let message = Message::Connections(Connections { calls, pods: pods.collect() });
+        demo.learner.changes.push(trimtab_sim::from_node(name.clone(), &message));
+    }
 }
 
 /// Until the process ends.

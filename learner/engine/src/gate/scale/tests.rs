@@ -12,7 +12,7 @@ fn scaling(reason: Reason, edit: impl FnOnce(&mut Fixture)) -> Result<(), Refusa
 #[test]
 fn replicas_are_left_to_an_autoscaler_and_stay_at_zero() {
     let for_quota = || Reason::Plan("a quota".into());
-    let scaler = Autoscaler { name: "hpa".into(), target: deployment("web"), on: PerResource::default() };
+    let scaler = Autoscaler { name: "hpa".into(), target: deployment("web"), ..Autoscaler::default() };
     assert_eq!(scaling(for_quota(), |_| {}), Ok(()));
     assert_eq!(scaling(for_quota(), |it| it.put(Object::Autoscaler(scaler))), Err(Refusal::Autoscaled("hpa".into())));
     assert_eq!(scaling(for_quota(), |it| it.edit_workload(|web| web.replicas = Some(0))), Err(Refusal::ScaledToZero));

@@ -66,7 +66,7 @@ impl Questions {
         if squeeze.replicas_after(action).is_none() {
             return Err(FeedbackError::Impossible);
         }
-        if state.is_none() && view.workloads.states().len() >= MOST {
+        if taught.is_none() && view.workloads.specialist_count() >= MOST {
             return Err(FeedbackError::Full);
         }
         let teaching = Teaching::Best(0.2 + 0.8 * reward.abs().min(1.0) as f32);

@@ -32,6 +32,13 @@ pub fn why_needed(view: &View, node: &Node, note: PowerNote) -> Option<PowerReas
         PowerState::Draining => {
             gate::power::can_be_off(view, node).err().map(PowerReason::Refused).or_else(|| by_plan(view, node))
         }
+        // With no cordon, a pod that tolerates a node which is not Ready can be bound to it.
+        PowerState::Off if !gate::power::is_empty(view, node) && !node.cordoned => {
+            Some(PowerReason::Refused(Refusal::StillInUse))
+        }
+        _ if !is_paused && node.dedicated_to().is_some() => {
+            node.dedicated_to().map(|tenant| PowerReason::Refused(Refusal::Dedicated(tenant.into())))
+        }
         _ if is_paused || view.now.since(note.since) < plan.terms.min_off => None,
         _ => by_plan(view, node),
     }

@@ -40,3 +40,19 @@ fn a_pending_pod_wakes_a_node() {
     let reason = PowerReason::PodIsPending { pod: "shop/web-1".into() };
     assert_eq!(fixture.run(&mut power), [step("b", PowerStep::Enter(PowerState::Waking), reason)]);
 }
+
+#[test]
+fn a_dedicated_node_is_woken_stays_on_and_takes_no_other_tenants_pod_from_a_drain() {
+    let mut fixture = Fixture::new();
+    fixture.power_plan("b");
+    fixture.edit_node("b", |node| drop(node.labels.insert(DEDICATED_TO.into(), "acme".into())));
+    assert_eq!(fixture.run(&mut Power::default()), []);
+
+    fixture.cordon("a", PowerState::Draining);
+    let reason = PowerReason::PodCannotLeave { pod: "shop/web-0".into(), refusal: Refusal::NoOpenNode };
+    assert_eq!(fixture.run(&mut Power::default()), [step("a", PowerStep::Uncordon, reason)]);
+
+    fixture.cordon("b", PowerState::Off);
+    let wake = step("b", PowerStep::Enter(PowerState::Waking), PowerReason::Refused(Refusal::Dedicated("acme".into())));
+    assert!(fixture.run(&mut Power::default()).contains(&wake));
+}

@@ -27,3 +27,23 @@ fn a_pod_leaves_a_node_that_is_full_for_a_minute() {
     let reason = Reason::NodeFull { node: "a".into(), resource: Resource::Memory };
     assert_eq!(fixture.run(&mut rescheduling), [Proposal { change: move_to("b"), reason }]);
 }
+
+#[test]
+fn a_full_node_sends_away_the_pod_whose_move_separates_least() {
+    let leaving = |bytes_a_second: u64| {
+        let (mut fixture, mut rescheduling) = (Fixture::three_tiers(), Rescheduling::default());
+        fixture.policy(|policy| policy.head.allow.moves = true);
+        fixture.distances(5, 5);
+        fixture.add_connected_pod("mail-0", "b", 4);
+        for step in 0..3 {
+            fixture.connect("b", &[(2, "10.43.0.3:80")], step * 50 * bytes_a_second);
+        }
+        fixture.report("b", |report| report.node.memory_available = Bytes(0));
+        fixture.run(&mut rescheduling);
+        fixture.wait(MINUTE);
+        fixture.changes(&mut rescheduling)
+    };
+    let to_a = |pod: &str| [Change::Replace { pod_uid: pod.into(), to: Some("a".into()) }];
+    assert_eq!(leaving(1_000), to_a("api-0"));
+    assert_eq!(leaving(50_000), to_a("mail-0"));
+}

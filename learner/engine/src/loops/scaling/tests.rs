@@ -47,7 +47,7 @@ fn a_graph_scales_its_services_and_asks_their_nodes_for_votes() {
     let (mut fixture, mut scaling) = (Fixture::new(), Scaling::default());
     let members = vec![Member { name: "web".into(), least: 3, most: 10, ..Member::default() }];
     let spec = Spec { members, ..Spec::default() };
-    fixture.put(Object::Graph(Box::new(ServiceGraph { head: enforced(Some("shop")), spec, trains_in_job: false })));
+    fixture.put(Object::Graph(Box::new(ServiceGraph { head: enforced(Some("shop")), spec, ..Default::default() })));
     fixture.run(&mut scaling);
     fixture.wait(trimtab_common::scaling::STEP);
     assert_eq!(fixture.changes(&mut scaling), [scale(3, Some(1))]);

@@ -6,7 +6,7 @@ use crate::{
     resources::{Field, MEMORY_LIMIT, Resources},
     view::{ContainerView, PodView},
 };
-use trimtab_common::units::{Bytes, Resource};
+use trimtab_common::units::Resource;
 
 pub fn meet_quota(pod: &PodView<'_>) -> Option<Wanted> {
     let plan = pod.plan()?;
@@ -29,9 +29,7 @@ fn wanted(pod: &PodView<'_>, container: &ContainerView<'_>, share: Resources, fi
     }
     let lowest = match field {
         MEMORY_LIMIT => container.safe_memory_limit(pod.view.now)?,
-        Field::Request(Resource::Memory) => {
-            (container.memory()?.held - pod.freed_for_good(container)).ceil_to(Bytes::mib(1)).0
-        }
+        Field::Request(Resource::Memory) => pod.least_memory_request(container)?,
         _ => 0,
     };
     Some(wanted.max(lowest).min(current))

@@ -6,7 +6,7 @@ use crate::{
     resources::{Field, MEMORY_LIMIT, PerResource, RESOURCES, Resources, Sizes},
     view::{ContainerView, LEAST_CPU, LEEWAY, PodView, Span, amount},
 };
-use trimtab_common::units::{Bytes, Resource};
+use trimtab_common::units::Resource;
 
 /// A CPU limit comes down in steps, so that throttling can show itself before it does harm.
 const CPU_LIMIT_STEP: f64 = 0.75;
@@ -67,7 +67,8 @@ fn wanted(pod: &PodView<'_>, container: &ContainerView<'_>, field: Field, needed
         wanted = wanted.min(cap);
     }
     if field == Field::Request(Resource::Cpu) {
-        wanted = wanted.min(within_node_quota(pod, container).unwrap_or(u64::MAX));
+        let least = pod.least_beside_autoscaler(container, Resource::Cpu).unwrap_or(0);
+        wanted = wanted.min(within_node_quota(pod, container).unwrap_or(u64::MAX).max(least));
     }
 
     if wanted < current {
@@ -103,9 +104,7 @@ fn lowest(pod: &PodView<'_>, container: &ContainerView<'_>, field: Field) -> Opt
     let now = pod.view.now;
     match field {
         Field::Request(Resource::Cpu) => Some(0),
-        Field::Request(Resource::Memory) => {
-            Some((container.memory()?.held - pod.freed_for_good(container)).ceil_to(Bytes::mib(1)).0)
-        }
+        Field::Request(Resource::Memory) => pod.least_memory_request(container),
         Field::Limit(Resource::Memory) => container.safe_memory_limit(now),
         Field::Limit(Resource::Cpu) => {
             let last = pod.journal.iter().rfind(|entry| entry.touches(&container.name, field));

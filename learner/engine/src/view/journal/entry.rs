@@ -1,7 +1,7 @@
 //! One change, with its reason and the old values.
 
 use crate::{
-    cluster::{Pod, WorkloadId},
+    cluster::{Pod, Threshold, WorkloadId},
     resources::{Field, Sizes, show},
 };
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ pub enum Cause {
     Sizing,
     /// Of a move, for a pod past its hard latency limit.
     Latency,
-    /// Of a node that is switched, and the moves of its drain.
+    /// Of a node that is switched, the moves of its drain, and the start of a Job that has waited.
     Power,
     /// Of a new pod's sizes, and of a restart to get them.
     Admission,
@@ -97,6 +97,15 @@ pub enum Step {
     Power {
         on: bool,
     },
+    /// The thresholds of an autoscaler that change, as they become.
+    Retarget {
+        autoscaler: String,
+        thresholds: Vec<Threshold>,
+    },
+    /// Of the Job with this UID.
+    Start {
+        uid: String,
+    },
     /// What an agent did on its own. As advice, what it would have done.
     Agent {
         measure: Measure,
@@ -112,10 +121,10 @@ impl Entry {
         Self { id, at, workload, pod, pod_uid, cause, reason, from, to, outcome, step: None, reapplied: false }
     }
 
-    /// Undoing a change, saving a pod and waking a node do not wait for the disk. What undoing these needs is on the
-    /// pod or the node.
+    /// Undoing a change, saving a pod, waking a node and starting a Job do not wait for the disk. What undoing these
+    /// needs is on the pod or the node.
     pub fn gives_back(&self) -> bool {
-        self.cause.is_urgent() || self.step == Some(Step::Power { on: true })
+        self.cause.is_urgent() || matches!(self.step, Some(Step::Power { on: true } | Step::Start { .. }))
     }
 
     pub fn has_failed(&self) -> bool {
@@ -164,6 +173,18 @@ impl fmt::Display for Entry {
                     Measure::CutsLifted(_) => f.write_str("its cuts lifted by the agent"),
                 };
             }
+            Some(Step::Retarget { autoscaler, thresholds }) => {
+                write!(f, "autoscaler {autoscaler}")?;
+                for Threshold { resource, utilization, average_value, .. } in thresholds {
+                    let percent = utilization.unwrap_or_default();
+                    match average_value {
+                        Some(amount) => write!(f, ", {resource} target {percent}% → {}", show(*resource, *amount))?,
+                        None => write!(f, ", {resource} target back to {percent}%")?,
+                    }
+                }
+                return f.write_str(if thresholds.is_empty() { ", note removed" } else { "" });
+            }
+            Some(Step::Start { .. }) => return f.write_str("started"),
             Some(Step::Uncap) => return f.write_str("quota lifted"),
             Some(Step::Cap) => f.write_str("quota of ")?,
             None => {}

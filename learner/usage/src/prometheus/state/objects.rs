@@ -8,8 +8,8 @@ use crate::prometheus::{
 use std::collections::{BTreeMap, HashMap, HashSet};
 use trimtab_common::units::{Resource, Time};
 use trimtab_engine::{
-    cluster::{Autoscaler, Limits, WorkloadId},
-    resources::{Field, PerResource, RESOURCES},
+    cluster::{Autoscaler, Limits, Scope, Threshold, WorkloadId},
+    resources::{Field, PerResource},
 };
 
 const HPA: &str = "horizontalpodautoscaler";
@@ -54,7 +54,8 @@ impl Objects {
         }
 
         let targets = ask(&format!("kube_{HPA}_info"), &[HPA, "scaletargetref_kind", "scaletargetref_name"]).await?;
-        let metrics = ask(&format!("kube_{HPA}_spec_target_metric"), &[HPA, "metric_name"]).await?;
+        let metrics =
+            ask(&format!("kube_{HPA}_spec_target_metric"), &[HPA, "metric_name", "metric_target_type"]).await?;
         objects.autoscalers = autoscalers(&targets, &metrics);
         objects.add_ranges(&ask("kube_limitrange", &["limitrange", "type", "constraint", "resource"]).await?);
         objects.add_quotas(&ask("kube_resourcequota", &["resourcequota", "type", "resource"]).await?);
@@ -122,10 +123,12 @@ fn autoscalers(targets: &[Series], metrics: &[Series]) -> Vec<Autoscaler> {
             Some(it) => id(it, it.exported("scaletargetref_kind"), it.exported("scaletargetref_name")),
             None => id(metric, "Deployment", name),
         };
-        let on = PerResource::from_fn(|resource| metric.exported("metric_name") == resource.to_string());
-        if RESOURCES.into_iter().any(|resource| on[resource]) {
-            all.push(Autoscaler { name: name.into(), target, on });
-        }
+        let Some((resource, _)) = metric.size("metric_name") else { continue };
+        // An amount is left unknown: it may be Trimtab's, while the manifest still has a percentage.
+        let percent = metric.amount().filter(|_| metric.exported("metric_target_type") == "utilization");
+        let utilization = percent.map(|percent| percent as u32);
+        let thresholds = vec![Threshold { resource, scope: Scope::Unknown, utilization, average_value: None }];
+        all.push(Autoscaler { name: name.into(), target, thresholds, ..Autoscaler::default() });
     }
     all
 }

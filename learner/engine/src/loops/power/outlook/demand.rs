@@ -107,8 +107,10 @@ pub fn add_workload(
 
     let example = view.cluster.pods_of(id).min_by_key(|pod| pod.node.is_empty());
     let suits = example.map(|pod| view.suits(pod));
+    let is_open_to_any =
+        |node: &Node| node.taints.is_empty() && node.dedicated_to().is_none_or(|it| it == id.namespace);
     let is_open: Vec<_> =
-        nodes.iter().map(|node| suits.as_ref().map_or(node.taints.is_empty(), |suits| suits(node))).collect();
+        nodes.iter().map(|node| suits.as_ref().map_or(is_open_to_any(node), |suits| suits(node))).collect();
     let first = problem.pods.len();
     for (index, pod) in (staying..).zip(expected) {
         let runs = |period: &usize| {
