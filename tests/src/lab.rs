@@ -111,6 +111,22 @@ impl Lab {
         self.applying(manifest, refusal)
     }
 
+    /// Has the API server serve another project's kind, with any fields.
+    pub fn define(&self, group: &str, version: &str, kind: &str, plural: &str) {
+        let (name, schema) =
+            (format!("{plural}.{group}"), json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
+        self.apply(json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "metadata": {"name": name, "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+            "spec": {
+                "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+                "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+            },
+        }));
+        let conditions = || self.get(&["crd", &name])["status"]["conditions"].as_array().cloned().unwrap_or_default();
+        eventually(conditions, |all| all.iter().any(|it| it["type"] == "Established" && it["status"] == "True"));
+    }
+
     pub fn apply_policy(&self, kind: &str, spec: &str) {
         self.apply(policy(kind, "test", spec));
     }

@@ -150,18 +150,10 @@ fn the_api_server_takes_every_patch_and_its_pods_and_only_sizes_change() {
 #[ignore = "needs the lab's control plane"]
 fn a_cron_job_between_runs_and_a_rollout_are_workloads_that_a_policy_governs() {
     let mut lab = Lab::new("cron");
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let define = |lab: &Lab, kind: &str, plural: &str| {
-        let versions = json!([{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}]);
-        let spec = json!({"group": "argoproj.io", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions});
-        let name = format!("{plural}.argoproj.io");
-        lab.apply(json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": spec}));
-        lab.kubectl(&["wait", "--for=condition=Established", "crd", &name]);
-    };
     // Argo CD alone must not keep it waiting for Rollouts.
-    define(&lab, "Application", "applications");
+    lab.define("argoproj.io", "v1alpha1", "Application", "applications");
     lab.start_learner(&[]);
-    define(&lab, "Rollout", "rollouts");
+    lab.define("argoproj.io", "v1alpha1", "Rollout", "rollouts");
     lab.start_learner(&[]);
 
     let mut rollout = manifest("Rollout", "canary", &[Container::new("app")]);

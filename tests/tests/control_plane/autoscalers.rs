@@ -11,7 +11,7 @@ struct Metrics<'a>(&'a Stage);
 
 impl<'a> Metrics<'a> {
     fn serve(stage: &'a Stage) -> Self {
-        stage.define("metrics.k8s.io", "v1beta1", "PodMetrics", "pods");
+        stage.lab.define("metrics.k8s.io", "v1beta1", "PodMetrics", "pods");
         Self(stage)
     }
 

@@ -66,7 +66,7 @@ fn keda_keeps_a_workloads_replicas_until_it_is_paused_at_no_count() {
     // The learner starts before KEDA is installed.
     let stage = Stage::new("keda");
     stage.deploy("Deployment", "web");
-    stage.define("keda.sh", "v1alpha1", "ScaledObject", "scaledobjects");
+    stage.lab.define("keda.sh", "v1alpha1", "ScaledObject", "scaledobjects");
     let annotations = json!({"autoscaling.keda.sh/paused": "true", "autoscaling.keda.sh/paused-replicas": "1"});
     stage.lab.apply(json!({
         "apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject",

@@ -88,23 +88,6 @@ impl Stage {
         eventually(taints, |keys| !keys.contains("not-ready"));
     }
 
-    /// Has the API server serve another project's kind, with any fields.
-    pub fn define(&self, group: &str, version: &str, kind: &str, plural: &str) {
-        let (name, schema) =
-            (format!("{plural}.{group}"), json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
-        self.lab.apply(json!({
-            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": name, "annotations": {"api-approved.kubernetes.io": "unapproved"}},
-            "spec": {
-                "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-                "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
-            },
-        }));
-        let conditions =
-            || self.lab.get(&["crd", &name])["status"]["conditions"].as_array().cloned().unwrap_or_default();
-        eventually(conditions, |all| all.iter().any(|it| it["type"] == "Established" && it["status"] == "True"));
-    }
-
     /// The first one.
     pub fn node(&self) -> &str {
         &self.nodes[0].name
