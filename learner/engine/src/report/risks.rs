@@ -179,7 +179,9 @@ fn limitations(pod: &PodView<'_>, container: &ContainerView<'_>) -> Vec<String> 
 
 fn why_not_retargeted(pod: &PodView<'_>, autoscaler: &str) -> Option<String> {
     match gate::retarget::may_set(pod.view, pod.view.cluster.autoscaler(&pod.workload, autoscaler)?).err()? {
-        Refusal::NotAllowed => Some("; `allow: [Resize, Scale]` lets Trimtab size it and keep the threshold".into()),
+        Refusal::NotAllowed => {
+            Some("; a policy with no quota and `allow: [Resize, Scale]` lets Trimtab size it".into())
+        }
         refusal => Some(format!(", and {refusal}")),
     }
 }

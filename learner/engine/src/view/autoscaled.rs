@@ -3,7 +3,8 @@
 use super::{PodView, View};
 use crate::{
     cluster::{Container, Threshold, WorkloadId, least_request},
-    resources::Field,
+    policy::Head,
+    resources::{Field, PerResource},
 };
 use trimtab_common::units::Resource;
 
@@ -28,9 +29,11 @@ impl<'a> PodView<'a> {
         self.view.autoscaler_on(&self.workload, resource)
     }
 
-    /// Whether its policy lets Trimtab turn its autoscaler's percentages into amounts.
+    /// Whether its policy lets Trimtab turn its autoscaler's percentages into amounts. One with a quota allows
+    /// `Scale` only to meet that.
     pub fn may_retarget(&self) -> bool {
-        self.governance.managed && self.governance.policy.is_some_and(|head| head.allow.scale)
+        let allows_it = |head: &Head| head.allow.scale && head.quota == PerResource::default();
+        self.governance.managed && self.governance.policy.is_some_and(allows_it)
     }
 
     /// How low a request may go beside its autoscaler. `None` if there is none, or its threshold is not known.
