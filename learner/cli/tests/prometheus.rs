@@ -175,6 +175,8 @@ fn a_patch_names_only_what_its_template_has_whether_or_not_labels_are_renamed() 
         };
         assert_eq!([names("containers"), names("initContainers")], [json!(["app"]), json!(["logs"])]);
         assert_eq!([advice.sizes("cart"), advice.sizes("scaled")], ["300m 248Mi - 512Mi", "1000m 248Mi - 512Mi"]);
+        let pair = &advice.get("scaled")["with_autoscaler"][0];
+        assert_eq!([&pair["request"], &pair["average_value"]], [0.66, 0.6]);
         assert_eq!([&advice.get("canary")["left_out"], &advice.get("queue")["left_out"]], ["rollout", "other_kind"]);
         assert!(
             advice.json["notes"].to_string().contains("shop/cart/renamed, shop/deleted/app"),

@@ -153,6 +153,12 @@ test("workloads are searched and sorted by keyboard, and focus outlasts an updat
   assert.equal(await page.evaluate(() => document.activeElement.textContent), "shop/catalog");
 });
 
+test("the calls that were seen are drawn and listed", async () => {
+  await page.goto(`${url}/graphs`);
+  await row("shop/reports").getByText("shop/catalog").waitFor();
+  assert.equal(await page.getByRole("region", { name: "The calls that were seen" }).locator("path").count(), 3);
+});
+
 test("every page is accessible, on a desktop and on a phone in dark mode", async () => {
   const phone = await visit("reader", { viewport: { width: 390, height: 800 }, colorScheme: "dark" });
   for (const path of PAGES) {
