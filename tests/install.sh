@@ -8,7 +8,10 @@ PATH=$PATH:/usr/sbin:/sbin
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
 # One of the scripts in tests/lab, and its arguments.
-lab() { as_root env TRIMTAB_LAB="$LAB" TRIMTAB_LAB_NAME="${TRIMTAB_LAB_NAME:-lab}" "tests/lab/$1" "${@:2}"; }
+lab() {
+  as_root env TRIMTAB_LAB="$LAB" TRIMTAB_LAB_NAME="${TRIMTAB_LAB_NAME:-lab}" \
+    TRIMTAB_LAB_MEMORY="${TRIMTAB_LAB_MEMORY:-}" "tests/lab/$1" "${@:2}"
+}
 
 # Each argument is PROGRAM:PACKAGE, or one name for both. A server that comes with a package is not started.
 from_debian() {

@@ -31,7 +31,7 @@ data:
     @app.route("/fill")
     def fill():
         text = open("/usr/share/common-licenses/GPL-3").read()
-        notes.extend({"id": n, "text": text[n * 7919 % 30000:][:500]} for n in range(30000))
+        notes.extend({"id": n, "text": text[n * 7919 % 30000:n * 7919 % 30000 + 500]} for n in range(30000))
         return "ok"
 
     app.add_url_rule("/item/<int:n>", "item", lambda n: {"mean": readings[-20:].mean(), **notes[n]})

@@ -11,7 +11,7 @@ use trimtab_e2e::{traffic::APPS, vm::Vm};
 const BUSY: Duration = Duration::from_secs(45);
 const QUIET: Duration = Duration::from_secs(30);
 const DAYS_TO_SETTLE: usize = 5;
-const DAYS_MEASURED: usize = 5;
+const DAYS_MEASURED: usize = 4;
 const TUNED_ON: [&str; 4] = ["nginx", "redis", "flask", "java"];
 
 /// Of one application of one set.
@@ -25,9 +25,10 @@ struct Figures {
     cpu_seconds: f64,
 }
 
-/// What a page takes in zram, as a share of its size.
+/// What a page takes in zram, as a share of its size. A page of zeros is swapped out and never gets there.
 fn compression(vm: &Vm) -> f64 {
-    vm.node.shell("awk '{ print $3 / $1 }' /sys/block/zram0/mm_stat").parse::<f64>().unwrap().min(1.0)
+    let program = "NR == 1 { used = $3 } FNR == 2 { print used / ($4 * 1024 + 1) }";
+    vm.node.shell(&format!("awk '{program}' /sys/block/zram0/mm_stat /proc/swaps")).parse::<f64>().unwrap().min(1.0)
 }
 
 fn cpu_seconds(vm: &Vm, unit: &str) -> f64 {
@@ -42,7 +43,8 @@ fn run(vm: &Vm, sets: &[Set], days: std::ops::Range<usize>) -> Vec<Vec<Figures>>
     for day in days.clone() {
         thread::sleep(QUIET);
         let times: Vec<_> = thread::scope(|scope| {
-            let threads: Vec<_> = sets.iter().map(|set| scope.spawn(move || set.be_busy(BUSY, day))).collect();
+            let threads: Vec<_> =
+                sets.iter().map(|set| scope.spawn(move || set.be_busy(BUSY, day, sets.len()))).collect();
             threads.into_iter().map(|thread| thread.join().unwrap()).collect()
         });
 
@@ -85,7 +87,6 @@ fn main() {
     // Filling them is no part of their day.
     vm.node.stop_agent();
     let sets: Vec<_> = std::env::args().skip(1).zip(0..).map(|(treatment, n)| Set::start(vm, n, treatment)).collect();
-    vm.lab.apply(include_str!("../../../deploy/examples/protect.yaml"));
     vm.node.start_agent();
     sets.iter().for_each(|set| set.treat(vm));
     run(vm, &sets, 0..DAYS_TO_SETTLE);
@@ -110,5 +111,6 @@ fn main() {
     }
     println!("A page takes {:.2} of its size in zram", compression(vm));
     println!("Restarts: {:?}", sets.iter().map(|set| set.restarts(vm)).collect::<Vec<_>>());
+    println!("{}", vm.lab.kubectl(&["get", "events", "--field-selector=reason=OffloadHalted"]));
     println!("trimtab status: {}", vm.lab.trimtab(&["status"])["offload"]);
 }

@@ -11,9 +11,9 @@ use trimtab_e2e::{
     vm::{Vm, container_status},
 };
 
-const EVERY: Duration = Duration::from_millis(250);
+const EVERY: Duration = Duration::from_millis(600);
 /// Between the first requests of one application and the next, so that they do not wait for each other.
-const STAGGER: Duration = Duration::from_millis(310);
+const STAGGER: Duration = Duration::from_millis(230);
 
 pub struct Set {
     pub number: u16,
@@ -49,6 +49,8 @@ impl Set {
 
         for (app, _) in APPS {
             wait_until(|| Client::of_copy(app, number).request().is_ok());
+        }
+        for (app, _) in APPS {
             Client::of_copy(app, number).fill().unwrap();
         }
         let cgroups = APPS.iter().map(|(app, _)| vm.cgroup(&format!("{app}-{number}"))).collect();
@@ -70,9 +72,10 @@ impl Set {
     }
 
     /// Returns how long each request to each application took. One that failed counts as the longest wait.
-    pub fn be_busy(&self, span: Duration, period: usize) -> [Vec<Duration>; APPS.len()] {
+    pub fn be_busy(&self, span: Duration, period: usize, sets: usize) -> [Vec<Duration>; APPS.len()] {
         let requests = |place: usize| {
-            thread::sleep(STAGGER * (place as u32 + 7 * u32::from(self.number)));
+            // The sets take turns at being first.
+            thread::sleep(STAGGER * (sets * place + (usize::from(self.number) + period) % sets) as u32);
             let (mut client, began, mut times) =
                 (Client::of_copy(APPS[place].0, self.number), Instant::now(), Vec::new());
             while began.elapsed() < span {
